@@ -1,0 +1,45 @@
+package cluster
+
+import "time"
+
+// Plan says where every job should be now. It is a state to reach, not a list
+// of steps, so enacting it twice does no harm.
+type Plan struct {
+	// Decisions has one entry for each job of the Snapshot, in the same order.
+	Decisions []Decision
+}
+
+// Decision is the wanted state of one job. A running job whose Placement
+// differs is stopped first; a waiting one starts once its GPUs are free.
+type Decision struct {
+	Job JobID
+	// Placement is zero if the job should not run.
+	Placement Placement
+	// Reason is a short phrase that the job's owner can read.
+	Reason string
+	// Expected is when a job that is to wait should next run; zero if unknown.
+	Expected time.Time
+}
+
+// Placement is where one whole job runs.
+type Placement struct {
+	// GPUType is empty only in the zero Placement.
+	GPUType string
+	// Slots are sorted by node.
+	Slots []Slot
+	// Partner is the job that shares this job's one GPU; 0 if there is none.
+	// Both jobs list the GPU, and it counts once.
+	Partner JobID
+}
+
+// Slot is a job's GPUs on one node.
+type Slot struct {
+	Node string
+	GPUs int
+	// GPUType is set only where it differs from the Placement's: Slurm can
+	// give a mix of types to a job that started without Gavel.
+	GPUType string
+}
+
+// IsZero reports whether p places nothing.
+func (p Placement) IsZero() bool { return len(p.Slots) == 0 }

@@ -1,0 +1,54 @@
+// Package scheduler decides: it joins the estimator, the policy and the rounds.
+// The controller, its dry run and the simulator all call this same code.
+package scheduler
+
+import "time"
+
+// Options are a site's choices. Start from DefaultOptions.
+type Options struct {
+	Policy   string
+	Agnostic bool
+	// Pairs lets two single-GPU jobs that both agree share one GPU.
+	Pairs bool
+	// Prices are per GPU and hour, by type.
+	Prices map[string]float64
+	// UserWeights scale the weight of each job of a user; 1 if missing.
+	UserWeights map[string]float64
+	// AccountWeights replace the shares of vertices of the fair-share tree.
+	AccountWeights map[string]float64
+	// AccountPolicies choose "fairness" or "fifo" for the jobs under an account.
+	AccountPolicies map[string]string
+	// SolveTimeout is how long a solve, which runs beside the rounds, may take.
+	// With 0 each solve runs to its end within Decide, so results repeat exactly.
+	SolveTimeout time.Duration
+
+	// Mechanism is "credit" or "paper".
+	Mechanism string
+	Round     time.Duration
+	// MinRun is the least time that a job runs before it can be stopped; 0 means a round.
+	MinRun time.Duration
+	// MaxRestartShare caps the fraction of a job's time spent restarting.
+	MaxRestartShare float64
+	// RestartCost is assumed for a job until its own has been measured.
+	RestartCost time.Duration
+	// MaxFixedShare caps the fraction of GPUs held by jobs that cannot be stopped.
+	MaxFixedShare float64
+
+	// SpeedFactors are the relative speeds of GPU types, assumed for a job of
+	// which nothing is known; 1 if missing.
+	SpeedFactors map[string]float64
+	// PoolEstimates lets one user's measurements inform another's estimates.
+	PoolEstimates bool
+}
+
+// DefaultOptions returns the options of a site that has chosen nothing.
+func DefaultOptions() Options {
+	return Options{
+		Policy:          "las",
+		Mechanism:       "credit",
+		Round:           6 * time.Minute,
+		MaxRestartShare: 0.1,
+		RestartCost:     30 * time.Second,
+		MaxFixedShare:   1,
+	}
+}

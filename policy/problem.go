@@ -1,0 +1,70 @@
+// Package policy turns a Problem into an Allocation: the share of time that
+// each job should spend on each GPU type. It does no I/O and reads no clock.
+package policy
+
+// Problem is one scheduling question. Its JSON form is what
+// "gavel-slurmctl solve" reads.
+type Problem struct {
+	Policy string `json:"policy"`
+	// Agnostic selects the baseline that treats all GPU types as alike.
+	Agnostic bool `json:"agnostic,omitempty"`
+	// GPUs counts devices by type.
+	GPUs map[string]int `json:"gpus"`
+	// Prices are per GPU and hour, by type. The cost policies need them.
+	Prices map[string]float64 `json:"prices,omitempty"`
+	// Jobs are in order of arrival.
+	Jobs     []Job     `json:"jobs"`
+	Pairs    []Pair    `json:"pairs,omitempty"`
+	Accounts []Account `json:"accounts,omitempty"`
+}
+
+// Job is one job of a Problem.
+type Job struct {
+	ID string `json:"id"`
+	// GPUs and Weight are 1 if left out.
+	GPUs   int     `json:"gpus,omitempty"`
+	Weight float64 `json:"weight,omitempty"`
+	// Throughputs are steps per second of the whole job, by type. It cannot
+	// run on a type that is missing or 0.
+	Throughputs map[string]float64 `json:"throughputs"`
+	// Model ties the job to the Pairs that are given per model.
+	Model          string  `json:"model,omitempty"`
+	Account        string  `json:"account,omitempty"`
+	RemainingSteps float64 `json:"remaining_steps,omitempty"`
+	ElapsedSeconds float64 `json:"elapsed_seconds,omitempty"`
+	// DeadlineSeconds counts from now; 0 means no deadline.
+	DeadlineSeconds float64 `json:"deadline_seconds,omitempty"`
+}
+
+// Pair says how fast two jobs of equal size run when they share their GPUs.
+// It names either two jobs, or two models and so any two jobs of those.
+type Pair struct {
+	Jobs   []string `json:"jobs,omitempty"`
+	Models []string `json:"models,omitempty"`
+	// Throughputs holds both members' steps per second, by type.
+	Throughputs map[string][2]float64 `json:"throughputs"`
+}
+
+// Account is a vertex of the tree that the hierarchical policy shares by.
+type Account struct {
+	Name   string  `json:"name"`
+	Parent string  `json:"parent,omitempty"`
+	Weight float64 `json:"weight,omitempty"`
+	// Policy orders the account's own jobs: "fairness" (the default) or "fifo".
+	Policy string `json:"policy,omitempty"`
+}
+
+// Allocation is a policy's answer.
+type Allocation struct {
+	Entries []Entry `json:"allocation"`
+	// Objective is the value of the policy's first objective.
+	Objective float64 `json:"objective"`
+	// MissedDeadlines names the jobs whose deadlines could not be admitted.
+	MissedDeadlines []string `json:"missed_deadlines,omitempty"`
+}
+
+// Entry is the share of time that one job, or one pair, runs on each type.
+type Entry struct {
+	Jobs   []string           `json:"jobs"`
+	Shares map[string]float64 `json:"shares"`
+}
