@@ -1,0 +1,73 @@
+// Package report draws one self-contained HTML page about simulated or real
+// runs of a cluster. It knows nothing of where its data comes from.
+package report
+
+import "time"
+
+// Page is all that a report shows. Every part is optional, and every string
+// is shown as text.
+type Page struct {
+	Title    string
+	Subtitle string
+	// Facts are short settings and counts, shown under the title.
+	Facts []Fact
+	// Notes are the assumptions and warnings that a reader must know.
+	Notes []string
+	// Tables come before the charts, and Appendices, folded, after them.
+	Tables     []Table
+	Appendices []Table
+	// GPUs counts devices by type.
+	GPUs map[string]int
+	// Runs holds one entry for a real cluster, or one per simulated policy.
+	Runs []Run
+	// LoadUnit labels the axis of Run.Loads, such as "jobs per hour".
+	LoadUnit string
+}
+
+// Fact is one named value.
+type Fact struct {
+	Name, Value string
+}
+
+// Table is a titled grid. Columns of numbers are aligned to the right.
+type Table struct {
+	Title  string
+	Header []string
+	Rows   [][]string
+}
+
+// Run is what happened under one policy.
+type Run struct {
+	Name string
+	// Jobs are in order of arrival.
+	Jobs []Job
+	// Loads are the results of the same policy at several loads, lightest first.
+	Loads []Load
+}
+
+// Job is the history of one job. All times of a Page count from one instant.
+type Job struct {
+	Label string
+	// Name is what the job is: its model, or its name and owner.
+	Name      string
+	GPUs      int
+	Submitted time.Duration
+	// End is when the job finished or, if it has not, the end of the record.
+	End      time.Duration
+	Finished bool
+	Spans    []Span
+}
+
+// Span is a stretch of time in which a job ran on one GPU type.
+type Span struct {
+	GPUType  string
+	From, To time.Duration
+	// Shared is set if another job ran on the same GPUs.
+	Shared bool
+}
+
+// Load is the average job completion time at one load.
+type Load struct {
+	Load       float64
+	AverageJCT time.Duration
+}
