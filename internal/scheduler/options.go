@@ -2,7 +2,11 @@
 // The controller, its dry run and the simulator all call this same code.
 package scheduler
 
-import "time"
+import (
+	"time"
+
+	"github.com/gavel-slurm/gavel-slurm/internal/throughput"
+)
 
 // Options are a site's choices. Start from DefaultOptions.
 type Options struct {
@@ -34,6 +38,9 @@ type Options struct {
 	// MaxFixedShare caps the fraction of GPUs held by jobs that cannot be stopped.
 	MaxFixedShare float64
 
+	// Throughputs is the site's table of known speeds, alone, spread and in
+	// pairs, by Profile.Model. It is never changed once given.
+	Throughputs throughput.Table
 	// SpeedFactors are the relative speeds of GPU types, assumed for a job of
 	// which nothing is known; 1 if missing.
 	SpeedFactors map[string]float64

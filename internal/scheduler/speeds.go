@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
+	"github.com/gavel-slurm/gavel-slurm/internal/throughput"
 )
 
 // Speed is what is assumed of one job on one GPU type.
@@ -70,3 +71,7 @@ func (s *speeds) pair(_, _ *cluster.Job, _ string) [2]float64 { return [2]float6
 func (s *speeds) save() (json.RawMessage, error) { return nil, nil }
 
 func (s *speeds) restore(json.RawMessage) error { return nil }
+
+// Estimates returns the speeds that the site gave and those measured since, in
+// the form of a throughput file.
+func (s *Scheduler) Estimates() throughput.Table { return s.speeds.options.Throughputs }
