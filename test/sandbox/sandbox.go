@@ -1,0 +1,191 @@
+// Package sandbox runs a real Slurm cluster with fake GPUs on this machine, in
+// namespaces of its own, with Gavel's programs and the trainer installed.
+//
+// The nodes are v1 and v2 (4 v100 each), p1 and p2 (4 p100), k1 (4 k80) and k2
+// (2 k80, 2 p100), all in the partition "gpu". The switch leaf1 joins v1, p1 and
+// k1, and leaf2 the others. The users are alice (accounts research/vision and
+// prod), bob (research/nlp) and gavel, the administrator who runs the controller.
+//
+// It needs Linux, and root or sudo. GAVEL_SANDBOX_CACHE moves the cached root file
+// system, GAVEL_SANDBOX_MIRROR names the Debian mirror to make it from, and
+// GAVEL_SANDBOX_LIMIT caps the sandboxes that one "go test" has up at once.
+package sandbox
+
+import (
+	"bufio"
+	"bytes"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+)
+
+// T is the part of testing.TB that a sandbox needs. Session offers it to programs.
+type T interface {
+	Helper()
+	Cleanup(func())
+	Failed() bool
+	Logf(format string, args ...any)
+	Fatalf(format string, args ...any)
+	Skipf(format string, args ...any)
+}
+
+// Options change the cluster before it starts.
+type Options struct {
+	// Conf holds lines for slurm.conf. Each replaces the line with its key (for
+	// a node or partition, its name) or is added. "NodeName=k2" alone removes one.
+	Conf []string
+	// Nodes, if set, keeps only these nodes. A small cluster is cheaper to fill.
+	Nodes []string
+	// Files maps paths inside to contents. Those that begin with "#!" can be run.
+	Files map[string]string
+	// JobSubmit is the text of a job_submit.lua to turn on.
+	JobSubmit string
+	// Mounts maps paths inside to the host's files or folders, shown read-only.
+	Mounts map[string]string
+	// Bare leaves out gavel-slurmctl and gavel-srun.
+	Bare bool
+}
+
+// Sandbox is a running cluster. Its methods end the test when they fail, so a
+// subtest calls them on For(t).
+type Sandbox struct {
+	t T
+	*instance
+}
+
+// instance is what all views of a sandbox share.
+type instance struct {
+	pid    string // of its init, on the host
+	state  string // a folder on the host
+	client *http.Client
+	token  string // root's
+
+	mu        sync.Mutex
+	processes int
+}
+
+// Start boots a cluster, which lasts until the end of the test. Where it cannot
+// run it skips the test, or fails it if CI is "true".
+func Start(t T, options Options) *Sandbox {
+	t.Helper()
+	if err := usable(); err != nil {
+		if os.Getenv("CI") == "true" {
+			t.Fatalf("%v", err)
+		}
+		t.Skipf("%v", err)
+	}
+	s := &Sandbox{t: t, instance: &instance{}}
+	root, err := rootFileSystem()
+	s.must(err)
+	mounts, err := programs(options.Bare)
+	s.must(err)
+	for inside, host := range options.Mounts {
+		host, err := filepath.Abs(host)
+		s.must(err)
+		mounts = append(mounts, host+":"+inside)
+	}
+	t.Cleanup(takeSlot())
+
+	s.state, err = os.MkdirTemp("", "gavel-sandbox-")
+	s.must(err)
+	t.Cleanup(func() { _ = os.RemoveAll(s.state) })
+	s.must(s.prepare(options))
+	s.must(s.boot(root, mounts))
+	t.Cleanup(s.dumpOnFailure)
+	s.connect()
+	return s
+}
+
+// For returns a view of the sandbox that reports to t, a subtest.
+func (s *Sandbox) For(t T) *Sandbox {
+	return &Sandbox{t: t, instance: s.instance}
+}
+
+func (s *Sandbox) must(err error) {
+	s.t.Helper()
+	if err != nil {
+		s.t.Fatalf("sandbox: %v", err)
+	}
+}
+
+// prepare fills the state folder as the boot script expects.
+func (s *Sandbox) prepare(options Options) error {
+	files, err := options.files()
+	if err != nil {
+		return err
+	}
+	for path, text := range files {
+		path = filepath.Join(s.state, "files", path)
+		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+			return err
+		}
+		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+			return err
+		}
+		if err := os.Chmod(path, modeOf(text)); err != nil {
+			return err
+		}
+	}
+	rest := filepath.Join(s.state, "rest")
+	if err := os.Mkdir(rest, 0o700); err != nil {
+		return err
+	}
+	return os.Chmod(rest, 0o777) // slurmrestd runs as a user of the sandbox
+}
+
+func modeOf(text string) os.FileMode {
+	if strings.HasPrefix(text, "#!") {
+		return 0o755
+	}
+	return 0o644
+}
+
+func (s *Sandbox) boot(root string, mounts []string) error {
+	cmd := asRoot(append([]string{
+		"unshare", "--net", "--mount", "--pid", "--uts", "--ipc", "--fork", "--kill-child",
+		Path("test/sandbox/boot"), root, filepath.Join(cache(), "mnt"), s.state,
+	}, mounts...)...)
+	// Ctrl-C must reach only us, or the cluster would vanish under our clean-up.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: os.Geteuid() == 0}
+	var log bytes.Buffer
+	cmd.Stderr = &log
+	lifeline, err := cmd.StdinPipe()
+	if err != nil {
+		return err
+	}
+	out, err := cmd.StdoutPipe()
+	if err != nil {
+		return err
+	}
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	line, err := bufio.NewReader(out).ReadString('\n')
+	if err != nil {
+		return fmt.Errorf("the cluster did not start: %w\n%s", cmd.Wait(), &log)
+	}
+	s.pid = strings.TrimSpace(line)
+	s.t.Cleanup(func() {
+		_ = lifeline.Close()
+		_ = cmd.Wait()
+	})
+	return nil
+}
+
+// dumpOnFailure logs what one would look at first, before it is gone.
+func (s *Sandbox) dumpOnFailure() {
+	if !s.t.Failed() {
+		return
+	}
+	out, _ := s.Try("root", `exec 2>&1; set +e
+		timeout 5 sinfo -o '%N %T %E'
+		timeout 5 squeue -t all -O jobarrayid:8,name:14,state:11,reason:20,restartcnt:4,nodelist:9,admin_comment:400 | sed 's/ *$//' | head -n 60
+		tail -n 60 /var/log/gavel/* /var/lib/gavel/audit.log /var/log/slurm/slurmctld.log | cut -c -400
+		grep -H error /var/log/slurm/[vpk][0-9].log | tail -n 20
+		ls -t /home/*/slurm-*.out | head -n 20 | xargs -r tail -v -n 12`)
+	s.t.Logf("the sandbox at the end:\n%s", out)
+}
