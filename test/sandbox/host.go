@@ -61,10 +61,10 @@ var rootFileSystem = sync.OnceValues(func() (string, error) {
 // build runs a command in the repository, one at a time among test processes.
 // Go leaves an up-to-date program alone, so only the first of them pays.
 func build(args ...string) error {
-	if err := os.MkdirAll(Path("dist"), 0o755); err != nil {
+	if err := os.MkdirAll(Path("bin"), 0o755); err != nil {
 		return err
 	}
-	cmd := exec.Command("flock", append([]string{"dist"}, args...)...)
+	cmd := exec.Command("flock", append([]string{"bin"}, args...)...)
 	cmd.Dir = Path(".")
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("%s: %w\n%s", strings.Join(args, " "), err, out)
@@ -73,19 +73,19 @@ func build(args ...string) error {
 }
 
 var (
-	buildGavel   = sync.OnceValue(func() error { return build("scripts/tree", "dist/sandbox") })
+	buildGavel   = sync.OnceValue(func() error { return build("scripts/tree", "bin/sandbox/gavel") })
 	buildTrainer = sync.OnceValue(func() error {
-		return build("env", "CGO_ENABLED=0", "go", "build", "-buildvcs=false", "-o", "dist/trainer", "./test/trainer")
+		return build("env", "CGO_ENABLED=0", "go", "build", "-buildvcs=false", "-o", "bin/sandbox/trainer", "./test/trainer")
 	})
 )
 
 // programs builds the programs and returns the mounts that install them.
 func programs(bare bool) ([]string, error) {
-	mounts := []string{Path("dist/trainer") + ":/usr/local/bin/trainer"}
+	mounts := []string{Path("bin/sandbox/trainer") + ":/usr/local/bin/trainer"}
 	if bare {
 		return mounts, buildTrainer()
 	}
-	return append(mounts, Path("dist/sandbox")+":/opt/gavel"), errors.Join(buildTrainer(), buildGavel())
+	return append(mounts, Path("bin/sandbox/gavel")+":/opt/gavel"), errors.Join(buildTrainer(), buildGavel())
 }
 
 // takeSlot waits until few enough sandboxes are up among the children of our

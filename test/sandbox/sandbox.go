@@ -23,7 +23,7 @@ import (
 	"syscall"
 )
 
-// T is the part of testing.TB that a sandbox needs. Session offers it to programs.
+// T is the part of testing.TB that a sandbox needs. Main offers it to programs.
 type T interface {
 	Helper()
 	Cleanup(func())

@@ -1,0 +1,60 @@
+PREFIX ?= /usr/local
+
+# Sandbox tests mostly wait for Slurm, so more of them run at once than there are cores.
+TESTFLAGS ?= -count=1 -p 6 -parallel 16 -timeout 30m
+
+.PHONY: build install package test lint demo sandbox generate bench bench-live bench-scale chaos reproduce clean help highs sudo
+
+build: highs ## Build bin/gavel-slurmctl and bin/gavel-srun
+	go build -o bin/ ./cmd/gavel-slurmctl
+	CGO_ENABLED=0 go build -o bin/ ./cmd/gavel-srun
+
+install: ## Install both programs and their libraries under PREFIX, as a tree that can be moved
+	scripts/tree "$(DESTDIR)$(PREFIX)"
+
+package: highs ## Build a .deb, an .rpm and a tarball in dist/
+	scripts/package
+
+test: highs sudo ## Run all tests, those on a real Slurm included
+	go test $(TESTFLAGS) ./...
+
+lint: highs ## Run the linters for Go, Python and shell
+	scripts/lint
+
+demo: highs sudo ## Schedule real jobs on a real Slurm with fake GPUs, and show the result
+	@go run ./test/demo
+
+sandbox: highs sudo ## Open a shell in that Slurm, with the controller running
+	@go run ./test/sandbox/shell
+
+generate: highs ## Generate the REST client again
+	go generate ./...
+
+bench: highs ## Time the policies and the planning of a round
+	go test -run '^$$' -bench . -p 1 -timeout 60m ./policy/... ./rounds/... ./internal/scheduler/...
+
+bench-live: highs sudo ## Run one workload under plain Slurm, under Gavel and in the simulator
+	@go run ./test/bench/live
+
+bench-scale: highs sudo ## Measure the controller with 1,000 and 10,000 queued jobs
+	@go run ./test/bench/scale
+
+chaos: highs sudo ## Run 200 jobs through at least 50 faults; SEED=N picks another run
+	go test -count=1 -timeout 60m -v ./test/chaos -full $(if $(SEED),-seed $(SEED))
+
+reproduce: highs ## Compare the simulator with the Gavel authors' figures
+	@go run ./test/reproduce
+
+clean: ## Remove what was built; .deps and the sandbox's cache stay
+	rm -rf bin dist
+
+help: ## Show this list
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+highs:
+	@scripts/highs
+
+# Asks for the password now. If that fails, the sandbox says what it lacks.
+sudo:
+	@[ "$$(id -u)" = 0 ] || sudo -n true 2>/dev/null || \
+		{ echo "The Slurm sandbox needs root, for its namespaces."; sudo -v; } || true
