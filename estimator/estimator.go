@@ -1,0 +1,137 @@
+// Package estimator learns how fast each job runs on each GPU type, alone and
+// beside another job, from the progress that jobs report. It fills the gaps
+// from similar jobs. It does no I/O and reads no clock.
+package estimator
+
+import (
+	"time"
+
+	"github.com/gavel-slurm/gavel-slurm/cluster"
+)
+
+// Key names a kind of job. Jobs of one kind are taken to be equally fast.
+type Key struct {
+	// User is empty in an Entry that holds for everyone.
+	User  string `json:"user"`
+	Model string `json:"model"`
+	GPUs  int    `json:"gpus"`
+}
+
+func keyOf(job *cluster.Job) Key {
+	return Key{User: job.User, Model: job.Profile.Model, GPUs: job.Request.GPUs}
+}
+
+// forAnyone returns the key of the site's entries for the same model and size.
+func (k Key) forAnyone() Key { return Key{Model: k.Model, GPUs: k.GPUs} }
+
+// Entry is one known speed.
+type Entry struct {
+	Key
+	GPUType string
+	// Spread is set for a run on more nodes than the job needs.
+	Spread bool
+	// Partner is the model, of the same user and size, that shares the GPU; "" if none does.
+	Partner string
+	// Speed is in steps per second of the whole job; 0 if it cannot run so.
+	Speed float64
+}
+
+// Options are a site's choices.
+type Options struct {
+	// Known speeds are used until a job's own have been measured.
+	Known []Entry
+	// SpeedFactors are the relative speeds of GPU types, assumed where nothing
+	// is known; 1 if missing.
+	SpeedFactors map[string]float64
+	// Pool lets one user's measurements inform another's estimates.
+	Pool bool
+	// Pairs is set if jobs may share a GPU.
+	Pairs bool
+	// Round is the length of a trial run, and sets how fast old measurements fade.
+	Round time.Duration
+	// RestartCost is assumed for a job until its own has been measured.
+	RestartCost time.Duration
+}
+
+// noticesPerRound limits how often Observe reports a change, as each one costs a solve.
+const noticesPerRound = 12
+
+// Estimator holds what has been learned. Its methods must not be called at the same time.
+type Estimator struct {
+	options Options
+	seeds   store
+	store   store
+	tracks  map[cluster.JobID]*track
+	// now is the time of the last snapshot, and noticed that of the last change reported.
+	now, noticed time.Time
+	// news holds the users whose estimates have moved since noticed.
+	news map[string]bool
+
+	// The rest is derived, and is dropped when a change is reported.
+	views  map[string]*view
+	trials trials
+}
+
+// New returns an estimator that has measured nothing.
+func New(options Options) *Estimator {
+	e := &Estimator{store: store{}, tracks: map[cluster.JobID]*track{}, news: map[string]bool{}}
+	e.SetOptions(options)
+	return e
+}
+
+// SetOptions changes the options and keeps what has been measured.
+func (e *Estimator) SetOptions(options Options) {
+	e.options = options
+	e.seeds = newSeeds(options.Known)
+	e.views = map[string]*view{}
+}
+
+// Observe takes in the progress that jobs have reported since the last
+// snapshot. It reports whether estimates have moved enough to decide again. A
+// report that cannot be true is ignored, with one warning for each run of a job.
+func (e *Estimator) Observe(snapshot cluster.Snapshot) (changed bool, warnings []string) {
+	o := observation{Estimator: e, snapshot: snapshot}
+	for i := range snapshot.Jobs {
+		o.follow(&snapshot.Jobs[i])
+	}
+	o.forgetFinished()
+	first := e.now.IsZero()
+	e.now = snapshot.Time
+	if first {
+		e.trials = newTrials(snapshot)
+	}
+	if len(e.news) == 0 || e.now.Sub(e.noticed).Abs() < e.options.Round/noticesPerRound {
+		return false, o.warnings
+	}
+	e.noticed = e.now
+	e.trials = newTrials(snapshot)
+	e.refresh(e.store.evict(snapshot.Jobs))
+	if o.splitPoorPairs() {
+		e.refresh(nil)
+	}
+	return true, o.warnings
+}
+
+// refresh drops what was derived from the measurements of the users that have
+// news, and of some more.
+func (e *Estimator) refresh(more []string) {
+	for _, user := range more {
+		e.news[user] = true
+	}
+	for user := range e.news {
+		delete(e.views, e.scope(user))
+	}
+	clear(e.news)
+	for _, v := range e.views {
+		v.sharing = nil // A partner may be another user's job.
+	}
+}
+
+// RestartCost returns the GPU time that the job loses to one stop and start.
+func (e *Estimator) RestartCost(job *cluster.Job) time.Duration {
+	k := e.store.find(keyOf(job))
+	if k == nil || k.StartSeconds == 0 {
+		return e.options.RestartCost
+	}
+	return time.Duration((k.StartSeconds + k.SaveSeconds) * float64(time.Second))
+}

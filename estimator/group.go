@@ -1,0 +1,149 @@
+package estimator
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/gavel-slurm/gavel-slurm/cluster"
+)
+
+const (
+	// groupWidth is how far a kind's log speed may be from its group's, on each type.
+	groupWidth = 0.1
+	// maxGroups bounds the groups that a kind is compared with.
+	maxGroups = 256
+)
+
+// group is a set of single-GPU kinds whose speeds agree to within the noise.
+// They are taken to be one program under several names, so what one learns
+// about sharing a GPU holds for all, and the policy can treat them as one.
+type group struct {
+	// leader is the first member, and names the group.
+	leader Key
+	levels []level
+}
+
+// level sums the members' log speeds on one type.
+type level struct {
+	gpuType    string
+	sum, count float64
+}
+
+func (g *group) level(gpuType string) *level {
+	for i := range g.levels {
+		if g.levels[i].gpuType == gpuType {
+			return &g.levels[i]
+		}
+	}
+	return nil
+}
+
+// speed returns the members' mean speed on a type, if it is known of any.
+func (g *group) speed(gpuType string) (float64, bool) {
+	if l := g.level(gpuType); l != nil {
+		return math.Exp(l.sum / l.count), true
+	}
+	return 0, false
+}
+
+func (g *group) join(levels []level) {
+	for _, own := range levels {
+		if l := g.level(own.gpuType); l != nil {
+			l.sum, l.count = l.sum+own.sum, l.count+1
+		} else {
+			g.levels = append(g.levels, own)
+		}
+	}
+}
+
+// distance is the widest gap between the group and a kind; infinite if the
+// kind is known on a type that the group is not.
+func (g *group) distance(levels []level) (widest float64) {
+	for _, own := range levels {
+		l := g.level(own.gpuType)
+		if l == nil {
+			return math.Inf(1)
+		}
+		widest = max(widest, math.Abs(own.sum-l.sum/l.count))
+	}
+	return widest
+}
+
+func nearestGroup(groups []*group, levels []level) *group {
+	var nearest *group
+	least := groupWidth
+	for _, g := range groups {
+		if d := g.distance(levels); d < least {
+			nearest, least = g, d
+		}
+	}
+	return nearest
+}
+
+// formGroups puts each single-GPU kind of a view in a group.
+func (e *Estimator) formGroups(v *view) {
+	rows := slices.DeleteFunc(slices.Clone(v.rows), func(r *row) bool { return r.key.GPUs != 1 })
+	// The site's kinds lead, and then the best known. The order does not follow
+	// the latest reports, so groups change little from one view to the next.
+	slices.SortFunc(rows, func(a, b *row) int {
+		if a.key.User == b.key.User || a.key.User != "" && b.key.User != "" {
+			return cmp.Or(len(b.facts)-len(a.facts), compareKeys(a.key, b.key))
+		}
+		return compareKeys(a.key, b.key)
+	})
+	v.groups = make(map[Key]*group, len(rows))
+	var open []*group
+	for _, r := range rows {
+		var levels []level
+		for _, f := range r.facts {
+			if !f.Spread {
+				levels = append(levels, level{f.GPUType, math.Log(f.speed), 1})
+			}
+		}
+		k, named := e.store.find(r.key), v.groups[r.key.forAnyone()]
+		var g *group
+		switch {
+		case k == nil && r.key.User == "", k != nil && k.Apart, len(levels) == 0:
+		case named != nil && named.distance(levels) < groupWidth:
+			g = named
+		default:
+			g = nearestGroup(open, levels)
+		}
+		if g == nil {
+			g = &group{leader: r.key}
+			if len(open) < maxGroups && (k == nil || !k.Apart) {
+				open = append(open, g)
+			}
+		}
+		g.join(levels)
+		v.groups[r.key] = g
+	}
+}
+
+// groupOfKind returns the group of a kind in its owner's view. A kind of which
+// nothing is known is in a group by itself.
+func (e *Estimator) groupOfKind(key Key) *group {
+	v := e.view(key.User)
+	if v.groups == nil {
+		e.formGroups(v)
+	}
+	if g := v.groups[key]; g != nil {
+		return g
+	}
+	if g := v.groups[key.forAnyone()]; g != nil {
+		return g
+	}
+	if k := v.namesakes[key.forAnyone()]; k != nil && v.groups[k.Key] != nil {
+		return v.groups[k.Key]
+	}
+	return &group{leader: key}
+}
+
+// groupOf returns nil for a job that may not share a GPU.
+func (e *Estimator) groupOf(job *cluster.Job) *group {
+	if !e.options.Pairs || !job.Profile.Share || job.Request.GPUs != 1 {
+		return nil
+	}
+	return e.groupOfKind(keyOf(job))
+}

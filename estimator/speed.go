@@ -1,0 +1,185 @@
+package estimator
+
+import (
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/gavel-slurm/gavel-slurm/cluster"
+)
+
+// Source says where a Speed came from.
+type Source string
+
+// The sources, from the most trusted to the least.
+const (
+	Measured    Source = "measured"
+	SiteFile    Source = "site file"
+	Pooled      Source = "pooled"
+	Declared    Source = "declared"
+	Estimated   Source = "estimated"
+	SiteDefault Source = "site default"
+)
+
+// Speed is what is assumed of one job on one GPU type.
+type Speed struct {
+	// Packed is the steps per second of the whole job on the fewest nodes that
+	// its request allows; 0 if it cannot run on the type.
+	Packed float64
+	// Spread is the same over more nodes than that; 0 if it is not known.
+	Spread float64
+	// Relative is set if the figures only compare types, and say nothing of
+	// how long a step takes.
+	Relative bool
+	Source   Source
+}
+
+// maxRatio bounds how much slower than its best a job can claim to be.
+const maxRatio = 100
+
+// row is what is known of a kind's speeds when it has its GPUs to itself.
+type row struct {
+	key   Key
+	facts []fact
+	// barred holds the types that it cannot run on.
+	barred map[string]Source
+	// declared is the claim that the row was made with.
+	declared map[string]float64
+	// guesses remembers answers.
+	guesses []fact
+}
+
+// fact is one speed, with the standard deviation of its log.
+type fact struct {
+	setting
+	speed, doubt float64
+	source       Source
+}
+
+func findFact(facts []fact, s setting) (fact, bool) {
+	for _, f := range facts {
+		if f.setting == s {
+			return f, true
+		}
+	}
+	return fact{}, false
+}
+
+// gather joins what each source says of a kind.
+func (e *Estimator) gather(v *view, key Key, declared map[string]float64) *row {
+	r := &row{key: key, declared: maps.Clone(declared)}
+	r.add(e.store.find(key), Measured)
+	r.add(e.seeds.find(key), SiteFile)
+	r.add(e.seeds.find(key.forAnyone()), SiteFile)
+	r.add(v.namesakes[key.forAnyone()], Pooled)
+	if len(declared) > 0 {
+		claim := &kind{}
+		for _, gpuType := range slices.Sorted(maps.Keys(declared)) {
+			if speed := declared[gpuType]; plausible(speed) {
+				claim.Cells = append(claim.Cells, &cell{setting: setting{GPUType: gpuType}, Speed: speed})
+			}
+		}
+		r.add(claim, Declared)
+	}
+	best := r.best()
+	for i := range r.facts {
+		r.facts[i].speed = max(r.facts[i].speed, best/maxRatio)
+	}
+	return r
+}
+
+func (r *row) best() (speed float64) {
+	for _, f := range r.facts {
+		speed = max(speed, f.speed)
+	}
+	return speed
+}
+
+// add fills the row's gaps from a less trusted source. Where the two overlap
+// they tell how far off the source is, and its speeds are scaled by that.
+func (r *row) add(k *kind, source Source) {
+	if k == nil {
+		return
+	}
+	var shift, overlap float64
+	for _, f := range r.facts {
+		if c := k.find(f.setting); c != nil && c.Speed > 0 {
+			shift += math.Log(f.speed / c.Speed)
+			overlap++
+		}
+	}
+	shift /= max(overlap, 1)
+	for _, c := range k.Cells {
+		if _, ok := findFact(r.facts, c.setting); ok || c.paired() || r.barred[c.GPUType] != "" {
+			continue
+		}
+		switch {
+		case c.Speed > 0:
+			doubt := min(math.Abs(shift), blindDoubt)
+			r.facts = append(r.facts, fact{setting: c.setting, speed: c.Speed * math.Exp(shift), doubt: doubt, source: source})
+		case c.Spread:
+		case r.barred == nil:
+			r.barred = map[string]Source{c.GPUType: source}
+		default:
+			r.barred[c.GPUType] = source
+		}
+	}
+}
+
+// rowOf returns the job's row, and the view that it was made in.
+func (e *Estimator) rowOf(job *cluster.Job) (*view, *row) {
+	v, key := e.view(job.User), keyOf(job)
+	r := v.estimates[key]
+	if r == nil || !maps.Equal(r.declared, job.Profile.Throughputs) {
+		if len(v.estimates) >= maxKinds {
+			clear(v.estimates)
+		}
+		r = e.gather(v, key, job.Profile.Throughputs)
+		v.estimates[key] = r
+	}
+	return v, r
+}
+
+// lookUp returns the row's fact for a setting, or else a guess.
+func (v *view) lookUp(r *row, s setting) fact {
+	if f, ok := findFact(r.facts, s); ok {
+		return f
+	}
+	if f, ok := findFact(r.guesses, s); ok {
+		return f
+	}
+	value, doubt := v.guess(r, s)
+	f := fact{setting: s, speed: math.Exp(value), doubt: doubt, source: Estimated}
+	if best := r.best(); best > 0 {
+		f.speed = min(max(f.speed, best/maxRatio), best*maxRatio)
+	} else if len(v.fit().rows) == 0 {
+		f.source = SiteDefault
+	}
+	r.guesses = append(r.guesses, f)
+	return f
+}
+
+// Speed returns what to assume of the job on one GPU type.
+func (e *Estimator) Speed(job *cluster.Job, gpuType string) Speed {
+	if speed, ok := job.Profile.Throughputs[gpuType]; ok && speed == 0 {
+		return Speed{Source: Declared}
+	}
+	v, r := e.rowOf(job)
+	if source := r.barred[gpuType]; source != "" {
+		return Speed{Source: source}
+	}
+	packed, spread := setting{GPUType: gpuType}, setting{GPUType: gpuType, Spread: true}
+	f := v.lookUp(r, packed)
+	speed := Speed{Packed: f.speed, Relative: len(r.facts) == 0, Source: f.source}
+	if f, ok := findFact(r.facts, spread); ok {
+		speed.Spread = f.speed
+	} else if slices.ContainsFunc(r.facts, func(f fact) bool { return f.Spread }) && slices.Contains(v.fit().columns, spread) {
+		speed.Spread = v.lookUp(r, spread).speed
+	}
+	if g := e.groupOf(job); g != nil {
+		if alike, ok := g.speed(gpuType); ok && f.source != Declared {
+			speed.Packed = alike
+		}
+	}
+	return speed
+}
