@@ -2,7 +2,6 @@
 package main
 
 import (
-	"fmt"
 	"os"
 	"os/signal"
 
@@ -35,7 +34,7 @@ func main() {
 		s := sandbox.Start(t, sandbox.Options{})
 		s.Run("root", unlock)
 		s.StartController("round: 20s")
-		fmt.Print(welcome)
+		_, _ = os.Stdout.WriteString(welcome)
 
 		// Ctrl-C is the shell's from here on. "script" gives it a terminal of the
 		// sandbox's own, without which it has no job control.
