@@ -1,0 +1,88 @@
+"""Checkpoints on disk, in this form:
+
+    ckpt-N/gavel.json      the format's version and the number of ranks
+    ckpt-N/place-R.pickle  where rank R stood, as plain data
+    ckpt-N/I/              the state of the program's I-th GavelIterator
+
+A checkpoint is written under a name that starts with ".tmp-" and then renamed.
+gavel-srun removes unfinished and old ones.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import pickle
+import re
+from pathlib import Path
+from typing import Any
+
+_VERSION = 1
+_MANIFEST = "gavel.json"
+
+
+class CheckpointError(RuntimeError):
+    """The newest checkpoint cannot be resumed by this program."""
+
+
+class Store:
+    """One rank's view of GAVEL_CHECKPOINT_DIR."""
+
+    def __init__(self, root: Path, rank: int, ranks: int) -> None:
+        self._root, self._rank, self._ranks = root, rank, ranks
+
+    def newest(self) -> Path | None:
+        number = self._newest_number()
+        return None if number < 0 else self._root / f"ckpt-{number}"
+
+    def read_place(self, checkpoint: Path) -> Any:
+        try:
+            manifest = json.loads((checkpoint / _MANIFEST).read_bytes())
+            if manifest["version"] != _VERSION:
+                raise ValueError(f"its format is {manifest['version']}, and ours is {_VERSION}")
+            if manifest["ranks"] != self._ranks:
+                raise ValueError(f"{manifest['ranks']} ranks saved it, and {self._ranks} run now")
+            return pickle.loads(self._place_file(checkpoint).read_bytes())
+        except Exception as error:  # Unpickling damaged data can raise anything.
+            raise CheckpointError(
+                f"cannot resume from {checkpoint}: {error}. "
+                "Move it away to use the checkpoint before it, or to start afresh."
+            ) from error
+
+    def draft(self, name: str) -> Path:
+        """Returns the directory in which all ranks write the next checkpoint."""
+        return self._root / f".tmp-{name}"
+
+    def write_place(self, draft: Path, place: object) -> None:
+        self._place_file(draft).write_bytes(pickle.dumps(place, protocol=4))
+
+    def publish(self, draft: Path, steps: int) -> None:
+        """Makes the draft the newest checkpoint, whole even after a power cut."""
+        manifest = {"version": _VERSION, "ranks": self._ranks}
+        (draft / _MANIFEST).write_text(json.dumps(manifest) + "\n")
+        for path in [*draft.rglob("*"), draft]:
+            if not path.is_symlink():
+                _sync(path)
+        # Two saves can fall on one step, and a rename cannot replace a directory.
+        number = max(steps, self._newest_number() + 1)
+        draft.rename(self._root / f"ckpt-{number}")
+        _sync(self._root)
+
+    def _newest_number(self) -> int:
+        names = (entry.name for entry in os.scandir(self._root) if entry.is_dir())
+        matches = (re.fullmatch(r"ckpt-(0|[1-9][0-9]*)", name) for name in names)
+        return max((int(match[1]) for match in matches if match), default=-1)
+
+    def _place_file(self, checkpoint: Path) -> Path:
+        return checkpoint / f"place-{self._rank}.pickle"
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError:
+        if not path.is_dir():  # Some network file systems cannot sync a directory.
+            raise
+    finally:
+        os.close(descriptor)

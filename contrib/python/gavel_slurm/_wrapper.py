@@ -1,0 +1,61 @@
+"""The files through which the program and gavel-srun talk; see docs/wrapper.md."""
+
+from __future__ import annotations
+
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+# Markers: empty files in GAVEL_CONTROL_DIR. The wrapper writes STOP, and we write the rest.
+READY, STOP, SAVING, SAVED, DONE = "ready", "stop", "saving", "saved", "done"
+
+POLL_SECONDS = 0.2
+
+
+def say(message: str) -> None:
+    """Writes a line to the job's log."""
+    print(f"gavel: {message}", file=sys.stderr, flush=True)
+
+
+class Wrapper:
+    """The gavel-srun above this program. A file system's hiccup never ends the training."""
+
+    def __init__(self) -> None:
+        for name in "GAVEL_CHECKPOINT_DIR", "GAVEL_PROGRESS_FILE":
+            if not os.environ.get(name):
+                raise RuntimeError(f"GAVEL_CONTROL_DIR is set, but {name} is not")
+        self.control = Path(os.environ["GAVEL_CONTROL_DIR"]).absolute()
+        self.checkpoints = Path(os.environ["GAVEL_CHECKPOINT_DIR"]).absolute()
+        self.restarts = os.environ.get("GAVEL_RESTART_COUNT", "0")
+        self._progress = os.path.abspath(os.environ["GAVEL_PROGRESS_FILE"])
+        self._complained = False
+
+    def has(self, marker: str) -> bool:
+        # NFS caches a failed stat for up to a minute, but checks anew when a directory is opened.
+        with suppress(OSError):
+            return marker in os.listdir(self.control)
+        return False
+
+    def mark(self, marker: str) -> None:
+        try:
+            (self.control / marker).touch()
+        except OSError as error:
+            self._complain(error)
+
+    def unmark(self, marker: str) -> None:
+        with suppress(OSError):
+            (self.control / marker).unlink()
+
+    def report(self, steps: int) -> None:
+        try:
+            with open(self._progress + ".new", "w") as file:
+                file.write(f"{steps}\n")
+            os.replace(self._progress + ".new", self._progress)
+        except OSError as error:
+            self._complain(error)
+
+    def _complain(self, error: OSError) -> None:
+        if not self._complained:
+            say(f"cannot reach gavel-srun: {error}")
+        self._complained = True
