@@ -1,0 +1,140 @@
+package rest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// versions are tried in this order. The first is the one the client was
+// generated from, and covers Slurm 24.11 to 26.05.
+var versions = []string{"v0.0.42", "v0.0.43", "v0.0.44", "v0.0.45", "v0.0.41", "v0.0.40"}
+
+// Server describes the slurmrestd that answered.
+type Server struct {
+	Version, Release, Cluster string
+	Pings                     []Ping
+}
+
+// Probe chooses the API version. A ping succeeds even with slurmctld down or a
+// bad token, so it shows only that slurmrestd is there.
+func (c *Client) Probe(ctx context.Context) (Server, error) {
+	for _, c.version = range versions {
+		answer, err := call[Job](ctx, c, Why{Reason: "find the API version"}, NewGetPingRequest)
+		if !errors.Is(err, errNoPath) {
+			return Server{c.version, answer.Meta.Slurm.Release, answer.Meta.Slurm.Cluster, answer.Pings}, err
+		}
+	}
+	return Server{}, fmt.Errorf("%w: %s serves none of the API versions v0.0.40 to v0.0.45; check that it is a slurmrestd of Slurm 24.05 to 26.05, started with `-s slurmctld`", ErrConfig, c.config.URL)
+}
+
+// JobStates lists the given jobs, or all jobs if none is given.
+func (c *Client) JobStates(ctx context.Context, why Why, ids []string) ([]JobState, error) {
+	answer, err := call[JobState](ctx, c, why, func(server, version string) (*http.Request, error) {
+		if len(ids) == 0 {
+			return NewGetJobStatesRequest(server, version, nil)
+		}
+		return NewGetJobStatesRequest(server, version, &GetJobStatesParams{JobID: &ids})
+	})
+	if errors.Is(err, errNoPath) {
+		err = fmt.Errorf("%w: this slurmrestd cannot list job states; Gavel needs Slurm 24.05 or later", ErrConfig)
+	}
+	return answer.Jobs, err
+}
+
+// Job reads one record. Slurm answers for the id of an array or of a
+// heterogeneous job with all its records; the others are dropped.
+func (c *Client) Job(ctx context.Context, why Why, id int64) (Job, error) {
+	answer, err := call[Job](ctx, c, why, func(server, version string) (*http.Request, error) {
+		return NewGetJobRequest(server, version, strconv.FormatInt(id, 10))
+	})
+	if err != nil {
+		return Job{}, err
+	}
+	if at := slices.IndexFunc(answer.Jobs, func(j Job) bool { return j.JobID == id }); at >= 0 {
+		return answer.Jobs[at], nil
+	}
+	if len(answer.Jobs) > 0 {
+		return Job{}, ErrNoJob
+	}
+	return Job{}, fmt.Errorf("%w: the reply for job %d is empty", ErrUnavailable, id)
+}
+
+// Update changes one record. Updates are not atomic: after an error, any part
+// may have been applied.
+func (c *Client) Update(ctx context.Context, why Why, id int64, update JobUpdate) error {
+	_, err := call[Job](ctx, c, why, func(server, version string) (*http.Request, error) {
+		return NewPostJobRequest(server, version, strconv.FormatInt(id, 10), update)
+	})
+	return err
+}
+
+// Ring sends SIGCONT to the batch script of the job that why names, and to its
+// steps. It is the only signal that can be sent: Slurm cancels a job on a
+// misspelt one, and every job of the user on an empty list.
+func (c *Client) Ring(ctx context.Context, why Why) error {
+	if why.Job == "" || strings.Trim(why.Job, "0123456789_") != "" {
+		return fmt.Errorf("%q names no job", why.Job)
+	}
+	for _, flag := range []string{"FULL_JOB", "FULL_STEPS_ONLY"} {
+		answer, err := call[Job](ctx, c, why, func(server, version string) (*http.Request, error) {
+			return NewSignalJobsRequest(server, version, Signal{Jobs: Words{why.Job}, Signal: "SIGCONT", Flags: Words{flag}})
+		})
+		if err != nil {
+			return err
+		}
+		for _, status := range answer.Status {
+			if status.Error.Code != 0 {
+				return fmt.Errorf("%w: %s", ErrRefused, status.Error.Message)
+			}
+		}
+	}
+	return nil
+}
+
+// Nodes lists all nodes.
+func (c *Client) Nodes(ctx context.Context) ([]Node, error) {
+	answer, err := call[Job](ctx, c, Why{Reason: "read the nodes"}, NewGetNodesRequest)
+	return answer.Nodes, notEmpty(answer.Nodes, "nodes", err)
+}
+
+// Partitions lists all partitions.
+func (c *Client) Partitions(ctx context.Context) ([]Partition, error) {
+	answer, err := call[Job](ctx, c, Why{Reason: "read the partitions"}, NewGetPartitionsRequest)
+	return answer.Partitions, notEmpty(answer.Partitions, "partitions", err)
+}
+
+// Reservations lists the present and future reservations.
+func (c *Client) Reservations(ctx context.Context) ([]Reservation, error) {
+	answer, err := call[Job](ctx, c, Why{Reason: "read the reservations"}, NewGetReservationsRequest)
+	return answer.Reservations, err
+}
+
+// Shares lists the associations of the fair-share tree.
+func (c *Client) Shares(ctx context.Context) ([]Share, error) {
+	answer, err := call[Job](ctx, c, Why{Reason: "read the fair-share tree"}, NewGetSharesRequest)
+	return answer.Shares.Shares, err
+}
+
+// AdminLevel asks slurmdbd for a user's level: "None", "Operator" or "Administrator".
+func (c *Client) AdminLevel(ctx context.Context, user string) (string, error) {
+	answer, err := call[Job](ctx, c, Why{Reason: "check the token's rights"}, func(server, version string) (*http.Request, error) {
+		return NewGetUserRequest(server, version, user)
+	})
+	if err != nil || len(answer.Users) == 0 {
+		return "None", err
+	}
+	return strings.Join(answer.Users[0].AdministratorLevel, ","), nil
+}
+
+// notEmpty takes an empty list of something that every cluster has for a failed read.
+func notEmpty[T any](list []T, what string, err error) error {
+	if err == nil && len(list) == 0 {
+		return fmt.Errorf("%w: the list of %s is empty", ErrUnavailable, what)
+	}
+	return err
+}
