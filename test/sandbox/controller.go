@@ -12,7 +12,7 @@ import (
 
 // The controller's files inside.
 const (
-	ConfigFile = "/etc/gavel/gavel.yaml"
+	ConfigFile = "/etc/gavel/config.yaml"
 	TokenFile  = "/etc/gavel/token"
 	StateDir   = "/var/lib/gavel"
 )
@@ -24,10 +24,12 @@ slurm:
 partitions: [gpu]
 policy: las
 round: 5s
+restart_cost: 1s
+max_restart_share: 0.5
 state_dir: ` + StateDir
 
-// Configure writes a new token, and the shortest working config, with rounds of
-// five seconds, and with the YAML in extra merged over it.
+// Configure writes a new token, and a config for rounds of five seconds with the
+// YAML in extra merged over it.
 func (s *Sandbox) Configure(extra string) {
 	s.t.Helper()
 	var config, changes map[string]any
@@ -76,14 +78,13 @@ type Request struct {
 	Time   time.Time
 	Method string
 	Path   string
+	Body   string
 	Job    string
 	Reason string
+	Write  bool
 	// Line is the whole line.
 	Line string `json:"-"`
 }
-
-// IsWrite reports whether the request could change anything.
-func (r Request) IsWrite() bool { return r.Method != "GET" }
 
 // Audit returns the requests that the controller has sent to Slurm.
 func (s *Sandbox) Audit() []Request {
