@@ -3,6 +3,7 @@ package sandbox
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"strings"
 	"time"
@@ -71,6 +72,34 @@ func (s *Sandbox) StartController(extra string, flags ...string) *Process {
 func (s *Sandbox) Slurmctl(args ...string) string {
 	s.t.Helper()
 	return s.Run("gavel", `exec gavel-slurmctl "$@" --config `+ConfigFile, args...)
+}
+
+// Status is the part of the controller's status.json that tests wait on.
+type Status struct {
+	Round struct {
+		Number int
+		Ends   time.Time
+	}
+	Jobs     []struct{ ID, State string }
+	Accounts []struct {
+		Name   string
+		Shares float64
+	}
+}
+
+// Status returns the controller's last account of itself.
+func (s *Sandbox) Status() Status {
+	s.t.Helper()
+	var status Status
+	s.must(json.Unmarshal([]byte(s.ReadFile(StateDir+"/status.json")), &status))
+	return status
+}
+
+// AwaitRounds returns once n more rounds have begun.
+func (s *Sandbox) AwaitRounds(n int) {
+	s.t.Helper()
+	last := s.Status().Round.Number + n
+	s.Await(fmt.Sprint("round ", last), func() bool { return s.Status().Round.Number >= last })
 }
 
 // Request is a line of the controller's audit log.
