@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -11,8 +12,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gavel-slurm/gavel-slurm/internal/controller"
 	"github.com/gavel-slurm/gavel-slurm/internal/version"
 )
+
+// exitRival tells the systemd unit not to release the jobs of another controller.
+const exitRival = 75
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -20,6 +25,9 @@ func main() {
 	context.AfterFunc(ctx, stop)
 	if err := rootCommand().ExecuteContext(ctx); err != nil {
 		fmt.Fprintln(os.Stderr, "gavel-slurmctl:", err)
+		if errors.Is(err, controller.ErrRival) {
+			os.Exit(exitRival)
+		}
 		os.Exit(1)
 	}
 }
@@ -33,6 +41,7 @@ func rootCommand() *cobra.Command {
 		SilenceErrors: true,
 	}
 	// The controller.
+	root.AddCommand(runCommand(), statusCommand(), explainCommand(), releaseCommand())
 
 	// Planning tools, which need no cluster.
 

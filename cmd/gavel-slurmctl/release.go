@@ -1,0 +1,47 @@
+package main
+
+import (
+	"errors"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gavel-slurm/gavel-slurm/internal/config"
+	"github.com/gavel-slurm/gavel-slurm/internal/controller"
+)
+
+func releaseCommand() *cobra.Command {
+	var (
+		all      bool
+		ifSilent time.Duration
+	)
+	cmd := &cobra.Command{
+		Use:   "release --all",
+		Short: "Give every job back to Slurm",
+		Long: `Lift every hold of Gavel's, in any partition, and restore each pending job's
+request. It needs only slurmrestd and the token, so it works from any host, with
+the state lost, and with faults in the rest of the config.
+
+Slurm refuses to unpin a running job. Those are listed, and are freed by a later
+release if they are ever requeued. Stop the controller first, or it takes the
+jobs again.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if !all {
+				return errors.New("release frees every job, so it needs --all")
+			}
+			if cmd.Flags().Changed("if-silent") && ifSilent <= 0 {
+				return errors.New("--if-silent must be above 0")
+			}
+			cfg, err := config.LoadPart(cmd.Flags(), "slurm.")
+			if err != nil {
+				return err
+			}
+			return controller.Release(cmd.Context(), cmd.OutOrStdout(), cfg, ifSilent)
+		},
+	}
+	config.AddFlags(cmd.Flags(), "slurm.")
+	cmd.Flags().BoolVar(&all, "all", false, "release every job (required)")
+	cmd.Flags().DurationVar(&ifSilent, "if-silent", 0, "do nothing unless the controller has been silent for `TIME`; allow three rounds or more")
+	return cmd
+}

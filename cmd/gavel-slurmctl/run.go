@@ -1,0 +1,38 @@
+package main
+
+import (
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gavel-slurm/gavel-slurm/internal/config"
+	"github.com/gavel-slurm/gavel-slurm/internal/controller"
+)
+
+func runCommand() *cobra.Command {
+	var options controller.Options
+	cmd := &cobra.Command{
+		Use:   "run",
+		Short: "Schedule the cluster's GPU jobs until stopped",
+		Long: `Schedule the GPU jobs of the configured partitions until stopped.
+
+SIGTERM or SIGINT gives every job back to Slurm and exits. SIGHUP reloads the
+config; a bad one leaves the old in force. The exit status is 75 if another
+controller is running.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			reload := make(chan os.Signal, 1)
+			signal.Notify(reload, syscall.SIGHUP)
+			// A closed log pipe must not kill a controller that holds jobs.
+			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+			options.Reload = reload
+			options.Load = func() (config.Config, error) { return config.Load(cmd.Flags()) }
+			return controller.Run(cmd.Context(), options)
+		},
+	}
+	config.AddFlags(cmd.Flags(), "")
+	cmd.Flags().BoolVar(&options.DryRun, "dry-run", false, "change nothing in Slurm, and log what would be done")
+	return cmd
+}

@@ -1,0 +1,114 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"io"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gavel-slurm/gavel-slurm/internal/config"
+	"github.com/gavel-slurm/gavel-slurm/internal/report"
+	"github.com/gavel-slurm/gavel-slurm/internal/status"
+)
+
+func statusCommand() *cobra.Command {
+	var (
+		asJSON, watch bool
+		reportFile    string
+	)
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Show GPUs, jobs with their target and received shares, and accounts",
+		Long: `Show GPUs by type, jobs, and accounts. TARGET is the share of time that the
+policy gives a job on each GPU type, and RECEIVED is what it had in recent rounds.
+
+It reads a file that the controller keeps fresh, and asks Slurm nothing.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			dir, err := statusDir(cmd)
+			switch {
+			case err != nil:
+				return err
+			case reportFile != "":
+				return writeStatusReport(dir, reportFile)
+			case watch:
+				return status.Watch(cmd.Context(), os.Stdout, dir, asJSON)
+			}
+			s, err := status.Read(dir)
+			if err != nil {
+				return err
+			}
+			if asJSON {
+				return json.NewEncoder(cmd.OutOrStdout()).Encode(s)
+			}
+			_, err = io.WriteString(cmd.OutOrStdout(), s.Text(time.Now()))
+			return err
+		},
+	}
+	addStatusFlags(cmd)
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON; with --watch, one line for each update")
+	cmd.Flags().BoolVar(&watch, "watch", false, "keep the display up to date until interrupted")
+	cmd.Flags().StringVar(&reportFile, "report", "", "write an HTML report of the recent rounds to `FILE`")
+	cmd.MarkFlagsMutuallyExclusive("report", "json")
+	cmd.MarkFlagsMutuallyExclusive("report", "watch")
+	return cmd
+}
+
+func explainCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "explain JOB",
+		Short: "Say why a job is where it is, what speeds are assumed, and when it runs next",
+		Args:  cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			dir, err := statusDir(cmd)
+			if err != nil {
+				return err
+			}
+			s, err := status.Read(dir)
+			if err != nil {
+				return err
+			}
+			text, err := s.Explain(args[0], time.Now())
+			if err != nil {
+				return err
+			}
+			_, err = io.WriteString(cmd.OutOrStdout(), text)
+			return err
+		},
+	}
+	addStatusFlags(cmd)
+	return cmd
+}
+
+func addStatusFlags(cmd *cobra.Command) {
+	config.AddFlags(cmd.Flags(), "state_dir")
+	cmd.Flags().Bool("dry-run", false, `show the view of "run --dry-run"`)
+}
+
+func statusDir(cmd *cobra.Command) (string, error) {
+	cfg, err := config.LoadPart(cmd.Flags(), "state_dir")
+	if dryRun, _ := cmd.Flags().GetBool("dry-run"); dryRun {
+		return filepath.Join(cfg.StateDir, status.DryRunDir), err
+	}
+	return cfg.StateDir, err
+}
+
+func writeStatusReport(dir, path string) error {
+	s, err := status.Read(dir)
+	if err != nil {
+		return err
+	}
+	recent, err := status.ReadRecent(dir)
+	if err != nil {
+		return err
+	}
+	var page bytes.Buffer
+	if err := report.Write(&page, s.Page(recent, time.Now())); err != nil {
+		return err
+	}
+	return os.WriteFile(path, page.Bytes(), 0o666)
+}

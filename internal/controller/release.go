@@ -1,0 +1,63 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/gavel-slurm/gavel-slurm/internal/config"
+	"github.com/gavel-slurm/gavel-slurm/internal/printable"
+	"github.com/gavel-slurm/gavel-slurm/slurm"
+)
+
+// Release gives every job back to Slurm, and lists them on out. If ifSilent is
+// not 0, it does so only when no controller has been heard from for that long.
+func Release(ctx context.Context, out io.Writer, cfg config.Config, ifSilent time.Duration) error {
+	cluster, err := slurm.Connect(ctx, cfg.SlurmOptions())
+	if err != nil {
+		return err
+	}
+	if ifSilent > 0 {
+		beat, err := cluster.LastHeard(ctx)
+		if err != nil {
+			return err
+		}
+		if reason := stillThere(beat, ifSilent); reason != "" {
+			_, err := fmt.Fprintf(out, "Nothing released: %s.\n", printable.Line(reason))
+			return err
+		}
+	}
+	released, err := cluster.ReleaseAll(ctx)
+	_, printErr := io.WriteString(out, summarize(released))
+	return errors.Join(err, printErr)
+}
+
+// stillThere says why the controller should not be taken for dead; "" if it should.
+func stillThere(beat slurm.Heartbeat, limit time.Duration) string {
+	if beat.Controller == "" {
+		return "no controller holds a job"
+	}
+	if silence := time.Since(beat.Time); silence < limit {
+		return fmt.Sprintf("%s was heard from %v ago", beat.Controller, max(0, silence).Round(time.Second))
+	}
+	return ""
+}
+
+func summarize(released slurm.Released) string {
+	var text strings.Builder
+	list := func(heading string, jobs []slurm.Listed) {
+		fmt.Fprintf(&text, "%s: %d\n", heading, len(jobs))
+		for _, job := range jobs {
+			line := fmt.Sprintf("  %-10s %-10s %s", job.Label, job.User, job.Name)
+			text.WriteString(printable.Line(line) + "\n")
+		}
+	}
+	list("Jobs freed and restored", released.Freed)
+	if len(released.Pinned) > 0 {
+		list("Running jobs still pinned to their nodes (release again if one is requeued)", released.Pinned)
+	}
+	return text.String()
+}

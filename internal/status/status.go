@@ -1,0 +1,125 @@
+// Package status is the controller's account of itself: the files that it
+// publishes in its state directory, and the ways of showing them to people.
+package status
+
+import "time"
+
+// Status is the content of status.json and the output of "status --json".
+// Its keys are a promise: add to them, but never change or remove one.
+type Status struct {
+	Version int `json:"version"`
+	// Time is when the file was written, and Seen when Slurm was last read.
+	Time       time.Time  `json:"time"`
+	Seen       time.Time  `json:"seen,omitzero"`
+	Controller Controller `json:"controller"`
+	Round      Round      `json:"round"`
+	GPUs       []GPUType  `json:"gpus"`
+	Jobs       []Job      `json:"jobs"`
+	Accounts   []Account  `json:"accounts"`
+	// LeftToSlurm lists the GPU jobs that Gavel does not manage.
+	LeftToSlurm []OtherJob `json:"left_to_slurm"`
+	Warnings    []string   `json:"warnings"`
+}
+
+// Controller describes the process that wrote the Status.
+type Controller struct {
+	Name      string `json:"name"`
+	Release   string `json:"release"`
+	Policy    string `json:"policy"`
+	Mechanism string `json:"mechanism"`
+	DryRun    bool   `json:"dry_run"`
+	// Stopped is set by a clean stop.
+	Stopped bool `json:"stopped"`
+	// Error says why Slurm cannot be read just now.
+	Error string `json:"error,omitempty"`
+}
+
+// Round describes the current round.
+type Round struct {
+	Number       int       `json:"number"`
+	Seconds      float64   `json:"seconds"`
+	Ends         time.Time `json:"ends,omitzero"`
+	SolveSeconds float64   `json:"solve_seconds"`
+}
+
+// GPUType counts the devices of one type that managed jobs can have.
+type GPUType struct {
+	Type  string `json:"type"`
+	Total int    `json:"total"`
+	Used  int    `json:"used"`
+	// Closed are unused, on nodes that take no new work.
+	Closed int `json:"closed"`
+}
+
+// Idle counts the GPUs that could take a job now.
+func (g GPUType) Idle() int { return max(0, g.Total-g.Used-g.Closed) }
+
+// Job is one managed job.
+type Job struct {
+	// ID is as squeue prints it.
+	ID      string `json:"id"`
+	Name    string `json:"name"`
+	User    string `json:"user"`
+	Account string `json:"account"`
+	Model   string `json:"model,omitempty"`
+	GPUs    int    `json:"gpus"`
+	State   string `json:"state"`
+	Reason  string `json:"reason"`
+	Movable bool   `json:"movable"`
+	// WhyFixed says why the job cannot be moved.
+	WhyFixed string `json:"why_fixed,omitempty"`
+	// Place is where the job is, and Planned where it should be.
+	Place    *Place    `json:"place,omitempty"`
+	Planned  *Place    `json:"planned,omitempty"`
+	Started  time.Time `json:"started,omitzero"`
+	Expected time.Time `json:"expected,omitzero"`
+
+	Weight float64 `json:"weight"`
+	// Target and Received are shares of time, by GPU type.
+	Target   map[string]float64 `json:"target,omitempty"`
+	Received map[string]float64 `json:"received,omitempty"`
+	Speeds   map[string]Speed   `json:"speeds,omitempty"`
+
+	Restarts       int       `json:"restarts"`
+	RestartSeconds float64   `json:"restart_seconds"`
+	Steps          float64   `json:"steps,omitempty"`
+	TotalSteps     float64   `json:"total_steps,omitempty"`
+	Deadline       time.Time `json:"deadline,omitzero"`
+	MissedDeadline bool      `json:"missed_deadline,omitempty"`
+}
+
+// Place is a job's GPUs.
+type Place struct {
+	GPUType string   `json:"gpu_type"`
+	Nodes   []string `json:"nodes"`
+	// Partner is the id of the job on the same GPU.
+	Partner string `json:"partner,omitempty"`
+}
+
+// Speed is what the scheduler assumes of a job on one GPU type.
+type Speed struct {
+	StepsPerSecond float64 `json:"steps_per_second"`
+	Source         string  `json:"source"`
+	// Relative is set if the figure only compares GPU types.
+	Relative bool `json:"relative,omitempty"`
+}
+
+// Account sums the jobs beneath one vertex of the fair-share tree.
+type Account struct {
+	Name   string  `json:"name"`
+	Parent string  `json:"parent,omitempty"`
+	Shares float64 `json:"shares"`
+	Jobs   int     `json:"jobs"`
+	// UsedGPUs counts those held now. The others are averages over time.
+	UsedGPUs     int     `json:"used_gpus"`
+	TargetGPUs   float64 `json:"target_gpus"`
+	ReceivedGPUs float64 `json:"received_gpus"`
+}
+
+// OtherJob is a job that Gavel leaves alone.
+type OtherJob struct {
+	ID     string `json:"id"`
+	Name   string `json:"name"`
+	User   string `json:"user"`
+	Reason string `json:"reason"`
+}
