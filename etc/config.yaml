@@ -1,0 +1,65 @@
+## Settings of gavel-slurmctl. A line with one "#" shows a default or, where
+## there is none, an example. docs/configuration.md is the reference.
+## Check with "gavel-slurmctl doctor"; apply with "systemctl reload gavel-slurmctl".
+
+slurm:
+  ## slurmrestd: http://HOST:PORT, https://HOST:PORT or unix:///PATH.
+  url: http://127.0.0.1:6820
+  ## A JWT of a Slurm administrator. gavel-token.timer keeps this file fresh.
+  token_file: /etc/gavel/token
+  # ca_file: /etc/gavel/site-ca.pem
+  # scontrol: scontrol
+  # timeout: 30s
+  # requests_per_second: 100
+
+## Gavel manages the GPU jobs of these partitions, and touches no others.
+partitions: [gpu]
+
+## To begin with a few volunteers, list them. All other jobs are left alone.
+# pilot:
+#   users: [alice]
+#   accounts: [vision]
+
+## las, hierarchical, ftf, fifo, sjf, makespan, max-throughput, min-cost or min-cost-slo.
+## las is fair per job; hierarchical follows Slurm's fair-share tree.
+policy: las
+# agnostic: false
+# solve_timeout: 30s
+## Per GPU and hour. The cost policies need them.
+# prices: {v100: 2.48, p100: 1.46, k80: 0.45}
+# user_weights: {alice: 2}
+## Overrides of the fair-share tree.
+# accounts:
+#   vision: {weight: 3, policy: fifo}
+
+## Jobs are stopped only at the end of a round.
+round: 6m
+# mechanism: credit
+## 0s means one round.
+# min_run: 0s
+# max_restart_share: 0.1
+# restart_cost: 30s
+## The part of the GPUs that jobs which cannot be stopped may hold.
+# max_fixed_share: 1
+## Two willing jobs on one GPU. Shards give no memory isolation.
+# sharing: false
+
+## The network, if Slurm's topology is missing or lacks bandwidths.
+# topology:
+#   - {name: leaf1, nodes: "gpu[01-08]", gbps: 100}
+#   - {name: leaf2, nodes: "gpu[09-16]", gbps: 100}
+#   - {name: spine, switches: "leaf[1-2]", gbps: 25}
+
+# estimator:
+#   ## Relative speeds, assumed for a job of which nothing is known yet.
+#   speed_factors: {v100: 4, p100: 2.5, k80: 1}
+#   throughputs_file: /etc/gavel/throughputs.csv
+#   ## Let one user's measurements inform another's estimates.
+#   pool: false
+
+state_dir: /var/lib/gavel
+# metrics:
+#   listen: 127.0.0.1:9847
+# log:
+#   level: info
+#   format: text
