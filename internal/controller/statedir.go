@@ -11,9 +11,6 @@ import (
 	"github.com/gavel-slurm/gavel-slurm/internal/status"
 )
 
-// schedulerRecord names the credit and the estimates in the state file.
-const schedulerRecord = "scheduler"
-
 // takeStateDir locks the state directory and takes up what is in it.
 func (c *controller) takeStateDir() error {
 	dir := c.config.StateDir
@@ -30,12 +27,12 @@ func (c *controller) takeStateDir() error {
 }
 
 func (c *controller) restoreHistory() error {
-	records, err := c.store.Load()
+	history, err := c.store.Load()
 	if err != nil && !errors.Is(err, state.ErrDamaged) {
 		return err
 	}
-	if saved, ok := records[schedulerRecord]; ok {
-		err = c.scheduler.Restore(saved)
+	if history != nil {
+		err = c.scheduler.Restore(history)
 	}
 	if err == nil {
 		return nil
@@ -52,7 +49,7 @@ func (c *controller) restoreHistory() error {
 func (c *controller) saveHistory() {
 	history, err := c.scheduler.History()
 	if err == nil {
-		err = c.store.Save(map[string][]byte{schedulerRecord: history})
+		err = c.store.Save(history)
 	}
 	if err != nil {
 		c.journal.warn("cannot save credit and estimates; scheduling goes on: " + cause(err))

@@ -17,17 +17,15 @@ import (
 	bolt "go.etcd.io/bbolt"
 )
 
-// The file has two buckets. "meta" holds "version". Each value in "records" is
-// a SHA-256 and then the data, since bbolt checks only its own meta pages.
+// The file has one bucket, with the keys "version" and "history". Each value
+// is a SHA-256 and then the data, since bbolt checks only its own meta pages.
 const (
 	fileName = "state.db"
 	version  = "1"
-)
 
-var (
-	metaBucket    = []byte("meta")
-	recordsBucket = []byte("records")
-	versionKey    = []byte("version")
+	bucket     = "gavel"
+	versionKey = "version"
+	historyKey = "history"
 )
 
 var (
@@ -69,25 +67,18 @@ func Open(dir string) (*Store, error) {
 // Close gives up the directory.
 func (s *Store) Close() error { return s.lock.Close() }
 
-// Load returns the saved records by name; none if there is no file yet.
-func (s *Store) Load() (map[string][]byte, error) {
-	records := map[string][]byte{}
+// Load returns the saved history; nil if there is no file yet.
+func (s *Store) Load() ([]byte, error) {
 	if _, err := os.Stat(s.path); errors.Is(err, fs.ErrNotExist) {
-		return records, nil
+		return nil, nil
 	}
-	found := version
+	var format, history []byte
 	err := withFile(s.path, &bolt.Options{ReadOnly: true}, func(db *bolt.DB) error {
-		return db.View(func(tx *bolt.Tx) error {
-			if found = string(tx.Bucket(metaBucket).Get(versionKey)); found != version {
-				return nil
+		return db.View(func(tx *bolt.Tx) (err error) {
+			if format, err = get(tx, versionKey); err == nil && string(format) == version {
+				history, err = get(tx, historyKey)
 			}
-			return tx.Bucket(recordsBucket).ForEach(func(name, value []byte) error {
-				if len(value) < sha256.Size || !bytes.Equal(value, seal(value[sha256.Size:])) {
-					return fmt.Errorf("record %q fails its checksum", name)
-				}
-				records[string(name)] = bytes.Clone(value[sha256.Size:])
-				return nil
-			})
+			return err
 		})
 	})
 	switch {
@@ -95,27 +86,23 @@ func (s *Store) Load() (map[string][]byte, error) {
 		return nil, err
 	case err != nil:
 		return nil, fmt.Errorf("%w: %w", ErrDamaged, err)
-	case found != version:
-		return nil, fmt.Errorf("%s has format %q, and this release reads %q; "+
-			"install the release that wrote it, or move the file away to start with no history", s.path, found, version)
+	case string(format) != version:
+		return nil, fmt.Errorf("%s has format %s, and this release reads %s; "+
+			"install the release that wrote it, or move the file away to start with no history", s.path, format, version)
 	}
-	return records, nil
+	return history, nil
 }
 
-// Save replaces the records. It builds a new file and renames it into place,
+// Save replaces the history. It builds a new file and renames it into place,
 // so a full disk leaves the last one whole and old damage is not carried on.
-func (s *Store) Save(records map[string][]byte) error {
+func (s *Store) Save(history []byte) error {
 	next := s.path + ".new"
 	if err := os.RemoveAll(next); err != nil {
 		return err
 	}
 	err := withFile(next, &bolt.Options{}, func(db *bolt.DB) error {
 		return db.Update(func(tx *bolt.Tx) error {
-			err := put(tx, metaBucket, versionKey, []byte(version))
-			for name, data := range records {
-				err = errors.Join(err, put(tx, recordsBucket, []byte(name), seal(data)))
-			}
-			return err
+			return errors.Join(put(tx, versionKey, []byte(version)), put(tx, historyKey, history))
 		})
 	})
 	if err != nil {
@@ -130,17 +117,27 @@ func (s *Store) SetAside(now time.Time) (string, error) {
 	return aside, os.Rename(s.path, aside)
 }
 
-func put(tx *bolt.Tx, bucket, key, value []byte) error {
-	b, err := tx.CreateBucketIfNotExists(bucket)
+func put(tx *bolt.Tx, key string, data []byte) error {
+	b, err := tx.CreateBucketIfNotExists([]byte(bucket))
 	if err != nil {
 		return err
 	}
-	return b.Put(key, value)
+	sum := sha256.Sum256(data)
+	return b.Put([]byte(key), append(sum[:], data...))
 }
 
-func seal(data []byte) []byte {
-	sum := sha256.Sum256(data)
-	return append(sum[:], data...)
+func get(tx *bolt.Tx, key string) ([]byte, error) {
+	var value []byte
+	if b := tx.Bucket([]byte(bucket)); b != nil {
+		value = b.Get([]byte(key))
+	}
+	if len(value) < sha256.Size || int64(len(value)) > tx.Size() {
+		return nil, fmt.Errorf("its %s is missing", key)
+	}
+	if sha256.Sum256(value[sha256.Size:]) != [sha256.Size]byte(value) {
+		return nil, fmt.Errorf("its %s fails the checksum", key)
+	}
+	return bytes.Clone(value[sha256.Size:]), nil
 }
 
 // withFile turns bbolt's panics and memory faults on a bad file into errors.
