@@ -6,7 +6,6 @@ import atexit
 import os
 import shutil
 import sys
-import time
 import traceback
 from collections.abc import Callable, Iterator
 from itertools import chain, islice

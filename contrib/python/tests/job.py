@@ -1,13 +1,17 @@
 """Runs a program in new processes, playing the part of gavel-srun."""
 
+import atexit
+import multiprocessing
 import os
 import shutil
-import subprocess
 import sys
 import tempfile
 import textwrap
+import traceback
 import unittest
 from pathlib import Path
+
+import gavel_slurm._run
 
 # What every test program starts with. step() stands for a training step: it
 # records its item with a random number, and asks for a stop if this is step $STOP_AT.
@@ -43,6 +47,29 @@ def step(*item):
 """
 
 
+class Process(multiprocessing.get_context("fork").Process):
+    """A program in a fork, which starts far sooner than a new interpreter with PyTorch."""
+
+    def __init__(self, source: str, variables: dict[str, object], logs: Path) -> None:
+        super().__init__()
+        self.source, self.variables, self.logs = source, variables, logs
+
+    def run(self) -> None:
+        os.environ.clear()
+        os.environ.update({name: str(value) for name, value in self.variables.items()})
+        sys.stdout = (self.logs / "stdout").open("w", buffering=1)
+        sys.stderr = (self.logs / "stderr").open("w", buffering=1)
+        gavel_slurm._run.current.cache_clear()
+        atexit._clear()
+        try:
+            exec(self.source, {"__name__": "__main__"})
+        except Exception:
+            traceback.print_exc()
+            sys.exit(1)
+        finally:
+            atexit._run_exitfuncs()
+
+
 class Job:
     """A program with a checkpoint directory. If it gets to its end, it prints what it has seen."""
 
@@ -56,15 +83,9 @@ class Job:
         self.source = PRELUDE + textwrap.dedent(program) + "\nprint(json.dumps(seen))\n"
         self.runs = 0
 
-    def start(self, **variables: object) -> "subprocess.Popen[str]":
-        environment = {"PYTHONPATH": str(Path(__file__).parents[1]), "PATH": os.defpath}
-        process = subprocess.Popen(
-            [sys.executable, "-S", "-c", self.source],
-            env=environment | {name: str(value) for name, value in variables.items()},
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            text=True,
-        )
+    def start(self, **variables: object) -> Process:
+        process = Process(self.source, variables, Path(tempfile.mkdtemp(dir=self.root)))
+        process.start()
         self.test.addCleanup(process.kill)
         return process
 
@@ -80,10 +101,11 @@ class Job:
             "GAVEL_RESTART_COUNT": self.runs - 1,
         }
 
-    def finish(self, process: "subprocess.Popen[str]", status: int = 0) -> str:
-        output, self.log = process.communicate(timeout=60)
-        self.test.assertEqual(process.returncode, status, self.log)
-        return output
+    def finish(self, process: Process, status: int = 0) -> str:
+        process.join(timeout=120)
+        self.log = (process.logs / "stderr").read_text()
+        self.test.assertEqual(process.exitcode, status, self.log)
+        return (process.logs / "stdout").read_text()
 
     def run_plain(self) -> str:
         return self.finish(self.start())
@@ -104,3 +126,11 @@ class Job:
 
     def published(self) -> list[str]:
         return sorted(path.name for path in self.checkpoints.glob("ckpt-*"))
+
+    def check_moves(self, stride: int) -> None:
+        """Stops the program every few steps, and compares its end with a plain run's."""
+        while not (got := self.run(STOP_AT=stride)):
+            self.test.assertEqual(self.markers(), {"ready", "saving", "saved"})
+            self.test.assertLess(self.runs, 15, "the job makes no progress")
+        self.test.assertGreater(self.runs, 1)
+        self.test.assertEqual(got, self.run_plain())

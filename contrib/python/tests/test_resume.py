@@ -166,13 +166,6 @@ PROGRAMS = {
 class TestResume(unittest.TestCase):
     def test_same_result_as_outside_gavel(self) -> None:
         for name, program in PROGRAMS.items():
-            want = Job(self, program).run_plain()
-            # Strides of 1 and 3 stop after every step, and after each epoch's last.
-            for stride in 1, 3:
+            for stride in 1, 2, 3:
                 with self.subTest(name, stride=stride):
-                    job = Job(self, program)
-                    while not (got := job.run(STOP_AT=stride)):
-                        self.assertEqual(job.markers(), {"ready", "saving", "saved"})
-                        self.assertLess(job.runs, 15, "the job makes no progress")
-                    self.assertEqual(got, want)
-                    self.assertGreater(job.runs, 1)
+                    Job(self, program).check_moves(stride)
