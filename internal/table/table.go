@@ -19,8 +19,11 @@ import (
 )
 
 // ErrNoHeader is wrapped by the error of Parse when no line names all the
-// required columns.
+// required columns, and by that of ParseBare when no line fits a layout.
 var ErrNoHeader = errors.New("no header")
+
+// separators are tried in this order: a comma may also be a decimal mark.
+const separators = "\t;|,"
 
 // Column describes a column that the caller wants. Others are ignored.
 type Column struct {
@@ -81,7 +84,7 @@ func Parse(name string, data []byte, columns []Column) ([]Row, error) {
 	if err != nil {
 		return nil, err
 	}
-	rows, err := f.readRows(header, body)
+	rows, err := f.readRows(header, len(header.cells), body)
 	if err != nil {
 		return nil, err
 	}
@@ -95,7 +98,7 @@ func (f *file) findHeader(text []byte, columns []Column) (Row, []byte, error) {
 	for number := 1; len(text) > 0; number++ {
 		var line []byte
 		line, text, _ = bytes.Cut(text, []byte("\n"))
-		for _, f.separator = range ",;\t|" {
+		for _, f.separator = range separators {
 			cells, _ := f.reader(line).Read() // A title need not be valid CSV.
 			absent := missing(cells, columns)
 			if len(absent) == 0 {
@@ -163,7 +166,8 @@ func (f *file) reader(text []byte) *csv.Reader {
 	return r
 }
 
-func (f *file) readRows(header Row, body []byte) ([]Row, error) {
+// readRows reads the text below a header, in rows of at most width cells.
+func (f *file) readRows(header Row, width int, body []byte) ([]Row, error) {
 	var rows []Row
 	r := f.reader(body)
 	for {
@@ -178,8 +182,8 @@ func (f *file) readRows(header Row, body []byte) ([]Row, error) {
 		row := Row{Line: header.Line + line, cells: trim(cells), file: f}
 		switch {
 		case len(row.cells) == 0, slices.Equal(row.cells, header.cells): // Joined files repeat the header.
-		case len(row.cells) > len(header.cells):
-			return nil, row.Errorf("%d cells, but the header has %d; does a value hold a %q?", len(row.cells), len(header.cells), f.separator)
+		case len(row.cells) > width:
+			return nil, row.Errorf("%d cells, but there are %d columns; does a value hold a %q?", len(row.cells), width, f.separator)
 		default:
 			rows = append(rows, row)
 		}
@@ -195,6 +199,12 @@ func trim(cells []string) []string {
 		cells = cells[:len(cells)-1]
 	}
 	return cells
+}
+
+// Has reports whether the file has the column.
+func (r Row) Has(column string) bool {
+	_, ok := r.file.index[column]
+	return ok
 }
 
 // Text returns a cell; "" if it is empty or the file lacks the column.
