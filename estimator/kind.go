@@ -3,7 +3,6 @@ package estimator
 import (
 	"math"
 	"slices"
-	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
 )
@@ -73,7 +72,7 @@ const (
 // add takes a sample into the mean of the last memory seconds. One stray sample
 // has a bounded effect; a second in the same direction starts the mean afresh.
 func (c *cell) add(m sample, memory float64) outcome {
-	if c.Seconds == 0 || c.Speed == 0 {
+	if c.Seconds == 0 {
 		c.Speed, c.Seconds = m.speed, m.seconds
 		return first
 	}
@@ -131,11 +130,6 @@ func (k *kind) cell(s setting) *cell {
 	c := &cell{setting: s}
 	k.Cells = append(k.Cells, c)
 	return c
-}
-
-// fail records that the kind cannot run beside a partner.
-func (k *kind) fail(s setting) {
-	*k.cell(s) = cell{setting: s, Seconds: time.Hour.Seconds()}
 }
 
 // rescale multiplies all speeds but one. Their next samples replace them.

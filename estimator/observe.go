@@ -20,6 +20,8 @@ const (
 	clockSlack = time.Minute
 	// minSample is the least time that a speed is measured over, if rounds are long.
 	minSample = 5 * time.Second
+	// stallSteps is how many steps a job must miss beside a partner to count as stuck.
+	stallSteps = 20
 )
 
 // track follows one job from snapshot to snapshot.
@@ -85,8 +87,7 @@ func (o *observation) follow(job *cluster.Job) {
 	}
 	if t.stint.partnerID != 0 && !job.Profile.Share && (!running || job.Run != t.run) {
 		// The wrapper withdraws Share when the program fails beside a partner.
-		o.kindOf(job).fail(t.stint.setting)
-		o.news[job.User] = true
+		o.failPair(job, t.stint.setting)
 		t.run, t.stint = -1, stint{}
 	}
 	// A report is judged by the placement of the run that made it.
@@ -160,12 +161,16 @@ func (o *observation) read(job *cluster.Job, t *track) {
 	}
 	t.base.StartSeconds, t.base.SaveSeconds = p.StartSeconds, p.SaveSeconds
 	steps, seconds := p.RunSteps-t.base.RunSteps, p.RunSeconds-t.base.RunSeconds
-	if steps == 0 || seconds == 0 || seconds < min(minSample, o.options.Round/noticesPerRound).Seconds() {
+	shared := t.stint.paired() || t.previous.paired()
+	if steps == 0 && !shared || seconds == 0 || seconds < min(minSample, o.options.Round/noticesPerRound).Seconds() {
 		return // The next report will cover this time too.
 	}
 	t.base = p
-	if s, ok := o.settingOf(job, t, seconds); ok {
+	switch s, ok := o.settingOf(job, t, seconds); {
+	case ok && steps > 0:
 		o.measure(job, t, s, sample{speed: steps / seconds, seconds: seconds})
+	case ok && s.paired() && o.Speed(job, s.GPUType).Packed*seconds > stallSteps:
+		o.failPair(job, s)
 	}
 }
 
@@ -226,6 +231,13 @@ func (o *observation) settingOf(job *cluster.Job, t *track, seconds float64) (se
 
 func (o *observation) kindOf(job *cluster.Job) *kind {
 	return o.store.touch(keyOf(job), o.snapshot.Time)
+}
+
+// failPair records that the job cannot run beside a partner.
+func (o *observation) failPair(job *cluster.Job, s setting) {
+	c := o.kindOf(job).cell(s)
+	*c = cell{setting: s}
+	o.news[job.User] = true
 }
 
 func (o *observation) measure(job *cluster.Job, t *track, s setting, m sample) {

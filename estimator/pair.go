@@ -167,7 +167,7 @@ func (e *Estimator) PairClass(job *cluster.Job) string {
 // if it is only a guess, since nobody could then tell a good pair from a poor one.
 func (e *Estimator) alone(job *cluster.Job, g *group, gpuType string) float64 {
 	speed := e.Speed(job, gpuType)
-	if speed.Relative || speed.Source == Estimated && g.level(gpuType) == nil {
+	if speed.Relative || speed.Source == fromSimilar && g.level(gpuType) == nil {
 		return 0
 	}
 	return speed.Packed

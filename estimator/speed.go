@@ -8,17 +8,14 @@ import (
 	"github.com/gavel-slurm/gavel-slurm/cluster"
 )
 
-// Source says where a Speed came from.
-type Source string
-
-// The sources, from the most trusted to the least.
+// The sources of a speed, from the most trusted to the least.
 const (
-	Measured    Source = "measured"
-	SiteFile    Source = "site file"
-	Pooled      Source = "pooled"
-	Declared    Source = "declared"
-	Estimated   Source = "estimated"
-	SiteDefault Source = "site default"
+	fromMeasurement = "measured"
+	fromSiteFile    = "site file"
+	fromPool        = "pooled"
+	fromOwner       = "declared"
+	fromSimilar     = "estimated"
+	fromFactors     = "site default"
 )
 
 // Speed is what is assumed of one job on one GPU type.
@@ -31,7 +28,8 @@ type Speed struct {
 	// Relative is set if the figures only compare types, and say nothing of
 	// how long a step takes.
 	Relative bool
-	Source   Source
+	// Source is "measured", "site file", "pooled", "declared", "estimated" or "site default".
+	Source string
 }
 
 // maxRatio bounds how much slower than its best a job can claim to be.
@@ -42,7 +40,7 @@ type row struct {
 	key   Key
 	facts []fact
 	// barred holds the types that it cannot run on.
-	barred map[string]Source
+	barred map[string]string
 	// declared is the claim that the row was made with.
 	declared map[string]float64
 	// guesses remembers answers.
@@ -53,7 +51,7 @@ type row struct {
 type fact struct {
 	setting
 	speed, doubt float64
-	source       Source
+	source       string
 }
 
 func findFact(facts []fact, s setting) (fact, bool) {
@@ -68,10 +66,10 @@ func findFact(facts []fact, s setting) (fact, bool) {
 // gather joins what each source says of a kind.
 func (e *Estimator) gather(v *view, key Key, declared map[string]float64) *row {
 	r := &row{key: key, declared: maps.Clone(declared)}
-	r.add(e.store.find(key), Measured)
-	r.add(e.seeds.find(key), SiteFile)
-	r.add(e.seeds.find(key.forAnyone()), SiteFile)
-	r.add(v.namesakes[key.forAnyone()], Pooled)
+	r.add(e.store.find(key), fromMeasurement)
+	r.add(e.seeds.find(key), fromSiteFile)
+	r.add(e.seeds.find(key.forAnyone()), fromSiteFile)
+	r.add(v.namesakes[key.forAnyone()], fromPool)
 	if len(declared) > 0 {
 		claim := &kind{}
 		for _, gpuType := range slices.Sorted(maps.Keys(declared)) {
@@ -79,7 +77,7 @@ func (e *Estimator) gather(v *view, key Key, declared map[string]float64) *row {
 				claim.Cells = append(claim.Cells, &cell{setting: setting{GPUType: gpuType}, Speed: speed})
 			}
 		}
-		r.add(claim, Declared)
+		r.add(claim, fromOwner)
 	}
 	best := r.best()
 	for i := range r.facts {
@@ -97,7 +95,7 @@ func (r *row) best() (speed float64) {
 
 // add fills the row's gaps from a less trusted source. Where the two overlap
 // they tell how far off the source is, and its speeds are scaled by that.
-func (r *row) add(k *kind, source Source) {
+func (r *row) add(k *kind, source string) {
 	if k == nil {
 		return
 	}
@@ -119,7 +117,7 @@ func (r *row) add(k *kind, source Source) {
 			r.facts = append(r.facts, fact{setting: c.setting, speed: c.Speed * math.Exp(shift), doubt: doubt, source: source})
 		case c.Spread:
 		case r.barred == nil:
-			r.barred = map[string]Source{c.GPUType: source}
+			r.barred = map[string]string{c.GPUType: source}
 		default:
 			r.barred[c.GPUType] = source
 		}
@@ -149,11 +147,11 @@ func (v *view) lookUp(r *row, s setting) fact {
 		return f
 	}
 	value, doubt := v.guess(r, s)
-	f := fact{setting: s, speed: math.Exp(value), doubt: doubt, source: Estimated}
+	f := fact{setting: s, speed: math.Exp(value), doubt: doubt, source: fromSimilar}
 	if best := r.best(); best > 0 {
 		f.speed = min(max(f.speed, best/maxRatio), best*maxRatio)
 	} else if len(v.fit().rows) == 0 {
-		f.source = SiteDefault
+		f.source = fromFactors
 	}
 	r.guesses = append(r.guesses, f)
 	return f
@@ -162,7 +160,7 @@ func (v *view) lookUp(r *row, s setting) fact {
 // Speed returns what to assume of the job on one GPU type.
 func (e *Estimator) Speed(job *cluster.Job, gpuType string) Speed {
 	if speed, ok := job.Profile.Throughputs[gpuType]; ok && speed == 0 {
-		return Speed{Source: Declared}
+		return Speed{Source: fromOwner}
 	}
 	v, r := e.rowOf(job)
 	if source := r.barred[gpuType]; source != "" {
@@ -177,7 +175,7 @@ func (e *Estimator) Speed(job *cluster.Job, gpuType string) Speed {
 		speed.Spread = v.lookUp(r, spread).speed
 	}
 	if g := e.groupOf(job); g != nil {
-		if alike, ok := g.speed(gpuType); ok && f.source != Declared {
+		if alike, ok := g.speed(gpuType); ok && f.source != fromOwner {
 			speed.Packed = alike
 		}
 	}

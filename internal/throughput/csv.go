@@ -1,7 +1,6 @@
 package throughput
 
 import (
-	"cmp"
 	"encoding/csv"
 	"io"
 	"maps"
@@ -123,7 +122,7 @@ func Write(w io.Writer, t Table) error {
 	for _, c := range columns {
 		header = append(header, c.Name)
 	}
-	rows := slices.Concat([][]string{header}, singleRows(t.Alone, ""), singleRows(t.Spread, "yes"), pairRows(t.Pairs))
+	rows := slices.Concat([][]string{header}, singleRows(t.Alone, ""), singleRows(t.Spread, "yes"), pairRows(t))
 	return csv.NewWriter(w).WriteAll(rows)
 }
 
@@ -137,15 +136,14 @@ func singleRows(speeds map[Key]map[string]float64, spread string) [][]string {
 	return rows
 }
 
-func pairRows(pairs map[[2]Key]map[string][2]float64) [][]string {
+func pairRows(t Table) [][]string {
 	var rows [][]string
-	order := func(a, b [2]Key) int { return cmp.Or(a[0].Compare(b[0]), a[1].Compare(b[1])) }
-	for _, p := range slices.SortedFunc(maps.Keys(pairs), order) {
+	for _, p := range t.SortedPairs() {
 		if p[0].Compare(p[1]) > 0 {
 			continue
 		}
-		for _, gpuType := range slices.Sorted(maps.Keys(pairs[p])) {
-			speeds := pairs[p][gpuType]
+		for _, gpuType := range slices.Sorted(maps.Keys(t.Pairs[p])) {
+			speeds := t.Pairs[p][gpuType]
 			rows = append(rows, []string{p[0].Model, strconv.Itoa(p[0].GPUs), gpuType, format(speeds[0]), "", p[1].Model, format(speeds[1]), p[0].User})
 		}
 	}

@@ -6,7 +6,9 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"maps"
 	"os"
+	"slices"
 
 	"github.com/gavel-slurm/gavel-slurm/internal/table"
 )
@@ -47,6 +49,11 @@ func (t *Table) SetSpread(k Key, gpuType string, speed float64) { set(&t.Spread,
 func (t *Table) SetPair(a, b Key, gpuType string, speeds [2]float64) {
 	set(&t.Pairs, [2]Key{b, a}, gpuType, [2]float64{speeds[1], speeds[0]})
 	set(&t.Pairs, [2]Key{a, b}, gpuType, speeds)
+}
+
+// SortedPairs returns the keys of Pairs in order.
+func (t *Table) SortedPairs() [][2]Key {
+	return slices.SortedFunc(maps.Keys(t.Pairs), func(a, b [2]Key) int { return slices.CompareFunc(a[:], b[:], Key.Compare) })
 }
 
 func set[K comparable, V any](m *map[K]map[string]V, k K, gpuType string, v V) {
