@@ -44,6 +44,7 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(runCommand(), statusCommand(), explainCommand(), releaseCommand())
 
 	// Planning tools, which need no cluster.
+	root.AddCommand(simulateCommand())
 
 	return root
 }

@@ -1,0 +1,101 @@
+package main
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/google/renameio/v2"
+	"github.com/schollz/progressbar/v3"
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/gavel-slurm/gavel-slurm/internal/report"
+	"github.com/gavel-slurm/gavel-slurm/internal/scheduler"
+	"github.com/gavel-slurm/gavel-slurm/internal/simulator/study"
+)
+
+func simulateCommand() *cobra.Command {
+	var f simulateFlags
+	command := &cobra.Command{
+		Use:   "simulate",
+		Short: "Show what Gavel would do with a workload, beside other schedulers",
+		Long: "Simulate runs the controller's own deciding code on a list of jobs. It needs no cluster.\n" +
+			"With no arguments it runs a built-in example with synthetic speeds.",
+		Example: "  gavel-slurmctl simulate --report example.html\n" +
+			"  gavel-slurmctl simulate --sacct jobs.txt --gpus a100=16,v100=32 --gpus-per-node 4\n" +
+			"  gavel-slurmctl simulate --trace jobs.csv --throughputs speeds.csv --policy slurm,las,ftf --json",
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			options, err := f.options(command.Flags().Changed)
+			if err != nil {
+				return err
+			}
+			return simulate(command, options, f)
+		},
+	}
+	flags, defaults := command.Flags(), scheduler.DefaultOptions()
+	flags.SortFlags = false
+	flags.StringVar(&f.TraceFile, "trace", "", "`file` of jobs: CSV, or a trace of the Gavel authors")
+	flags.StringVar(&f.SacctFile, "sacct", "", "`file` of jobs from sacct -P")
+	flags.StringVar(&f.ThroughputsFile, "throughputs", "", "`file` of speeds: CSV, or the authors' JSON (default: a synthetic catalogue)")
+	flags.StringVar(&f.gpus, "gpus", "", "the cluster, as `type=count,...` (default v100=36,p100=36,k80=36, or sacct's peak use)")
+	flags.IntVar(&f.GPUsPerNode, "gpus-per-node", 0, "GPUs in each node (default: no node boundaries)")
+	flags.StringVar(&f.prices, "prices", "", "prices per GPU and hour, as `type=price,...`")
+	flags.StringSliceVar(&f.policies, "policy", nil, "`names` of policies, or of the baselines slurm, slurm-fastest, gandiva, allox and fluid\n(default las, with Slurm beside it unless --json is given)")
+	flags.BoolVar(&f.agnostic, "agnostic", false, "treat all GPU types as alike")
+	flags.BoolVar(&f.pairs, "pairs", false, "let two single-GPU jobs share a GPU")
+	flags.StringVar(&f.Mechanism, "mechanism", defaults.Mechanism, "how rounds are filled: credit or paper")
+	flags.Var(newTimeFlag(&f.Round, defaults.Round), "round", "length of a round")
+	flags.Var(newTimeFlag(&f.RestartCost, defaults.RestartCost), "restart-cost", "time that a job loses at each restart")
+	flags.BoolVar(&f.Estimate, "estimate", false, "hide speeds and model names, so that the scheduler must learn them")
+	flags.Float64Var(&f.Noise, "noise", 0, "relative noise on the speeds that jobs report (default 0.05 with --estimate)")
+	flags.Float64Var(&f.Rate, "rate", 0, "jobs per hour, for the generator or to rescale a file's arrivals")
+	flags.IntVar(&f.Jobs, "jobs", 0, "number of jobs to generate (default 400, or enough for --measure)")
+	flags.BoolVar(&f.MultiGPU, "multi-gpu", false, "generate jobs of 1 to 8 GPUs")
+	flags.Uint64Var(&f.Seed, "seed", 0, "seed of all that is random")
+	flags.StringVar(&f.measure, "measure", "", "measure only the jobs `from:to`, counted from 0 and without the last")
+	flags.BoolVar(&f.json, "json", false, "print JSON: an object for one policy, a list for several")
+	flags.StringVar(&f.report, "report", "", "also write an HTML page to this `file`")
+	command.MarkFlagsMutuallyExclusive("trace", "sacct", "jobs")
+	command.MarkFlagsMutuallyExclusive("trace", "sacct", "multi-gpu")
+	return command
+}
+
+func simulate(command *cobra.Command, options study.Options, f simulateFlags) error {
+	s, err := study.Load(command.Context(), options)
+	if err != nil {
+		return err
+	}
+	if f.report != "" {
+		// Fail now rather than after a long run.
+		if _, err := os.Stat(filepath.Dir(f.report)); err != nil {
+			return fmt.Errorf("--report: %w", err)
+		}
+	}
+	bar := progressbar.NewOptions(s.Work(),
+		progressbar.OptionSetWriter(os.Stderr),
+		progressbar.OptionSetVisibility(term.IsTerminal(int(os.Stderr.Fd()))),
+		progressbar.OptionSetDescription("simulating"),
+		progressbar.OptionThrottle(100*time.Millisecond),
+		progressbar.OptionClearOnFinish())
+	// A bar that cannot be drawn is no reason to stop.
+	if err := s.Run(command.Context(), func() { _ = bar.Add(1) }); err != nil {
+		_ = bar.Clear()
+		return err
+	}
+	write := s.WriteText
+	if f.json {
+		write = s.WriteJSON
+	}
+	if err := write(command.OutOrStdout()); err != nil || f.report == "" {
+		return err
+	}
+	var page bytes.Buffer
+	if err := report.Write(&page, s.Page()); err != nil {
+		return err
+	}
+	return renameio.WriteFile(f.report, page.Bytes(), 0o644)
+}

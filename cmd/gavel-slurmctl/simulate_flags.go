@@ -1,0 +1,161 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/gavel-slurm/gavel-slurm/internal/simulator"
+	"github.com/gavel-slurm/gavel-slurm/internal/simulator/study"
+)
+
+// largestSimulation bounds counts of GPUs and jobs, so that a slip of the finger does not fill the memory.
+const largestSimulation = 10_000_000
+
+// simulateFlags holds the flags of simulate: as options where they need no parsing, else as typed.
+type simulateFlags struct {
+	study.Options
+	gpus, prices, measure, report string
+	policies                      []string
+	agnostic, pairs, json         bool
+}
+
+func (f simulateFlags) options(given func(flag string) bool) (study.Options, error) {
+	o := f.Options
+	o.Report = f.report != ""
+	if o.Estimate && !given("noise") {
+		o.Noise = 0.05
+	}
+	var errs [5]error
+	o.GPUs, errs[0] = parseGPUCounts(f.gpus)
+	o.Prices, errs[1] = parseByType("prices", f.prices)
+	o.Measure, errs[2] = parseMeasure(f.measure)
+	o.Policies, errs[3] = f.chosenPolicies()
+	errs[4] = f.checkRanges(given)
+	return o, errors.Join(errs[:]...)
+}
+
+func (f simulateFlags) checkRanges(given func(flag string) bool) error {
+	switch {
+	case f.Mechanism != "credit" && f.Mechanism != "paper":
+		return fmt.Errorf("--mechanism is %q; choose credit or paper", f.Mechanism)
+	case f.Round < time.Second:
+		return errors.New("--round must be at least 1s")
+	case given("gpus-per-node") && f.GPUsPerNode < 1:
+		return errors.New("--gpus-per-node must be at least 1")
+	case given("jobs") && (f.Jobs < 1 || f.Jobs > largestSimulation):
+		return fmt.Errorf("--jobs must be from 1 to %d", largestSimulation)
+	case given("rate") && (!isAmount(f.Rate) || f.Rate == 0):
+		return errors.New("--rate must be a number of jobs per hour above 0")
+	case !isAmount(f.Noise) || f.Noise > 1:
+		return errors.New("--noise must be from 0 to 1; 0.05 means 5%")
+	}
+	return nil
+}
+
+func isAmount(v float64) bool { return v >= 0 && !math.IsInf(v, 0) }
+
+func (f simulateFlags) chosenPolicies() ([]simulator.Policy, error) {
+	names := f.policies
+	switch {
+	case len(names) > 0:
+	case f.json:
+		names = []string{"las"}
+	case f.TraceFile == "" && f.SacctFile == "" && f.measure == "" && !f.Estimate:
+		names = []string{"slurm", "slurm-fastest", "las-agnostic", "las"}
+	default:
+		names = []string{"slurm", "slurm-fastest", "las"}
+	}
+	var policies []simulator.Policy
+	for _, name := range names {
+		p, err := simulator.ParsePolicy(name)
+		if err != nil {
+			return nil, err
+		}
+		if !p.IsBaseline() {
+			p.Agnostic, p.Pairs = p.Agnostic || f.agnostic, p.Pairs || f.pairs
+		}
+		if !slices.Contains(policies, p) {
+			policies = append(policies, p)
+		}
+	}
+	return policies, nil
+}
+
+// parseByType reads type=number,... It returns nil for no text.
+func parseByType(flag, text string) (values map[string]float64, err error) {
+	if text == "" {
+		return values, nil
+	}
+	values = map[string]float64{}
+	for item := range strings.SplitSeq(text, ",") {
+		name, number, _ := strings.Cut(item, "=")
+		name = strings.ToLower(strings.TrimSpace(name))
+		v, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
+		if name == "" || err != nil || !isAmount(v) {
+			return nil, fmt.Errorf("--%s: %q is not of the form type=number, with a number that is not negative", flag, item)
+		}
+		if _, twice := values[name]; twice {
+			return nil, fmt.Errorf("--%s names %s twice", flag, name)
+		}
+		values[name] = v
+	}
+	return values, nil
+}
+
+func parseGPUCounts(text string) (map[string]int, error) {
+	values, err := parseByType("gpus", text)
+	if values == nil {
+		return nil, err
+	}
+	counts := map[string]int{}
+	var total float64
+	for name, v := range values {
+		if v != math.Trunc(v) {
+			return nil, fmt.Errorf("--gpus: the counts in %q must be whole numbers", text)
+		}
+		counts[name] = int(v)
+		total += v
+	}
+	if total == 0 || total > largestSimulation {
+		return nil, fmt.Errorf("--gpus must add up to between 1 and %d GPUs", largestSimulation)
+	}
+	return counts, nil
+}
+
+func parseMeasure(text string) (simulator.Range, error) {
+	if text == "" {
+		return simulator.Range{}, nil
+	}
+	first, last, _ := strings.Cut(text, ":")
+	from, fromErr := strconv.Atoi(first)
+	to, toErr := strconv.Atoi(last)
+	if fromErr != nil || toErr != nil || from < 0 || to <= from || to > largestSimulation {
+		return simulator.Range{}, fmt.Errorf("--measure is %q; write a range such as 4000:5000, which is jobs 4000 to 4999", text)
+	}
+	return simulator.Range{From: from, To: to}, nil
+}
+
+// timeFlag is a flag for a length of time that is not negative.
+type timeFlag time.Duration
+
+func newTimeFlag(d *time.Duration, initial time.Duration) *timeFlag {
+	*d = initial
+	return (*timeFlag)(d)
+}
+
+func (s *timeFlag) Set(text string) error {
+	d, err := time.ParseDuration(text)
+	if err != nil || d < 0 || d > 365*24*time.Hour {
+		return errors.New("write a time of up to a year with its unit, such as 30s, 6m or 1h")
+	}
+	*s = timeFlag(d)
+	return nil
+}
+
+func (s *timeFlag) String() string { return time.Duration(*s).String() }
+func (s *timeFlag) Type() string   { return "duration" }

@@ -1,0 +1,224 @@
+package simulator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/gavel-slurm/gavel-slurm/cluster"
+	"github.com/gavel-slurm/gavel-slurm/internal/report"
+	"github.com/gavel-slurm/gavel-slurm/internal/workload"
+)
+
+const (
+	never = time.Duration(math.MaxInt64)
+	// stallRounds without a step by any job end a simulation.
+	stallRounds = 1000
+)
+
+// driver is a policy or a baseline.
+type driver interface {
+	// schedule starts and stops jobs after an event. It returns when it wants
+	// to be called again if nothing else happens.
+	schedule(ctx context.Context, e *engine) (time.Duration, error)
+}
+
+// job is the state of a task in one run of a simulation.
+type job struct {
+	*task
+	id cluster.JobID
+
+	placement cluster.Placement
+	gpuType   int
+	partner   *job
+	// runs counts the starts so far. The last was at started, and its steps begin at ready.
+	runs           int
+	started, ready time.Duration
+
+	// The totals hold at the time settled, and have grown at the pace since.
+	pace             pace
+	settled          time.Duration
+	done, cost, held float64
+	// ends is when the job will finish or fail at this pace, or when it finished.
+	ends     time.Duration
+	finished bool
+	// failedOn lists the types on which the job has crashed.
+	failedOn []string
+
+	wrapper wrapper
+	spans   []report.Span
+}
+
+// pace is what a job gains and uses each second.
+type pace struct {
+	steps, gpus, cost float64
+}
+
+func (j *job) running() bool { return !j.placement.IsZero() }
+
+func (j *job) doneAt(now time.Duration) float64 {
+	return min(j.Steps, j.done+j.pace.steps*max(0, now-max(j.settled, j.ready)).Seconds())
+}
+
+// engine moves one simulation from event to event.
+type engine struct {
+	*Simulation
+	now time.Duration
+	// jobs[:arrived] have been submitted, and active are the unfinished among them.
+	jobs    []job
+	arrived int
+	active  []*job
+	pool    *pool
+	random  *rand.Rand
+
+	// unfinished counts measured jobs, and onFinish is told of each.
+	unfinished int
+	onFinish   func()
+	// busy is the number of GPUs in use, and busySeconds its integral since
+	// measuring began, when the first measured job arrived.
+	busy, busySeconds float64
+	began             time.Duration
+	// progressed is the last time that a job made a step, or none was waiting.
+	progressed time.Duration
+	warnings   []string
+}
+
+func (s *Simulation) newEngine(onFinish func()) *engine {
+	e := &engine{
+		Simulation: s,
+		jobs:       make([]job, len(s.tasks)),
+		pool:       s.machines.emptyPool(),
+		random:     rand.New(rand.NewPCG(s.config.Seed, 1)),
+		unfinished: s.measured,
+		onFinish:   onFinish,
+		began:      never,
+	}
+	for i := range s.tasks {
+		e.jobs[i] = job{task: &s.tasks[i], id: cluster.JobID(i + 1), ends: never}
+		if s.tasks[i].measured {
+			e.began = min(e.began, s.tasks[i].Arrival)
+		}
+	}
+	return e
+}
+
+func (e *engine) job(id cluster.JobID) *job { return &e.jobs[id-1] }
+
+func (e *engine) run(ctx context.Context, d driver) error {
+	for e.unfinished > 0 {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		for ; e.arrived < len(e.jobs) && e.jobs[e.arrived].Arrival <= e.now; e.arrived++ {
+			e.active = append(e.active, &e.jobs[e.arrived])
+		}
+		wake, err := d.schedule(ctx, e)
+		if err != nil {
+			return err
+		}
+		if err := e.advance(wake); err != nil {
+			return err
+		}
+		e.retire()
+	}
+	return nil
+}
+
+// advance moves the clock to the next event.
+func (e *engine) advance(wake time.Duration) error {
+	next, working := never, never
+	if len(e.active) > 0 {
+		next = wake
+	}
+	if e.arrived < len(e.jobs) {
+		next = min(next, e.jobs[e.arrived].Arrival)
+	}
+	for _, j := range e.active {
+		next = min(next, j.ends)
+		if j.pace.steps > 0 {
+			working = min(working, j.ready)
+		}
+	}
+	if working < next || len(e.active) == 0 {
+		e.progressed = next
+	}
+	if next == never || (next-e.progressed)/stallRounds > e.config.Round+e.config.RestartCost {
+		return e.stalled()
+	}
+	if next > 2*workload.Longest {
+		return errors.New("the jobs would take centuries on this cluster")
+	}
+	if e.now >= e.began {
+		e.busySeconds += e.busy * (next - e.now).Seconds()
+	}
+	e.now = next
+	return nil
+}
+
+func (e *engine) stalled() error {
+	err := fmt.Errorf("after %.1f hours no job makes progress; %d are unfinished, the oldest being %q", e.progressed.Hours(), len(e.active), e.active[0].ID)
+	switch {
+	case len(e.warnings) > 0:
+		return fmt.Errorf("%w; the last warning was: %s", err, e.warnings[len(e.warnings)-1])
+	case e.config.RestartCost >= e.config.Round:
+		return fmt.Errorf("%w; a restart takes a whole round", err)
+	}
+	return err
+}
+
+// retire ends the runs whose time has come.
+func (e *engine) retire() {
+	e.active = slices.DeleteFunc(e.active, func(j *job) bool {
+		if j.ends > e.now {
+			return false
+		}
+		if j.pace.steps == 0 {
+			j.failedOn = append(j.failedOn, j.placement.GPUType)
+			e.stop(j)
+			return false
+		}
+		e.stop(j)
+		j.finished, j.ends = true, e.now
+		if j.measured {
+			e.unfinished--
+			e.onFinish()
+		}
+		return true
+	})
+}
+
+// setPace books what the job has done so far, and changes its pace.
+func (e *engine) setPace(j *job, p pace) {
+	elapsed := (e.now - j.settled).Seconds()
+	j.done = j.doneAt(e.now)
+	j.cost += j.pace.cost * elapsed
+	j.held += j.pace.gpus * elapsed
+	e.busy += p.gpus - j.pace.gpus
+	j.pace, j.settled, j.ends = p, e.now, never
+	if p.steps > 0 {
+		j.ends = max(e.now, j.ready) + duration((j.Steps-j.done)/p.steps)
+	}
+}
+
+// roundEnd is the next multiple of the round's length.
+func (e *engine) roundEnd() time.Duration {
+	return (e.now/e.config.Round + 1) * e.config.Round
+}
+
+func (e *engine) warn(warnings []string) {
+	const kept = 20
+	for _, w := range warnings {
+		if len(e.warnings) < kept && !slices.Contains(e.warnings, w) {
+			e.warnings = append(e.warnings, w)
+		}
+	}
+}
+
+// duration saturates, so that a sliver of a share cannot overflow the clock.
+func duration(seconds float64) time.Duration {
+	return time.Duration(math.Round(min(seconds, workload.Longest.Seconds()) * float64(time.Second)))
+}

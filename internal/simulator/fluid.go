@@ -1,0 +1,135 @@
+package simulator
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/gavel-slurm/gavel-slurm/internal/throughput"
+	"github.com/gavel-slurm/gavel-slurm/policy"
+)
+
+// fluid is the ideal that rounds approach: every job gets its shares exactly,
+// at every instant, and never restarts.
+type fluid struct {
+	solver  policy.Solver
+	problem policy.Problem
+	pairs   bool
+}
+
+func newFluid(s *Simulation, p Policy) *fluid {
+	f := &fluid{pairs: p.Pairs, problem: policy.Problem{Policy: p.Name, Agnostic: p.Agnostic, GPUs: map[string]int{}, Prices: s.config.Prices}}
+	for t, gpuType := range s.machines.types {
+		f.problem.GPUs[gpuType] = s.machines.counts[t]
+	}
+	for _, a := range s.accounts() {
+		f.problem.Accounts = append(f.problem.Accounts, policy.Account{Name: a.Name, Parent: a.Parent, Weight: a.Shares})
+	}
+	return f
+}
+
+func (f *fluid) schedule(ctx context.Context, e *engine) (time.Duration, error) {
+	if len(e.active) == 0 {
+		return never, nil
+	}
+	f.pose(e)
+	allocation, err := f.solver.Solve(ctx, f.problem)
+	if err != nil {
+		return never, err
+	}
+	paces := make([]pace, len(e.active))
+	for _, entry := range allocation.Entries {
+		// The ids are the positions that pose wrote.
+		first, _ := strconv.Atoi(entry.Jobs[0])
+		last, _ := strconv.Atoi(entry.Jobs[len(entry.Jobs)-1])
+		a, b := e.active[first], e.active[last]
+		for t, gpuType := range e.machines.types {
+			share, price := entry.Shares[gpuType], e.machines.prices[t]
+			if a == b {
+				paces[first].add(share, a.speeds[t], float64(a.GPUs), price)
+				continue
+			}
+			speeds := e.pairSpeeds(a, b, t)
+			paces[first].add(share, speeds[0], 0.5, price)
+			paces[last].add(share, speeds[1], 0.5, price)
+		}
+	}
+	for i, j := range e.active {
+		e.setPace(j, paces[i])
+	}
+	return never, nil
+}
+
+// add counts a share of time on one type.
+func (p *pace) add(share, speed, gpus, hourlyPrice float64) {
+	p.steps += share * speed
+	p.gpus += share * gpus
+	p.cost += share * gpus * hourlyPrice / time.Hour.Seconds()
+}
+
+func (f *fluid) pose(e *engine) {
+	f.problem.Jobs, f.problem.Pairs = f.problem.Jobs[:0], f.problem.Pairs[:0]
+	sharers := map[throughput.Key]bool{}
+	for i, j := range e.active {
+		account, _ := j.leaf()
+		posed := policy.Job{
+			ID:             strconv.Itoa(i),
+			GPUs:           j.GPUs,
+			Weight:         j.Weight,
+			Throughputs:    usableSpeeds(e, j),
+			Account:        account,
+			RemainingSteps: max(j.Steps-j.doneAt(e.now), 1e-9*j.Steps),
+			ElapsedSeconds: (e.now - j.Arrival).Seconds(),
+		}
+		if j.Deadline > 0 {
+			posed.DeadlineSeconds = max(0, j.Arrival+j.Deadline-e.now).Seconds()
+		}
+		if f.pairs && j.GPUs == 1 {
+			posed.Model = pairClass(j.key)
+			sharers[j.key] = true
+		}
+		f.problem.Jobs = append(f.problem.Jobs, posed)
+	}
+	keys := slices.SortedFunc(maps.Keys(sharers), throughput.Key.Compare)
+	for i, a := range keys {
+		for _, b := range keys[i:] {
+			if speeds, ok := e.config.Throughputs.Pairs[[2]throughput.Key{a, b}]; ok {
+				f.problem.Pairs = append(f.problem.Pairs, policy.Pair{Models: []string{pairClass(a), pairClass(b)}, Throughputs: speeds})
+			}
+		}
+	}
+}
+
+func pairClass(key throughput.Key) string { return key.User + "/" + key.Model }
+
+// usableSpeeds leaves out the types that the job did not ask for or is too large for.
+func usableSpeeds(e *engine, j *job) map[string]float64 {
+	if !slices.Contains(j.speeds, 0) {
+		return j.declared
+	}
+	speeds := map[string]float64{}
+	for t, gpuType := range e.machines.types {
+		speeds[gpuType] = j.speeds[t]
+	}
+	return speeds
+}
+
+// isolated gives each of the n jobs present an nth of every type, up to the
+// GPUs that it can use at once.
+type isolated struct{}
+
+func (isolated) schedule(_ context.Context, e *engine) (time.Duration, error) {
+	for _, j := range e.active {
+		var p pace
+		for t, speed := range j.speeds {
+			p.steps += speed * float64(e.machines.counts[t])
+		}
+		p.steps /= float64(max(e.machines.total, len(e.active)*j.GPUs))
+		if p != j.pace {
+			e.setPace(j, p)
+		}
+	}
+	return never, nil
+}

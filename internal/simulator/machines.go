@@ -1,0 +1,138 @@
+package simulator
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/gavel-slurm/gavel-slurm/cluster"
+)
+
+// machines is the simulated hardware. Each node has GPUs of one type, and
+// types and nodes are known by their index.
+type machines struct {
+	types     []string
+	typeIndex map[string]int
+	// counts and prices are by type, and total is over all types.
+	counts []int
+	prices []float64
+	total  int
+
+	nodes     []cluster.Node
+	nodeIndex map[string]int
+	nodesOf   [][]int
+}
+
+func newMachines(config Config) *machines {
+	m := &machines{typeIndex: map[string]int{}, nodeIndex: map[string]int{}}
+	for _, gpuType := range slices.Sorted(maps.Keys(config.GPUs)) {
+		count := config.GPUs[gpuType]
+		if count == 0 {
+			continue
+		}
+		m.typeIndex[gpuType] = len(m.types)
+		m.types = append(m.types, gpuType)
+		m.counts = append(m.counts, count)
+		m.prices = append(m.prices, config.Prices[gpuType])
+		m.total += count
+		m.addNodes(gpuType, count, config.GPUsPerNode)
+	}
+	slices.SortFunc(m.nodes, func(a, b cluster.Node) int { return strings.Compare(a.Name, b.Name) })
+	m.nodesOf = make([][]int, len(m.types))
+	for i, node := range m.nodes {
+		m.nodeIndex[node.Name] = i
+		for gpuType := range node.GPUs {
+			t := m.typeIndex[gpuType]
+			m.nodesOf[t] = append(m.nodesOf[t], i)
+		}
+	}
+	return m
+}
+
+func (m *machines) addNodes(gpuType string, count, perNode int) {
+	if perNode == 0 {
+		perNode = count
+	}
+	for i := 0; count > 0; i, count = i+1, count-perNode {
+		m.nodes = append(m.nodes, cluster.Node{
+			Name:   fmt.Sprintf("%s-%06d", gpuType, i),
+			GPUs:   map[string]int{gpuType: min(count, perNode)},
+			Shards: map[string]int{gpuType: 2},
+		})
+	}
+}
+
+// pool counts the free GPUs of each node.
+type pool struct {
+	*machines
+	free []int
+	// left is the sum of free.
+	left int
+}
+
+func (m *machines) emptyPool() *pool {
+	p := &pool{machines: m, free: make([]int, len(m.nodes)), left: m.total}
+	for t, nodes := range m.nodesOf {
+		for _, i := range nodes {
+			p.free[i] = m.nodes[i].GPUs[m.types[t]]
+		}
+	}
+	return p
+}
+
+func (p *pool) clone() *pool {
+	return &pool{machines: p.machines, free: slices.Clone(p.free), left: p.left}
+}
+
+// freeOf counts the free GPUs of one type.
+func (p *pool) freeOf(gpuType int) int {
+	var n int
+	for _, i := range p.nodesOf[gpuType] {
+		n += p.free[i]
+	}
+	return n
+}
+
+func (p *pool) fits(where cluster.Placement) bool {
+	for _, slot := range where.Slots {
+		if p.free[p.nodeIndex[slot.Node]] < slot.GPUs {
+			return false
+		}
+	}
+	return true
+}
+
+func (p *pool) take(where cluster.Placement) { p.add(where, -1) }
+func (p *pool) give(where cluster.Placement) { p.add(where, 1) }
+
+func (p *pool) add(where cluster.Placement, sign int) {
+	for _, slot := range where.Slots {
+		p.free[p.nodeIndex[slot.Node]] += sign * slot.GPUs
+		p.left += sign * slot.GPUs
+	}
+}
+
+// find places a job for the baselines: on the fullest nodes that have room.
+// The placement is zero if there are too few, or the job cannot use the type.
+func (p *pool) find(t *task, gpuType int) cluster.Placement {
+	if t.speeds[gpuType] == 0 || t.GPUs > p.left {
+		return cluster.Placement{}
+	}
+	each := t.GPUs / t.Nodes
+	var roomy []int
+	for _, i := range p.nodesOf[gpuType] {
+		if p.free[i] >= each {
+			roomy = append(roomy, i)
+		}
+	}
+	if len(roomy) < t.Nodes {
+		return cluster.Placement{}
+	}
+	slices.SortStableFunc(roomy, func(a, b int) int { return p.free[a] - p.free[b] })
+	where := cluster.Placement{GPUType: p.types[gpuType]}
+	for _, i := range slices.Sorted(slices.Values(roomy[:t.Nodes])) {
+		where.Slots = append(where.Slots, cluster.Slot{Node: p.nodes[i].Name, GPUs: each})
+	}
+	return where
+}

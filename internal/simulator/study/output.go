@@ -1,0 +1,176 @@
+package study
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/gavel-slurm/gavel-slurm/internal/printable"
+	"github.com/gavel-slurm/gavel-slurm/internal/report"
+	"github.com/gavel-slurm/gavel-slurm/internal/simulator"
+	"github.com/gavel-slurm/gavel-slurm/internal/workload"
+)
+
+// namedJobs is how many jobs a terminal shows for each reason for leaving some out.
+const namedJobs = 10
+
+// WriteJSON prints one object for one policy, and a list for several.
+func (s *Study) WriteJSON(w io.Writer) error {
+	type entry struct {
+		simulator.Result
+		JobsSkipped int                `json:"jobs_skipped"`
+		Skipped     []workload.Skipped `json:"skipped,omitempty"`
+		Notes       []string           `json:"notes,omitempty"`
+	}
+	skipped := s.levels[0].simulation.Skipped()
+	var entries []entry
+	for _, result := range s.Results() {
+		entries = append(entries, entry{result, len(skipped), skipped, s.trace.Notes})
+	}
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	if len(entries) == 1 {
+		return encoder.Encode(entries[0])
+	}
+	return encoder.Encode(entries)
+}
+
+// WriteText prints the settings, the comparison and the notes.
+func (s *Study) WriteText(w io.Writer) error {
+	var text strings.Builder
+	fmt.Fprintf(&text, "Simulated %s\n", printable.Line(s.source))
+	for _, fact := range s.facts() {
+		fmt.Fprintf(&text, "  %-11s %s\n", fact.Name+":", printable.Line(fact.Value))
+	}
+	text.WriteString("\n")
+	table := s.comparison()
+	width := 0
+	for _, row := range table.Rows {
+		width = max(width, len(row[0]), len(table.Header[0]))
+	}
+	columns := tabwriter.NewWriter(&text, 0, 0, 0, ' ', tabwriter.AlignRight)
+	for _, row := range slices.Concat([][]string{table.Header}, table.Rows) {
+		fmt.Fprintf(columns, "%-*s\t  %s\t\n", width, row[0], strings.Join(row[1:], "\t  "))
+	}
+	if err := columns.Flush(); err != nil {
+		return err
+	}
+	text.WriteString("\n")
+	for _, note := range s.notes() {
+		fmt.Fprintln(&text, printable.Line(note))
+	}
+	for _, group := range s.skippedByReason() {
+		names := strings.Join(group.jobs[:min(len(group.jobs), namedJobs)], ", ")
+		if more := len(group.jobs) - namedJobs; more > 0 {
+			names += fmt.Sprintf(" and %d more, which --json names", more)
+		}
+		fmt.Fprintln(&text, printable.Line(fmt.Sprintf("Left out (%d), as %s: %s", len(group.jobs), group.reason, names)))
+	}
+	_, err := io.WriteString(w, text.String())
+	return err
+}
+
+func (s *Study) facts() []report.Fact {
+	o, simulation := s.options, s.levels[0].simulation
+	jobs := fmt.Sprintf("%d measured", simulation.Measured())
+	if n := len(simulation.Skipped()); n > 0 {
+		jobs += fmt.Sprintf(", %d left out", n)
+	}
+	if rate := s.trace.Rate(); rate > 0 {
+		jobs += fmt.Sprintf(", arriving at %s an hour", figure(rate))
+	}
+	var gpus, prices []string
+	for _, gpuType := range s.types() {
+		gpus = append(gpus, fmt.Sprintf("%d %s", o.GPUs[gpuType], gpuType))
+		prices = append(prices, fmt.Sprintf("%s %v", gpuType, o.Prices[gpuType]))
+	}
+	if o.GPUsPerNode > 0 {
+		gpus = append(gpus, fmt.Sprintf("%d to a node", o.GPUsPerNode))
+	}
+	facts := []report.Fact{
+		{Name: "Jobs", Value: jobs},
+		{Name: "GPUs", Value: strings.Join(gpus, ", ")},
+		{Name: "Rounds", Value: fmt.Sprintf("%s, %v long, %v for each restart", o.Mechanism, o.Round, o.RestartCost)},
+	}
+	if o.Prices != nil {
+		facts = append(facts, report.Fact{Name: "Prices", Value: strings.Join(prices, ", ") + " an hour"})
+	}
+	if o.Estimate {
+		facts = append(facts, report.Fact{Name: "Speeds", Value: fmt.Sprintf("learned from reports with %.3g%% noise", 100*o.Noise)})
+	}
+	return facts
+}
+
+func (s *Study) comparison() report.Table {
+	table := report.Table{
+		Title:  "Policies compared",
+		Header: []string{"Policy", "Avg JCT (h)", "p99 JCT (h)", "Makespan (h)", "Avg FTF", "Max FTF", "Utilization", "Cost", "Missed deadlines", "Restarts"},
+	}
+	for _, r := range s.Results() {
+		cost := "-"
+		if r.Cost != nil {
+			cost = figure(*r.Cost)
+		}
+		table.Rows = append(table.Rows, []string{
+			r.Policy, figure(r.AvgJCTHours), figure(r.P99JCTHours), figure(r.MakespanHours),
+			fmt.Sprintf("%.2f", r.AvgFTF), fmt.Sprintf("%.2f", r.MaxFTF), fmt.Sprintf("%.0f%%", 100*r.Utilization),
+			cost, strconv.Itoa(r.MissedDeadlines), strconv.Itoa(r.Restarts),
+		})
+	}
+	return table
+}
+
+// figure keeps at least three digits.
+func figure(v float64) string {
+	switch {
+	case v >= 1000:
+		return fmt.Sprintf("%.0f", v)
+	case v >= 1:
+		return fmt.Sprintf("%.2f", v)
+	}
+	return fmt.Sprintf("%#.3g", v)
+}
+
+func (s *Study) notes() []string {
+	notes := append([]string{
+		"JCT runs from a job's submission to its end. FTF is its JCT over that on an equal slice of the cluster; lower is better.",
+	}, s.trace.Notes...)
+	for _, result := range s.Results() {
+		for _, warning := range result.Warnings {
+			notes = append(notes, fmt.Sprintf("Warning from %s: %s", result.Policy, warning))
+		}
+	}
+	return notes
+}
+
+// skippedGroup is the jobs that were left out for one reason.
+type skippedGroup struct {
+	reason string
+	jobs   []string
+}
+
+func (s *Study) skippedByReason() []skippedGroup {
+	var groups []skippedGroup
+	index := map[string]int{}
+	for _, skipped := range s.levels[0].simulation.Skipped() {
+		i, ok := index[skipped.Reason]
+		if !ok {
+			i, index[skipped.Reason] = len(groups), len(groups)
+			groups = append(groups, skippedGroup{reason: skipped.Reason})
+		}
+		groups[i].jobs = append(groups[i].jobs, skipped.Job)
+	}
+	return groups
+}
+
+func skippedTable(groups []skippedGroup) report.Table {
+	table := report.Table{Title: "Jobs left out", Header: []string{"Reason", "Count", "Jobs"}}
+	for _, group := range groups {
+		table.Rows = append(table.Rows, []string{group.reason, strconv.Itoa(len(group.jobs)), strings.Join(group.jobs, ", ")})
+	}
+	return table
+}

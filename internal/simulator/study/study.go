@@ -1,0 +1,160 @@
+// Package study is one call of "gavel-slurmctl simulate": it gathers the
+// inputs, runs each policy, and presents the comparison.
+package study
+
+import (
+	"cmp"
+	"context"
+	"runtime"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/gavel-slurm/gavel-slurm/internal/report"
+	"github.com/gavel-slurm/gavel-slurm/internal/simulator"
+	"github.com/gavel-slurm/gavel-slurm/internal/workload"
+)
+
+// Options are the user's choices.
+type Options struct {
+	// Config is completed by Load: its Throughputs always, and its GPUs and Prices if they are nil.
+	simulator.Config
+	// TraceFile and SacctFile are both empty for a generated workload.
+	TraceFile, SacctFile string
+	// ThroughputsFile is empty for the built-in catalogue.
+	ThroughputsFile string
+	// Rate is in jobs per hour. With 0 a file keeps its own, and generated jobs load the cluster well.
+	Rate float64
+	// Jobs and MultiGPU shape a generated workload; 0 jobs means enough.
+	Jobs     int
+	MultiGPU bool
+	Policies []simulator.Policy
+	// Report also records timelines, and repeats each run at other loads.
+	Report bool
+}
+
+// Study is a workload, and what each policy made of it.
+type Study struct {
+	options Options
+	source  string
+	trace   workload.Trace
+	// levels[0] is the workload as given; the others are for the report.
+	levels   []level
+	loadUnit string
+}
+
+// level is the workload at one load.
+type level struct {
+	load       float64
+	simulation *simulator.Simulation
+	// results are in the order of the policies.
+	results []simulator.Result
+}
+
+// Load reads the inputs, and checks that every policy can be run on them.
+func Load(ctx context.Context, options Options) (*Study, error) {
+	s := &Study{options: options}
+	if err := s.gather(); err != nil {
+		return nil, err
+	}
+	config := s.options.Config
+	config.Timeline = options.Report
+	simulation, err := simulator.New(ctx, s.trace, config)
+	if err != nil {
+		return nil, s.explain(err)
+	}
+	for _, p := range options.Policies {
+		if err := simulation.Check(p); err != nil {
+			return nil, err
+		}
+	}
+	s.levels = []level{{load: s.trace.Rate(), simulation: simulation}}
+	if options.Report {
+		s.addLoads(ctx)
+	}
+	return s, nil
+}
+
+// addLoads scales the rate of arrivals or, where all jobs come at once, their number.
+func (s *Study) addLoads(ctx context.Context) {
+	add := func(load float64, trace workload.Trace) {
+		// A load at which no measured job is left is not drawn.
+		if simulation, err := simulator.New(ctx, trace, s.options.Config); err == nil {
+			s.levels = append(s.levels, level{load: load, simulation: simulation})
+		}
+	}
+	if rate := s.trace.Rate(); rate > 0 {
+		s.loadUnit = "jobs submitted per hour"
+		for _, factor := range []float64{0.6, 0.8, 1.2} {
+			if trace, err := s.trace.AtRate(rate * factor); err == nil {
+				add(rate*factor, trace)
+			}
+		}
+		return
+	}
+	n := len(s.trace.Jobs)
+	s.loadUnit, s.levels[0].load = "jobs submitted at once", float64(n)
+	for _, jobs := range slices.Compact([]int{n / 4, n / 2, n * 3 / 4}) {
+		add(float64(jobs), workload.Trace{Jobs: s.trace.Jobs[:jobs]})
+	}
+}
+
+// Work is the number of times that Run will call back.
+func (s *Study) Work() int {
+	var jobs int
+	for _, l := range s.levels {
+		jobs += l.simulation.Measured()
+	}
+	return jobs * len(s.options.Policies)
+}
+
+// Run simulates the policies side by side. It calls finished, from any
+// goroutine, whenever a measured job ends.
+func (s *Study) Run(ctx context.Context, finished func()) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for i := range s.levels {
+		l := &s.levels[i]
+		l.results = make([]simulator.Result, len(s.options.Policies))
+		for k, p := range s.options.Policies {
+			group.Go(func() (err error) {
+				l.results[k], err = l.simulation.Run(ctx, p, finished)
+				return err
+			})
+		}
+	}
+	return group.Wait()
+}
+
+// Results has an entry for each policy, once Run has succeeded.
+func (s *Study) Results() []simulator.Result { return s.levels[0].results }
+
+// Page returns the report of a study that was loaded for one.
+func (s *Study) Page() report.Page {
+	page := report.Page{
+		Title:    "What Gavel would do",
+		Subtitle: "A simulation of " + s.source,
+		Facts:    s.facts(),
+		Notes:    s.notes(),
+		Tables:   []report.Table{s.comparison()},
+		GPUs:     s.options.GPUs,
+		LoadUnit: s.loadUnit,
+	}
+	if skipped := s.skippedByReason(); len(skipped) > 0 {
+		page.Appendices = []report.Table{skippedTable(skipped)}
+	}
+	for k, result := range s.Results() {
+		run := report.Run{Name: result.Policy}
+		for _, outcome := range result.Jobs {
+			run.Jobs = append(run.Jobs, outcome.Job)
+		}
+		for _, l := range slices.SortedFunc(slices.Values(s.levels), func(a, b level) int { return cmp.Compare(a.load, b.load) }) {
+			run.Loads = append(run.Loads, report.Load{Load: l.load, AverageJCT: hours(l.results[k].AvgJCTHours)})
+		}
+		page.Runs = append(page.Runs, run)
+	}
+	return page
+}
+
+func hours(h float64) time.Duration { return time.Duration(h * float64(time.Hour)) }
