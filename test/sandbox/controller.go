@@ -111,6 +111,7 @@ type Request struct {
 	Job    string
 	Reason string
 	Write  bool
+	Status int
 	// Line is the whole line.
 	Line string `json:"-"`
 }

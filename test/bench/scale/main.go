@@ -1,0 +1,169 @@
+// Command scale measures what the controller costs Slurm and its own host with a
+// long queue, on a real Slurm.
+package main
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/gavel-slurm/gavel-slurm/test/sandbox"
+)
+
+const (
+	round  = 10 * time.Second
+	rounds = 6
+	// rate is the limit on requests a second that the controller is given.
+	rate = 100
+)
+
+var model = sandbox.Model{Name: "queued", V100: 10, P100: 5, K80: 2.5}
+
+type result struct {
+	jobs int
+	// startUp runs from the controller's start until it has settled.
+	startUp         time.Duration
+	startUpRequests int
+	// These are by round, once it has settled.
+	reads, writes, starts, cpuSeconds float64
+	// peakRate is the most requests a second, over any ten seconds.
+	peakRate             float64
+	fullLists            int
+	controllerMB, restMB float64
+	newJob               time.Duration
+}
+
+func main() {
+	sizes := flag.String("jobs", "0,1000,10000", "lengths of the queue")
+	flag.Parse()
+	sandbox.Main(func(t sandbox.T) {
+		var results []result
+		for size := range strings.SplitSeq(*sizes, ",") {
+			jobs, err := strconv.Atoi(size)
+			if err != nil {
+				t.Fatalf("-jobs: %v", err)
+			}
+			t.Logf("Measuring with %d queued jobs ...", jobs)
+			results = append(results, measure(t, jobs))
+		}
+		report(results)
+	})
+}
+
+func measure(t sandbox.T, jobs int) result {
+	// The script keeps Slurm from starting a new job by itself, so that the time
+	// to its start is the controller's.
+	script, err := os.ReadFile(sandbox.Path("etc/job_submit.lua"))
+	if err != nil {
+		t.Fatalf("%v", err)
+	}
+	s := sandbox.Start(t, sandbox.Options{JobSubmit: string(script), Conf: []string{"MaxJobCount=" + strconv.Itoa(jobs+1000)}})
+	// The queue keeps off v2, which thus stays idle for the new job.
+	s.Run("alice", `seq "$1" | xargs -r -P 2 -I{} sbatch --quiet --gpus=1 --exclude=v2 --wrap "$2"`,
+		strconv.Itoa(jobs), sandbox.Training{Model: model}.Command())
+
+	r, began := result{jobs: jobs}, time.Now()
+	controller := s.StartController(fmt.Sprintf("round: %v\nslurm: {requests_per_second: %d}", round, rate))
+	s.AwaitFor(20*time.Minute, "the controller to hold the queue", func() bool {
+		time.Sleep(time.Second) // squeue is dear with this many jobs
+		return s.Run("root", "squeue -h -t pending -o %Q | grep -cvx 0 || true") == "0"
+	})
+	settled := time.Now()
+	r.startUp = settled.Sub(began)
+
+	s.AwaitRounds(1)
+	from, cpu := time.Now(), cpuSeconds(s, controller.PID)
+	s.AwaitRounds(rounds)
+	to := time.Now()
+	r.cpuSeconds = (cpuSeconds(s, controller.PID) - cpu) / rounds
+
+	r.newJob = startNewJob(s)
+	r.count(s.Audit(), settled, from, to)
+	r.controllerMB = peakMB(s, controller.PID)
+	r.restMB = peakMB(s, s.Run("root", "pgrep -ox slurmrestd"))
+
+	// The next measurement should have the machine to itself.
+	controller.Kill()
+	s.Run("root", "daemon kill slurmctld; pkill -x trainer || true")
+	return r
+}
+
+// startNewJob returns the longest of three waits from sbatch to the program's start.
+func startNewJob(s *sandbox.Sandbox) (longest time.Duration) {
+	for range 3 {
+		submitted := time.Now()
+		id := s.Submit(sandbox.Training{User: "bob", Model: model, GPUs: 4, Steps: 10, Sbatch: "--nodelist v2"})
+		s.AwaitState(id, "COMPLETED")
+		longest = max(longest, s.Journal(id)[0].Start.Sub(submitted))
+	}
+	return longest
+}
+
+func (r *result) count(audit []sandbox.Request, settled, from, to time.Time) {
+	slices.SortFunc(audit, func(a, b sandbox.Request) int { return a.Time.Compare(b.Time) })
+	oldest := 0
+	for i, request := range audit {
+		for request.Time.Sub(audit[oldest].Time) >= 10*time.Second {
+			oldest++
+		}
+		r.peakRate = max(r.peakRate, float64(i-oldest+1)/10)
+		if path, _, _ := strings.Cut(request.Path, "?"); request.Method == "GET" && strings.HasSuffix(strings.TrimSuffix(path, "/"), "/jobs") {
+			r.fullLists++
+		}
+		switch {
+		case request.Time.Before(settled):
+			r.startUpRequests++
+		case request.Time.Before(from) || request.Time.After(to):
+		case !request.Write:
+			r.reads += 1.0 / rounds
+		case strings.Contains(request.Body, `"hold":false`):
+			r.starts += 1.0 / rounds
+			fallthrough
+		default:
+			r.writes += 1.0 / rounds
+		}
+	}
+}
+
+func number(s *sandbox.Sandbox, script string) float64 {
+	n, _ := strconv.ParseFloat(s.Run("root", script), 64) // awk has printed a number
+	return n
+}
+
+func cpuSeconds(s *sandbox.Sandbox, pid string) float64 {
+	return number(s, `awk -v hz="$(getconf CLK_TCK)" '{ print ($14 + $15 + $16 + $17) / hz }' /proc/`+pid+"/stat")
+}
+
+func peakMB(s *sandbox.Sandbox, pid string) float64 {
+	return number(s, `awk '/^VmHWM/ { print $2 * 1024 / 1e6 }' /proc/`+pid+"/status")
+}
+
+func report(results []result) {
+	fmt.Printf("\nRounds of %v on 24 fake GPUs; figures by round are means of %d rounds.\n\n", round, rounds)
+	w := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', tabwriter.AlignRight)
+	row := func(name, format string, value func(result) any) {
+		fmt.Fprintf(w, "%-52s\t", name)
+		for _, r := range results {
+			fmt.Fprintf(w, format+"\t", value(r))
+		}
+		fmt.Fprintln(w)
+	}
+	row("Queued jobs", "%d", func(r result) any { return r.jobs })
+	row("Start-up, s", "%.0f", func(r result) any { return r.startUp.Seconds() })
+	row("Requests in start-up", "%d", func(r result) any { return r.startUpRequests })
+	row("Reads a round", "%.0f", func(r result) any { return r.reads })
+	row("Writes a round", "%.0f", func(r result) any { return r.writes })
+	row("Jobs started a round", "%.1f", func(r result) any { return r.starts })
+	row("Controller's CPU seconds a round", "%.2f", func(r result) any { return r.cpuSeconds })
+	row(fmt.Sprintf("Most requests a second, over 10 s (limit %d)", rate), "%.0f", func(r result) any { return r.peakRate })
+	row("Reads of the full job list", "%d", func(r result) any { return r.fullLists })
+	row("Controller's peak memory, MB", "%.0f", func(r result) any { return r.controllerMB })
+	row("slurmrestd's peak memory, MB", "%.0f", func(r result) any { return r.restMB })
+	row("From sbatch to a start on idle GPUs, s (worst of 3)", "%.1f", func(r result) any { return r.newJob.Seconds() })
+	w.Flush()
+}
