@@ -14,7 +14,8 @@ const alloxWindow = 500
 
 // allox is AlloX (EuroSys '20) as the Gavel authors model it. It queues the
 // waiting jobs on the free GPUs so that their completion times sum to the least,
-// starts the first of each queue, and never stops a job.
+// and starts the first of each queue. A job is stopped only to move to a faster
+// GPU that would stand idle.
 type allox struct{}
 
 func newAllox(s *Simulation) (allox, error) {
@@ -25,6 +26,41 @@ func newAllox(s *Simulation) (allox, error) {
 }
 
 func (allox) schedule(_ context.Context, e *engine) (time.Duration, error) {
+	startWaiting(e)
+	for promote(e) {
+		startWaiting(e)
+	}
+	return never, nil
+}
+
+// promote moves the oldest job that would end sooner on a free GPU, if there is one.
+func promote(e *engine) bool {
+	if e.pool.left == 0 {
+		return false
+	}
+	for _, j := range e.active {
+		if !j.running() || j.Fixed {
+			continue
+		}
+		best, ends := j.gpuType, j.ends
+		for t, speed := range j.speeds {
+			if speed <= j.speeds[j.gpuType] || e.pool.freeOf(t) == 0 {
+				continue
+			}
+			if there := e.now + e.config.RestartCost + duration((j.Steps-j.doneAt(e.now))/speed); there < ends {
+				best, ends = t, there
+			}
+		}
+		if best != j.gpuType {
+			e.stop(j)
+			e.start(j, e.pool.find(j.task, best))
+			return true
+		}
+	}
+	return false
+}
+
+func startWaiting(e *engine) {
 	for before := -1; e.pool.left > 0 && e.pool.left != before; {
 		before = e.pool.left
 		free := make([]int, len(e.machines.types))
@@ -39,7 +75,6 @@ func (allox) schedule(_ context.Context, e *engine) (time.Duration, error) {
 			}
 		}
 	}
-	return never, nil
 }
 
 // waitingFor lists the oldest jobs that could use a free GPU.

@@ -20,22 +20,23 @@ type gandiva struct {
 
 type gandivaState struct {
 	mate *job
-	// owed is the number of rounds that the job is behind its share, by type.
+	// due and had are the rounds that the job should have run, and has, by type.
 	// A pair's account is kept by its older job.
-	owed []float64
+	due, had []float64
 }
 
 // turn is the claim of a job, and its mate, on one type.
 type turn struct {
 	job     *job
 	gpuType int
-	owed    float64
+	// served is the part of its due that the job has had there.
+	served float64
 }
 
 func newGandiva(s *Simulation) *gandiva {
 	g := &gandiva{states: make([]gandivaState, len(s.tasks)+1)}
 	for i := range g.states {
-		g.states[i].owed = make([]float64, len(s.machines.types))
+		g.states[i] = gandivaState{due: make([]float64, len(s.machines.types)), had: make([]float64, len(s.machines.types))}
 	}
 	return g
 }
@@ -117,22 +118,22 @@ func (g *gandiva) accrue(e *engine) {
 	leaders := g.leaders(e)
 	for _, j := range leaders {
 		for t, count := range e.machines.counts {
-			g.states[j.id].owed[t] += float64(count) / float64(max(e.machines.total, len(leaders)*j.GPUs))
+			g.states[j.id].due[t] += float64(count) / float64(max(e.machines.total, len(leaders)*j.GPUs))
 		}
 	}
 }
 
-// deal gives the free GPUs to those who are owed most. Jobs that stay keep theirs.
+// deal gives the free GPUs to those who have had least. Jobs that stay keep theirs.
 func (g *gandiva) deal(e *engine, free *pool, stays func(*job) bool) {
 	var turns []turn
 	for _, j := range g.leaders(e) {
 		if mate := g.mate(j); !stays(j) && (mate == nil || !stays(mate)) {
-			for t, owed := range g.states[j.id].owed {
-				turns = append(turns, turn{j, t, owed})
+			for t, due := range g.states[j.id].due {
+				turns = append(turns, turn{j, t, g.states[j.id].had[t] / cmp.Or(due, 1)})
 			}
 		}
 	}
-	slices.SortStableFunc(turns, func(a, b turn) int { return cmp.Compare(b.owed, a.owed) })
+	slices.SortStableFunc(turns, func(a, b turn) int { return cmp.Compare(a.served, b.served) })
 	places := map[*job]cluster.Placement{}
 	for _, turn := range turns {
 		j, t := turn.job, turn.gpuType
@@ -147,7 +148,7 @@ func (g *gandiva) deal(e *engine, free *pool, stays func(*job) bool) {
 			continue
 		}
 		free.take(where)
-		g.states[j.id].owed[t] -= float64(g.roundEnd-e.now) / float64(e.config.Round)
+		g.states[j.id].had[t] += float64(g.roundEnd-e.now) / float64(e.config.Round)
 		where.Partner = 0
 		if mate := g.mate(j); mate != nil {
 			where.Partner = j.id

@@ -86,9 +86,7 @@ func checkSacctColumns(name string, rows []table.Row) error {
 	if len(rows) == 0 {
 		return fmt.Errorf("%s: there are no jobs below the header", name)
 	}
-	has := func(c string) bool {
-		return slices.ContainsFunc(rows, func(r table.Row) bool { return r.Text(c) != "" })
-	}
+	has := rows[0].Has
 	var missing string
 	switch {
 	case !has("JobID") && !has("JobIDRaw"):

@@ -44,7 +44,7 @@ func ParseTrace(name string, data []byte) (Trace, error) {
 	rows, err := table.Parse(name, data, csvColumns)
 	if errors.Is(err, table.ErrNoHeader) {
 		noHeader := err
-		if rows, err = parseBare(name, data, authorsLong, authorsShort); errors.Is(err, table.ErrNoHeader) {
+		if rows, err = table.ParseBare(name, data, authorsLong, authorsShort); errors.Is(err, table.ErrNoHeader) {
 			err = fmt.Errorf("%w (nor has any line the 7 or 10 columns of the Gavel authors' traces)", noHeader)
 		}
 	}
@@ -64,20 +64,6 @@ func ParseTrace(name string, data []byte) (Trace, error) {
 	}
 	trace.order()
 	return trace, nil
-}
-
-func parseBare(name string, data []byte, layouts ...[]table.Column) ([]table.Row, error) {
-	first, _, _ := strings.Cut(string(data), "\n")
-	for _, l := range layouts {
-		if strings.Count(first, "\t")+1 == len(l) {
-			var names []string
-			for _, c := range l {
-				names = append(names, c.Name)
-			}
-			return table.Parse(name, []byte(strings.Join(names, "\t")+"\n"+string(data)), l)
-		}
-	}
-	return nil, table.ErrNoHeader
 }
 
 func readJob(row table.Row) (Job, error) {
