@@ -4,53 +4,27 @@ import (
 	"context"
 	"math"
 
-	"github.com/gavel-slurm/gavel-slurm/internal/highs"
+	"github.com/gavel-slurm/gavel-slurm/policy/internal/market"
 )
 
-// wholeLAS maximizes the least level, with a small reward for all service.
-func wholeLAS(ctx context.Context, m *model) (Allocation, error) {
-	if len(m.jobs) == 0 {
-		return Allocation{}, nil
-	}
-	inf, total := math.Inf(1), 0.0
-	var lp highs.Program
-	for _, n := range m.capacity {
-		lp.AddRow(-inf, n)
-		total += n
-	}
-	var level []highs.Term
-	for _, j := range m.jobs {
-		busy, rate := lp.AddRow(-inf, 1), lp.AddRow(0, inf)
-		g, w, equal := float64(max(j.GPUs, 1)), j.Weight, 0.0
-		if w == 0 {
-			w = 1
-		}
-		for t, name := range m.types {
-			equal += j.Throughputs[name] * m.capacity[t] / total
-		}
-		for t, name := range m.types {
-			v, upper := j.Throughputs[name]*g/equal, inf
-			if v == 0 || m.capacity[t] < g {
-				upper = 0
+// Least attained service: weighted max-min fairness among jobs.
+func init() {
+	register("las", definition{
+		likeness: func(_ *model, j *job) likeness { return likeness{values: [2]float64{j.weight}} },
+		allocate: func(ctx context.Context, m *model, gpus *market.Market) error {
+			return gpus.Fill(ctx, inProportion(m.byClass(func(c *class) float64 { return c.weight / c.service(1) })))
+		},
+		objective: func(m *model, o outcome) float64 {
+			least := math.Inf(1)
+			for c, class := range m.classes {
+				least = min(least, class.service(o.throughput[c])/class.weight)
 			}
-			lp.AddColumn(1e-6*v, 0, upper, highs.Term{Row: t, Value: g}, highs.Term{Row: busy, Value: 1}, highs.Term{Row: rate, Value: v})
-		}
-		level = append(level, highs.Term{Row: rate, Value: -w})
-	}
-	column := lp.AddColumn(1, 0, inf, level...)
-	s, err := lp.Maximize(ctx, highs.Simplex)
-	if err != nil {
-		return Allocation{}, err
-	}
-	a := Allocation{Objective: s.Values[column]}
-	for i, j := range m.jobs {
-		shares := map[string]float64{}
-		for t, name := range m.types {
-			if x := s.Values[i*len(m.types)+t]; x > 1e-9 {
-				shares[name] = x
-			}
-		}
-		a.Entries = append(a.Entries, Entry{Jobs: []string{j.ID}, Shares: shares})
-	}
-	return a, nil
+			return least
+		},
+	})
+}
+
+// service is a throughput in units of the cluster's average GPU.
+func (j *job) service(throughput float64) float64 {
+	return float64(j.gpus) * throughput / j.equal
 }

@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/gavel-slurm/gavel-slurm/policy/internal/market"
 )
 
 // Needs says which optional parts of a Problem a policy reads.
@@ -21,14 +23,23 @@ type Needs struct {
 	Accounts bool
 }
 
-// definition is one policy. Each lives in a file of its own, which registers it.
+// definition is one policy. Each has a file of its own, which registers it.
 type definition struct {
 	needs Needs
+	// likeness returns what the policy reads of a job, beside its size and
+	// speeds. Jobs that agree in all that are solved as one class and get equal
+	// shares. If it is nil, or says that the job is unique, none is merged.
+	likeness func(m *model, j *job) likeness
+	// allocate works the market, whose classes are the model's.
+	allocate func(ctx context.Context, m *model, gpus *market.Market) error
+	// objective is the first objective's value at an outcome.
+	objective func(m *model, o outcome) float64
 }
 
-var definitions = map[string]definition{
-	"las": {}, "fifo": {}, "max-throughput": {}, "ftf": {Needs{Steps: true}}, "makespan": {Needs{Steps: true}}, "sjf": {Needs{Steps: true}},
-	"hierarchical": {Needs{Accounts: true}}, "min-cost": {Needs{Prices: true}}, "min-cost-slo": {Needs{Prices: true, Deadlines: true}},
+var definitions = map[string]definition{}
+
+func register(name string, policy definition) {
+	definitions[name] = policy
 }
 
 // Names lists the policies in alphabetical order.
@@ -59,16 +70,30 @@ type Solver struct{}
 // Solve is like the function Solve, but may start from its last solution.
 // Equal series of problems get equal answers.
 func (s *Solver) Solve(ctx context.Context, problem Problem) (Allocation, error) {
-	needs, err := NeedsOf(problem.Policy)
+	if _, err := NeedsOf(problem.Policy); err != nil {
+		return Allocation{}, err
+	}
+	policy := definitions[problem.Policy]
+	m, err := newModel(problem, policy)
 	if err != nil {
 		return Allocation{}, err
 	}
-	m, err := newModel(problem, needs)
-	if err != nil {
-		return Allocation{}, err
+	if err := ctx.Err(); err != nil || len(m.jobs) == 0 {
+		return Allocation{Entries: []Entry{}}, err
 	}
-	if problem.Policy != "las" {
-		return Allocation{}, fmt.Errorf("policy %s is not built yet", problem.Policy)
+
+	gpus := m.newMarket()
+	defer gpus.Close()
+	if err := policy.allocate(ctx, m, gpus); err != nil {
+		return Allocation{}, fmt.Errorf("solving %s: %w", problem.Policy, err)
 	}
-	return wholeLAS(ctx, m)
+	uses := gpus.Uses()
+	if m.agnostic {
+		m.spread(uses)
+	}
+	return Allocation{
+		Entries:         m.entries(uses),
+		Objective:       policy.objective(m, m.outcome(uses)),
+		MissedDeadlines: m.missed,
+	}, nil
 }

@@ -45,6 +45,7 @@ func rootCommand() *cobra.Command {
 
 	// Planning tools, which need no cluster.
 	root.AddCommand(simulateCommand())
+	root.AddCommand(solveCommand())
 
 	return root
 }

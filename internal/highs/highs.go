@@ -4,7 +4,8 @@ package highs
 
 /*
 // The header declares a static function that it never defines.
-#cgo CFLAGS: -Wall -Werror -Wno-unused-function -I${SRCDIR}/../../.deps/highs/include/highs -I/usr/include/highs
+#cgo CFLAGS: -Wall -Werror -Wno-unused-function
+#cgo CFLAGS: -I${SRCDIR}/../../.deps/highs/include/highs -I/usr/include/highs
 #cgo LDFLAGS: -L${SRCDIR}/../../.deps/highs/lib -lhighs
 #cgo !release LDFLAGS: -Wl,-rpath,${SRCDIR}/../../.deps/highs/lib
 #include <stdlib.h>
@@ -13,13 +14,23 @@ package highs
 
 // The header's constants are static variables, which cgo cannot refer to.
 static HighsInt statusError(void) { return kHighsStatusError; }
-static HighsInt byColumns(void) { return kHighsMatrixFormatColwise; }
 static HighsInt maximize(void) { return kHighsObjSenseMaximize; }
 static HighsInt modelEmpty(void) { return kHighsModelStatusModelEmpty; }
 static HighsInt modelOptimal(void) { return kHighsModelStatusOptimal; }
 static HighsInt modelInfeasible(void) { return kHighsModelStatusInfeasible; }
 static HighsInt modelUnbounded(void) { return kHighsModelStatusUnbounded; }
-static HighsInt modelLate(void) { return kHighsModelStatusTimeLimit; }
+
+static void setStop(int *stop, int value) { __atomic_store_n(stop, value, __ATOMIC_RELAXED); }
+
+static void pollStop(int type, const char *message, const HighsCallbackDataOut *out, HighsCallbackDataIn *in, void *stop) {
+	if (in) in->user_interrupt = __atomic_load_n((int *)stop, __ATOMIC_RELAXED);
+}
+
+static void watchStop(void *highs, int *stop) {
+	Highs_setCallback(highs, pollStop, stop);
+	Highs_startCallback(highs, kHighsCallbackSimplexInterrupt);
+	Highs_startCallback(highs, kHighsCallbackIpmInterrupt);
+}
 */
 import "C"
 
@@ -27,92 +38,137 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
+	"maps"
+	"slices"
 	"unsafe"
-)
-
-// Method is one of HiGHS's algorithms.
-type Method string
-
-// The methods. Both end on a vertex.
-const (
-	Simplex       Method = "simplex"
-	InteriorPoint Method = "ipm"
 )
 
 // ErrInfeasible means that no point meets all of a program's bounds.
 var ErrInfeasible = errors.New("the linear program is infeasible")
 
-// Maximize solves the program. HiGHS stops at the context's deadline, but
-// does not notice an earlier cancellation until it has finished.
-func (p *Program) Maximize(ctx context.Context, method Method) (Solution, error) {
-	if err := ctx.Err(); err != nil {
-		return Solution{}, err
-	}
-	h := C.Highs_create()
-	defer C.Highs_destroy(h)
+// Options are HiGHS's own, by the names in its manual.
+type Options map[string]string
 
-	options := [][2]string{{"output_flag", "false"}, {"threads", "1"}, {"solver", string(method)}}
-	if p.Tolerance > 0 {
-		tolerance := fmt.Sprint(p.Tolerance)
-		options = append(options, [2]string{"primal_feasibility_tolerance", tolerance}, [2]string{"dual_feasibility_tolerance", tolerance})
-	}
-	if deadline, ok := ctx.Deadline(); ok {
-		options = append(options, [2]string{"time_limit", fmt.Sprint(max(time.Until(deadline).Seconds(), 0))})
-	}
-	for _, option := range options {
-		if err := setOption(h, option[0], option[1]); err != nil {
-			return Solution{}, err
-		}
-	}
-	if err := p.pass(h); err != nil {
-		return Solution{}, err
-	}
-	// Whatever goes wrong here shows in the model's status.
-	C.Highs_run(h)
-	return p.solution(h)
+// Program is a linear program. It can be changed between solves, and the
+// simplex method then starts from its last basis.
+type Program struct {
+	shape
+	options Options
+	handle  unsafe.Pointer
+	// stop is in C's memory, where HiGHS can poll it without calling into Go.
+	stop *C.int
+	// HiGHS has seen this many rows and columns.
+	sentRows, sentColumns int
 }
 
-func setOption(h unsafe.Pointer, name, value string) error {
+// New returns an empty program. Close it after use.
+func New(options Options) *Program {
+	p := &Program{
+		options: Options{"output_flag": "false", "threads": "1"},
+		handle:  C.Highs_create(),
+		stop:    (*C.int)(C.malloc(C.sizeof_int)),
+	}
+	// HiGHS would report a bad option on standard output.
+	_ = p.setOption("output_flag", "false")
+	maps.Copy(p.options, options)
+	C.Highs_changeObjectiveSense(p.handle, C.maximize())
+	C.watchStop(p.handle, p.stop)
+	return p
+}
+
+// Close frees the program.
+func (p *Program) Close() {
+	C.Highs_destroy(p.handle)
+	C.free(unsafe.Pointer(p.stop))
+	*p = Program{}
+}
+
+// Forget drops the last basis, so that the next solve starts afresh.
+func (p *Program) Forget() {
+	C.Highs_clearSolver(p.handle)
+}
+
+// Maximize solves the program, or stops early when the context ends.
+func (p *Program) Maximize(ctx context.Context) (Solution, error) {
+	if err := errors.Join(ctx.Err(), p.send()); err != nil {
+		return Solution{}, err
+	}
+	C.setStop(p.stop, 0)
+	stopped := make(chan struct{})
+	unwatch := context.AfterFunc(ctx, func() {
+		C.setStop(p.stop, 1)
+		close(stopped)
+	})
+	// Whatever goes wrong here shows in the model's status.
+	C.Highs_run(p.handle)
+	if !unwatch() {
+		<-stopped
+		return Solution{}, ctx.Err()
+	}
+	return p.solution()
+}
+
+func (p *Program) setOption(name, value string) error {
 	cName, cValue := C.CString(name), C.CString(value)
 	defer C.free(unsafe.Pointer(cName))
 	defer C.free(unsafe.Pointer(cValue))
 	// The string setter parses values for options of every type.
-	if C.Highs_setStringOptionValue(h, cName, cValue) == C.statusError() {
+	if C.Highs_setStringOptionValue(p.handle, cName, cValue) == C.statusError() {
 		return fmt.Errorf("HiGHS refuses option %s=%s", name, value)
 	}
 	return nil
 }
 
-func (p *Program) pass(h unsafe.Pointer) error {
-	status := C.Highs_passLp(h, C.HighsInt(len(p.gain)), C.HighsInt(len(p.rowLower)), C.HighsInt(len(p.values)),
-		C.byColumns(), C.maximize(), 0,
-		doubles(p.gain), doubles(p.lower), doubles(p.upper), doubles(p.rowLower), doubles(p.rowUpper),
-		integers(p.starts), integers(p.rows), doubles(p.values))
-	if status == C.statusError() {
+// send brings HiGHS's copy of the program up to date.
+func (p *Program) send() error {
+	for name, value := range p.options {
+		if err := p.setOption(name, value); err != nil {
+			return err
+		}
+	}
+	p.options = nil
+
+	h, rows, columns := p.handle, p.sentRows, p.sentColumns
+	var statuses []C.HighsInt
+	if rows > 0 {
+		statuses = append(statuses, C.Highs_changeRowsBoundsByRange(h, 0, C.HighsInt(rows-1), doubles(p.rowLower), doubles(p.rowUpper)))
+	}
+	if columns > 0 {
+		statuses = append(statuses,
+			C.Highs_changeColsBoundsByRange(h, 0, C.HighsInt(columns-1), doubles(p.lower), doubles(p.upper)),
+			C.Highs_changeColsCostByRange(h, 0, C.HighsInt(columns-1), doubles(p.gain)))
+	}
+	if added := len(p.rowLower) - rows; added > 0 {
+		statuses = append(statuses, C.Highs_addRows(h, C.HighsInt(added), doubles(p.rowLower[rows:]), doubles(p.rowUpper[rows:]), 0, nil, nil, nil))
+	}
+	if added := len(p.gain) - columns; added > 0 {
+		statuses = append(statuses, C.Highs_addCols(h, C.HighsInt(added), doubles(p.gain[columns:]), doubles(p.lower[columns:]), doubles(p.upper[columns:]),
+			C.HighsInt(len(p.values)), integers(p.starts), integers(p.rows), doubles(p.values)))
+	}
+	if slices.Contains(statuses, C.statusError()) {
 		return errors.New("HiGHS refuses the linear program")
 	}
+	p.sentRows, p.sentColumns = len(p.rowLower), len(p.gain)
+	p.starts, p.rows, p.values = nil, nil, nil
 	return nil
 }
 
-func (p *Program) solution(h unsafe.Pointer) (Solution, error) {
-	switch status := C.Highs_getModelStatus(h); status {
+func (p *Program) solution() (Solution, error) {
+	switch status := C.Highs_getModelStatus(p.handle); status {
 	case C.modelOptimal(), C.modelEmpty():
 	case C.modelInfeasible():
 		return Solution{}, ErrInfeasible
 	case C.modelUnbounded():
 		return Solution{}, errors.New("the linear program is unbounded")
-	case C.modelLate():
-		return Solution{}, context.DeadlineExceeded
 	default:
 		return Solution{}, fmt.Errorf("HiGHS ended with model status %d", status)
 	}
 	s := Solution{
-		Objective: float64(C.Highs_getObjectiveValue(h)),
+		Objective: float64(C.Highs_getObjectiveValue(p.handle)),
 		Values:    make([]float64, len(p.gain)),
 		Duals:     make([]float64, len(p.rowLower)),
 	}
-	C.Highs_getSolution(h, doubles(s.Values), nil, nil, doubles(s.Duals))
+	C.Highs_getSolution(p.handle, doubles(s.Values), nil, nil, doubles(s.Duals))
 	return s, nil
 }
 

@@ -1,19 +1,5 @@
 package highs
 
-// Program is a linear program, built rows first. The zero value is empty.
-// A missing bound is written as an infinity.
-type Program struct {
-	// Tolerance bounds primal and dual infeasibility. 0 means HiGHS's own
-	// 1e-7, and it takes nothing under 1e-10.
-	Tolerance float64
-
-	rowLower, rowUpper []float64
-	gain, lower, upper []float64
-	// The matrix, by columns.
-	starts, rows []int
-	values       []float64
-}
-
 // Term is a column's coefficient in one row.
 type Term struct {
 	Row   int
@@ -29,23 +15,49 @@ type Solution struct {
 	Duals []float64
 }
 
-// AddRow adds the constraint lower <= row <= upper and returns its index.
-func (p *Program) AddRow(lower, upper float64) int {
-	p.rowLower = append(p.rowLower, lower)
-	p.rowUpper = append(p.rowUpper, upper)
-	return len(p.rowLower) - 1
+// shape is the part of a program that is kept in Go and handed to HiGHS in
+// bulk, since each call into it is slow.
+type shape struct {
+	rowLower, rowUpper []float64
+	gain, lower, upper []float64
+	// The coefficients of the columns that HiGHS has not seen yet.
+	starts, rows []int
+	values       []float64
 }
 
-// AddColumn adds a variable with its coefficient in the objective and returns
+// AddRow adds the constraint lower <= row <= upper and returns its index.
+// A missing bound is an infinity.
+func (s *shape) AddRow(lower, upper float64) int {
+	s.rowLower = append(s.rowLower, lower)
+	s.rowUpper = append(s.rowUpper, upper)
+	return len(s.rowLower) - 1
+}
+
+// AddColumn adds a variable with its coefficient in the objective, and returns
 // its index. Its terms must be in distinct rows.
-func (p *Program) AddColumn(gain, lower, upper float64, terms ...Term) int {
-	p.gain = append(p.gain, gain)
-	p.lower = append(p.lower, lower)
-	p.upper = append(p.upper, upper)
-	p.starts = append(p.starts, len(p.rows))
+func (s *shape) AddColumn(gain, lower, upper float64, terms ...Term) int {
+	s.gain = append(s.gain, gain)
+	s.lower = append(s.lower, lower)
+	s.upper = append(s.upper, upper)
+	s.starts = append(s.starts, len(s.rows))
 	for _, term := range terms {
-		p.rows = append(p.rows, term.Row)
-		p.values = append(p.values, term.Value)
+		s.rows = append(s.rows, term.Row)
+		s.values = append(s.values, term.Value)
 	}
-	return len(p.gain) - 1
+	return len(s.gain) - 1
+}
+
+// BoundRow changes a row's bounds.
+func (s *shape) BoundRow(row int, lower, upper float64) {
+	s.rowLower[row], s.rowUpper[row] = lower, upper
+}
+
+// BoundColumn changes a variable's bounds.
+func (s *shape) BoundColumn(column int, lower, upper float64) {
+	s.lower[column], s.upper[column] = lower, upper
+}
+
+// SetGain changes a variable's coefficient in the objective.
+func (s *shape) SetGain(column int, gain float64) {
+	s.gain[column] = gain
 }

@@ -1,0 +1,133 @@
+package policy
+
+import (
+	"math"
+	"slices"
+
+	"github.com/gavel-slurm/gavel-slurm/policy/internal/market"
+)
+
+// class is a set of jobs that the policy cannot tell apart. The first stands for all.
+type class struct {
+	*job
+	// members are positions in the model's jobs, in order.
+	members []int
+	// fastest is the highest speed alone, as the policy sees it.
+	fastest float64
+}
+
+// likeness is what a policy reads of a job, beside its size and speeds.
+type likeness struct {
+	values [2]float64
+	unique bool
+}
+
+// classify merges like jobs. Classes are in the order of their first jobs.
+func (m *model) classify(likenessOf func(*model, *job) likeness) {
+	classOf := make([]int, len(m.jobs))
+	counts := make([]int, 0, len(m.jobs))
+	firsts := make([]int, 0, len(m.jobs))
+	var table classTable
+	if likenessOf != nil {
+		table = newClassTable(len(m.jobs))
+	}
+	for i := range m.jobs {
+		first := i
+		if likenessOf != nil {
+			first = table.firstLike(m, i, likenessOf)
+		}
+		if first == i {
+			classOf[i] = len(counts)
+			counts, firsts = append(counts, 0), append(firsts, i)
+		}
+		classOf[i] = classOf[first]
+		counts[classOf[i]]++
+	}
+
+	m.classes, m.classOf = make([]class, len(counts)), classOf
+	members := make([]int, len(m.jobs))
+	for c, count := range counts {
+		m.classes[c] = class{job: &m.jobs[firsts[c]], members: members[:0:count]}
+		members = members[count:]
+	}
+	for i, c := range classOf {
+		m.classes[c].members = append(m.classes[c].members, i)
+	}
+}
+
+// classTable is a hash table, with open addressing, of each class's first job
+// plus one. A map cannot have a slice of speeds in its key.
+type classTable []int32
+
+func newClassTable(jobs int) classTable {
+	return make(classTable, 2*jobs)
+}
+
+// firstLike returns the first job that is like job i, which may be i itself.
+func (table classTable) firstLike(m *model, i int, likenessOf func(*model, *job) likeness) int {
+	j := &m.jobs[i]
+	like := likenessOf(m, j)
+	if like.unique {
+		return i
+	}
+	hash := mix(mix(mix(mix(0, float64(j.gpus)), float64(j.party)), like.values[0]), like.values[1])
+	for _, speed := range j.speed {
+		hash = mix(hash, speed)
+	}
+	for slot := hash % uint64(len(table)); ; slot = (slot + 1) % uint64(len(table)) {
+		if table[slot] == 0 {
+			table[slot] = int32(i + 1)
+			return i
+		}
+		first := int(table[slot] - 1)
+		if other := &m.jobs[first]; slices.Equal(other.speed, j.speed) && other.gpus == j.gpus && other.party == j.party && likenessOf(m, other) == like {
+			return first
+		}
+	}
+}
+
+func mix(hash uint64, v float64) uint64 {
+	hash = (hash ^ math.Float64bits(v)) * 0x9e3779b97f4a7c15
+	return hash ^ hash>>32
+}
+
+// newMarket poses the classes and pairs with the speeds that the policy is to see.
+func (m *model) newMarket() *market.Market {
+	classes := make([]market.Class, len(m.classes))
+	for c := range m.classes {
+		class := &m.classes[c]
+		classes[c] = market.Class{Count: len(class.members), GPUs: class.gpus, Speed: m.asSeen(class.speed)}
+		class.fastest = slices.Max(classes[c].Speed)
+	}
+	pairings := make([]market.Pairing, len(m.pairs))
+	// Many pairs have a side in common, which is known by its first element.
+	sides := map[*int][]int{}
+	for i, p := range m.pairs {
+		for side, jobs := range p.sides {
+			if sides[&jobs[0]] == nil {
+				sides[&jobs[0]] = m.classesOf(jobs)
+			}
+			pairings[i].Sides[side], pairings[i].Speed[side] = sides[&jobs[0]], m.asSeen(p.speed[side])
+		}
+	}
+	return market.New(m.capacity, classes, pairings)
+}
+
+func (m *model) classesOf(jobs []int) []int {
+	var classes []int
+	for _, i := range jobs {
+		if c := m.classOf[i]; m.classes[c].members[0] == i {
+			classes = append(classes, c)
+		}
+	}
+	return classes
+}
+
+// byClass evaluates a function for every class.
+func (m *model) byClass(f func(c *class) float64) []float64 {
+	values := make([]float64, len(m.classes))
+	for c := range m.classes {
+		values[c] = f(&m.classes[c])
+	}
+	return values
+}

@@ -1,0 +1,156 @@
+// Package market divides GPUs among classes of like jobs. It knows no policy:
+// a policy says which throughputs to raise, or what they are worth.
+//
+// Jobs affect one another only through the capacity of each GPU type. So a
+// price per type proves that a set of throughputs is out of reach, and tells
+// which jobs are stuck once the cluster is full.
+package market
+
+import (
+	"context"
+
+	"gonum.org/v1/gonum/floats"
+)
+
+// Class is a number of jobs that are alike and get equal shares.
+type Class struct {
+	Count int
+	// GPUs is the size of each job.
+	GPUs int
+	// Speed is a job's throughput by type; 0 where it cannot run, but not everywhere.
+	Speed []float64
+}
+
+// Pairing lets any job of one side share its GPUs with any other job of the
+// other side. All have the same size.
+type Pairing struct {
+	// Sides list classes. They are disjoint, or else equal, and so are the speeds.
+	Sides [2][]int
+	// Speed is each side's throughput by type; both are 0 where the pair cannot run.
+	Speed [2][]float64
+}
+
+// Use is the time that a class runs alone, or that two run together.
+type Use struct {
+	// Classes holds one class for each side of the pairing, or the same twice.
+	Classes [2]int
+	// Pairing is an index, or Alone.
+	Pairing int
+	// Time is by type, and summed over the jobs or pairs of jobs.
+	Time []float64
+}
+
+// Alone is the Pairing of a Use by single jobs.
+const Alone = -1
+
+// Market is one allocation in the making. Call Fill once, or else Admit at
+// most once and then Maximize any number of times.
+type Market struct {
+	capacity []float64
+	classes  []Class
+	pairings []Pairing
+	engine   engine
+	// floor is the throughput promised to each job of a class.
+	floor []float64
+}
+
+// engine holds an allocation and solves linear programs over it.
+type engine interface {
+	// ceilings returns the throughput that each class has with the cluster to itself.
+	ceilings() []float64
+	// open starts a stage in which the classes below their ceilings will rise.
+	// It may return a first cut.
+	open(demand, ceiling []float64) *cut
+	// fit gives each class its demand, or returns a cut that the demand
+	// violates. A cut is good until the next one is made.
+	fit(ctx context.Context, demand []float64) (*cut, error)
+	// freeze ends a stage in which the demand has met the last cut, and lowers
+	// the ceilings to what that leaves within reach.
+	freeze(demand, ceiling []float64)
+	// maximize is Market.Maximize, above floors that have been fitted.
+	maximize(ctx context.Context, floor, worth, fee []float64) error
+	uses() []Use
+	close()
+}
+
+// New returns a market in which nothing runs yet. Close it after use.
+func New(capacity []float64, classes []Class, pairings []Pairing) *Market {
+	m := &Market{capacity: capacity, classes: classes, pairings: pairings, floor: make([]float64, len(classes))}
+	if len(pairings) > 0 {
+		m.engine = newPaired(capacity, classes, pairings)
+	} else {
+		m.engine = newSolo(capacity, classes)
+	}
+	return m
+}
+
+// Close frees the solver's memory.
+func (m *Market) Close() {
+	m.engine.close()
+}
+
+// Ceilings returns the throughput that a job of each class has with the cluster to itself.
+func (m *Market) Ceilings() []float64 {
+	return m.engine.ceilings()
+}
+
+// Maximize finds the most Σ worth·throughput − Σ fee·GPUs in use that keeps what
+// Admit has promised. The worth is by class, and the fee by type or nil.
+func (m *Market) Maximize(ctx context.Context, worth, fee []float64) error {
+	if fee == nil {
+		fee = make([]float64, len(m.capacity))
+	}
+	return m.engine.maximize(ctx, m.floor, worth, fee)
+}
+
+// Uses returns the allocation: first each class alone, in order, then the
+// pairs. Whatever rounding has put over a limit is scaled back.
+func (m *Market) Uses() []Use {
+	uses := m.engine.uses()
+	busy := make([]float64, len(m.classes))
+	load := make([]float64, len(m.capacity))
+	for _, use := range uses {
+		for t, time := range use.Time {
+			load[t] += time * float64(m.classes[use.Classes[0]].GPUs)
+			busy[use.Classes[0]] += time
+			if use.Pairing != Alone {
+				busy[use.Classes[1]] += time
+			}
+		}
+	}
+	for _, use := range uses {
+		a, b := use.Classes[0], use.Classes[1]
+		over := max(1, busy[a]/float64(m.classes[a].Count), busy[b]/float64(m.classes[b].Count))
+		for t := range use.Time {
+			use.Time[t] /= max(over, load[t]/m.capacity[t])
+		}
+	}
+	return uses
+}
+
+// soloUses returns an empty Use for each class.
+func soloUses(classes, types int) []Use {
+	uses := make([]Use, classes)
+	times := make([]float64, classes*types)
+	for c := range uses {
+		uses[c] = Use{Classes: [2]int{c, c}, Pairing: Alone, Time: times[c*types : (c+1)*types]}
+	}
+	return uses
+}
+
+// Totals returns the throughput of all jobs together, and the GPUs in use by type.
+func (m *Market) Totals() (throughput float64, busy []float64) {
+	busy = make([]float64, len(m.capacity))
+	for _, use := range m.engine.uses() {
+		class := m.classes[use.Classes[0]]
+		floats.AddScaled(busy, float64(class.GPUs), use.Time)
+		if use.Pairing == Alone {
+			throughput += floats.Dot(class.Speed, use.Time)
+			continue
+		}
+		for _, speed := range m.pairings[use.Pairing].Speed {
+			throughput += floats.Dot(speed, use.Time)
+		}
+	}
+	return throughput, busy
+}

@@ -1,0 +1,24 @@
+package policy
+
+import (
+	"context"
+
+	"github.com/gavel-slurm/gavel-slurm/policy/internal/market"
+)
+
+// The earliest end of the last job, then of the last of the rest, and so on.
+func init() {
+	register("makespan", definition{
+		needs:    Needs{Steps: true},
+		likeness: func(_ *model, j *job) likeness { return likeness{values: [2]float64{j.RemainingSteps}} },
+		allocate: func(ctx context.Context, m *model, gpus *market.Market) error {
+			return gpus.Fill(ctx, inProportion(m.byClass(func(c *class) float64 { return c.RemainingSteps })))
+		},
+		objective: func(m *model, o outcome) (longest float64) {
+			for c, class := range m.classes {
+				longest = max(longest, class.RemainingSteps/o.throughput[c])
+			}
+			return longest
+		},
+	})
+}

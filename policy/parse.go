@@ -1,0 +1,213 @@
+package policy
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// ParseProblem reads a Problem's JSON form. Unlike json.Unmarshal it refuses
+// unknown and repeated keys, and a 0 that would be taken for a default. It
+// ignores the key "expect", in which test cases keep their answers.
+func ParseProblem(data []byte) (Problem, error) {
+	var file struct {
+		Problem
+		Jobs     []json.RawMessage `json:"jobs"`
+		Pairs    []json.RawMessage `json:"pairs"`
+		Accounts []json.RawMessage `json:"accounts"`
+		Expect   json.RawMessage   `json:"expect"`
+	}
+	if !json.Valid(data) {
+		// Python writes NaN and Infinity. As numbers out of range, they get a message that names the job.
+		data = nonFinite.ReplaceAllFunc(data, func(token []byte) []byte {
+			if token[0] == '"' {
+				return token
+			}
+			return []byte(outOfRange)
+		})
+	}
+	if err := decode(data, &file); err != nil {
+		return Problem{}, err
+	}
+	p := file.Problem
+	if err := checkSize(len(file.Jobs), len(p.GPUs), len(file.Pairs), len(file.Accounts)); err != nil {
+		return Problem{}, err
+	}
+	var errs [3]error
+	p.Jobs, errs[0] = parseList("jobs", file.Jobs, parseJob)
+	p.Pairs, errs[1] = parseList("pairs", file.Pairs, parsePair)
+	p.Accounts, errs[2] = parseList("accounts", file.Accounts, parseAccount)
+	if err := errors.Join(errs[:]...); err != nil {
+		return Problem{}, err
+	}
+	if file.Jobs == nil {
+		return Problem{}, errors.New("jobs is missing")
+	}
+	return p, checkRepeatedKeys(data)
+}
+
+const outOfRange = "1e999"
+
+var nonFinite = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|NaN|Infinity`)
+
+func parseList[T any](key string, list []json.RawMessage, parse func([]byte) (T, error)) ([]T, error) {
+	var items []T
+	for i, data := range list {
+		item, err := parse(data)
+		if err == nil {
+			items = append(items, item)
+			continue
+		}
+		var names struct{ ID, Name string }
+		// Whatever else is wrong with it, the name helps to find it.
+		_ = json.Unmarshal(data, &names)
+		switch {
+		case key == "jobs" && names.ID != "":
+			return nil, JobErrors{{ID: names.ID, Reason: err.Error()}}
+		case key == "accounts" && names.Name != "":
+			return nil, fmt.Errorf("account %q: %w", names.Name, err)
+		}
+		return nil, fmt.Errorf("%s[%d]: %w", key, i, err)
+	}
+	return items, nil
+}
+
+func parseJob(data []byte) (Job, error) {
+	var j struct {
+		Job
+		GPUs     *int     `json:"gpus"`
+		Weight   *float64 `json:"weight"`
+		Deadline *float64 `json:"deadline_seconds"`
+	}
+	if err := decode(data, &j); err != nil {
+		return Job{}, err
+	}
+	err := errors.Join(
+		nonZero("gpus", j.GPUs, &j.Job.GPUs),
+		nonZero("weight", j.Weight, &j.Job.Weight),
+		nonZero("deadline_seconds", j.Deadline, &j.DeadlineSeconds))
+	return j.Job, err
+}
+
+func parseAccount(data []byte) (Account, error) {
+	var a struct {
+		Account
+		Weight *float64 `json:"weight"`
+	}
+	if err := decode(data, &a); err != nil {
+		return Account{}, err
+	}
+	err := nonZero("weight", a.Weight, &a.Account.Weight)
+	return a.Account, err
+}
+
+func parsePair(data []byte) (Pair, error) {
+	var p struct {
+		Pair
+		// An array would be cut or padded silently.
+		Speeds map[string][]float64 `json:"throughputs"`
+	}
+	if err := decode(data, &p); err != nil {
+		return Pair{}, err
+	}
+	p.Throughputs = make(map[string][2]float64, len(p.Speeds))
+	for _, name := range slices.Sorted(maps.Keys(p.Speeds)) {
+		if len(p.Speeds[name]) != 2 {
+			return Pair{}, fmt.Errorf("throughputs.%s must list two numbers, one for each member", name)
+		}
+		p.Throughputs[name] = [2]float64(p.Speeds[name])
+	}
+	return p.Pair, nil
+}
+
+func nonZero[T int | float64](key string, given, field *T) error {
+	if given == nil {
+		return nil
+	}
+	if *field = *given; *given == 0 {
+		return fmt.Errorf("%s is 0; it must be above 0, or left out", key)
+	}
+	return nil
+}
+
+// decode is a strict json.Unmarshal whose errors speak of the file, not of Go.
+func decode(data []byte, into any) error {
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.DisallowUnknownFields()
+	err := decoder.Decode(into)
+	var syntax *json.SyntaxError
+	var mismatch *json.UnmarshalTypeError
+	switch {
+	case err == nil:
+		if rest := bytes.TrimSpace(data[decoder.InputOffset():]); len(rest) > 0 {
+			return fmt.Errorf("line %d: there is more after the end of the problem", lineAt(data, int(decoder.InputOffset())))
+		}
+		return nil
+	case errors.Is(err, io.EOF):
+		return errors.New("the file is empty")
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		return errors.New("the file ends in the middle of the problem")
+	case errors.As(err, &syntax):
+		return fmt.Errorf("line %d: not valid JSON: %w", lineAt(data, int(syntax.Offset)-1), err)
+	case errors.As(err, &mismatch):
+		return mismatchError(mismatch)
+	default:
+		return errors.New(strings.Replace(err.Error(), "json: unknown field", "unknown key", 1))
+	}
+}
+
+func lineAt(data []byte, offset int) int {
+	return 1 + bytes.Count(data[:offset], []byte("\n"))
+}
+
+func mismatchError(e *json.UnmarshalTypeError) error {
+	wanted := map[reflect.Kind]string{
+		reflect.Int: "a whole number", reflect.Float64: "a finite number", reflect.String: "a string",
+		reflect.Bool: "true or false", reflect.Slice: "a list", reflect.Map: "an object", reflect.Struct: "an object",
+	}[e.Type.Kind()]
+	found := "a JSON " + e.Value
+	if number, ok := strings.CutPrefix(e.Value, "number "); ok {
+		found = strings.Replace(number, outOfRange, "NaN or Infinity", 1)
+	}
+	if e.Field == "" {
+		return fmt.Errorf("expected %s, found %s", wanted, found)
+	}
+	// The path begins with the name of any embedded struct.
+	return fmt.Errorf("%s: expected %s, found %s", e.Field[strings.LastIndex(e.Field, ".")+1:], wanted, found)
+}
+
+// checkRepeatedKeys scans valid JSON for what encoding/json lets pass.
+func checkRepeatedKeys(data []byte) error {
+	var objects []map[string]bool
+	var text []byte
+	for i := 0; i < len(data); i++ {
+		switch data[i] {
+		case '{':
+			objects = append(objects, map[string]bool{})
+		case '}':
+			objects = objects[:len(objects)-1]
+		case '"':
+			start := i + 1
+			for i++; data[i] != '"'; i++ {
+				if data[i] == '\\' {
+					i++
+				}
+			}
+			text = data[start:i]
+		case ':':
+			keys := objects[len(objects)-1]
+			if keys[string(text)] {
+				return fmt.Errorf("line %d: key %q is repeated", lineAt(data, i), text)
+			}
+			keys[string(text)] = true
+		}
+	}
+	return nil
+}
