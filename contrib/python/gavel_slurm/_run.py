@@ -24,6 +24,8 @@ from ._randomness import Randomness
 from ._state import State
 from ._store import CheckpointError
 
+_SLOW_SEEK_SECONDS = 20
+_USE_STATEFUL = "a loader with state_dict, such as torchdata's StatefulDataLoader, is not replayed"
 _USE_EPOCHS = (
     "after a move, the code between finished epochs will run again before the checkpoint "
     "is loaded; write 'for epoch in iterator.epochs(n)' to skip it"
@@ -212,9 +214,12 @@ class Run:
         assert checkpoint
         if leader.number != place["leader"]:
             raise CheckpointError(f"the program's loops have changed since it saved {checkpoint}")
+        began = monotonic()
         for number, member in self._members.items():
             if number in place["bookmarks"]:
                 member.cursor.seek(place["bookmarks"][number])
+        if (seconds := monotonic() - began) > _SLOW_SEEK_SECONDS:
+            self._mover.say(f"finding the next item took {seconds:.0f} s; {_USE_STATEFUL}")
         # Loading comes last, to undo whatever the program and the loaders did on the way here.
         for number in place["states"]:
             if number in self._members:
