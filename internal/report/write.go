@@ -1,12 +1,129 @@
 package report
 
 import (
+	_ "embed" // for the page's template
+	"fmt"
 	"html/template"
 	"io"
+	"regexp"
+	"slices"
+	"time"
 )
 
-var layout = template.Must(template.New("page").Parse(`<!doctype html><meta charset="utf-8"><title>{{.Title}}</title><h1>{{.Title}}</h1>
-{{range .Tables}}<h2>{{.Title}}</h2><table><tr>{{range .Header}}<th>{{.}}{{end}}{{range .Rows}}<tr>{{range .}}<td>{{.}}{{end}}{{end}}</table>{{end}}`))
+//go:embed page.html
+var pageHTML string
 
-// Write renders the page as HTML.
-func Write(w io.Writer, p Page) error { return layout.Execute(w, p) }
+var layout = template.Must(template.New("page").Parse(pageHTML))
+
+// view is a Page with its charts drawn.
+type view struct {
+	Page
+	Grids, FoldedGrids []grid
+	// Policies is the legend of both charts, either of which may be empty.
+	Policies           []swatch
+	Distribution, Load template.HTML
+	// Types is the legend of the timelines.
+	Types     []swatch
+	Timelines []timeline
+}
+
+// swatch is one entry of a legend.
+type swatch struct {
+	Name  string
+	Color color
+}
+
+// Write renders the page as HTML that needs no other file, and runs no script.
+func Write(w io.Writer, p Page) error {
+	v := view{Page: p, Grids: grids(p.Tables), FoldedGrids: grids(p.Appendices), Types: typeLegend(p)}
+	var err error
+	if v.Distribution, err = distributionChart(p.Runs); err != nil {
+		return fmt.Errorf("drawing completion times: %w", err)
+	}
+	if v.Load, err = loadChart(p.Runs, p.LoadUnit); err != nil {
+		return fmt.Errorf("drawing completion time against load: %w", err)
+	}
+	for i, run := range p.Runs {
+		v.Policies = append(v.Policies, swatch{run.Name, runColor(i, len(p.Runs))})
+	}
+	v.Timelines = timelines(p.Runs, v.Types)
+	return layout.Execute(w, v)
+}
+
+// grid is a Table that knows which of its columns hold numbers.
+type grid struct {
+	Title  string
+	Header []cell
+	Rows   [][]cell
+}
+
+type cell struct {
+	Text    string
+	Numeric bool
+}
+
+var numeric = regexp.MustCompile(`^[-+]?[\d.,]*(e[-+]\d+)?[%x]?$`)
+
+func grids(tables []Table) []grid {
+	var all []grid
+	for _, t := range tables {
+		words := map[int]bool{}
+		for _, row := range t.Rows {
+			for i, text := range row {
+				words[i] = words[i] || !numeric.MatchString(text)
+			}
+		}
+		cells := func(row []string) []cell {
+			out := make([]cell, len(row))
+			for i, text := range row {
+				out[i] = cell{text, i > 0 && !words[i]}
+			}
+			return out
+		}
+		g := grid{Title: t.Title, Header: cells(t.Header)}
+		for _, row := range t.Rows {
+			g.Rows = append(g.Rows, cells(row))
+		}
+		all = append(all, g)
+	}
+	return all
+}
+
+func typeLegend(p Page) []swatch {
+	var names []string
+	for name, count := range p.GPUs {
+		if count > 0 {
+			names = append(names, name)
+		}
+	}
+	for _, run := range p.Runs {
+		for _, job := range run.Jobs {
+			for _, span := range job.Spans {
+				if !slices.Contains(names, span.GPUType) {
+					names = append(names, span.GPUType)
+				}
+			}
+		}
+	}
+	slices.Sort(names)
+	legend := make([]swatch, len(names))
+	for i, name := range names {
+		legend[i] = swatch{name, typeColors[i%len(typeColors)]}
+	}
+	return legend
+}
+
+// short writes a length of time in one unit, to three digits or as a whole number.
+func short(d time.Duration) string { return shortHours(d.Hours()) }
+
+func shortHours(hours float64) string {
+	switch {
+	case hours < 1.0/60:
+		return fmt.Sprintf("%.3g s", hours*3600)
+	case hours < 1:
+		return fmt.Sprintf("%.3g min", hours*60)
+	case hours < 100:
+		return fmt.Sprintf("%.3g h", hours)
+	}
+	return fmt.Sprintf("%.0f h", hours)
+}
