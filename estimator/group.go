@@ -21,7 +21,9 @@ const (
 type group struct {
 	// leader is the first member, and names the group.
 	leader Key
-	levels []level
+	// namesake leads the group of the site's entry for the same model, or else this one.
+	namesake Key
+	levels   []level
 }
 
 // level sums the members' log speeds on one type.
@@ -105,13 +107,16 @@ func (e *Estimator) formGroups(v *view) {
 		var g *group
 		switch {
 		case k == nil && r.key.User == "", k != nil && k.Apart, len(levels) == 0:
-		case named != nil && named.distance(levels) < groupWidth:
-			g = named
-		default:
+		case named == nil:
 			g = nearestGroup(open, levels)
+		case named.distance(levels) < groupWidth:
+			g = named
 		}
 		if g == nil {
-			g = &group{leader: r.key}
+			g = &group{leader: r.key, namesake: r.key}
+			if named != nil {
+				g.namesake = named.leader
+			}
 			if len(open) < maxGroups && (k == nil || !k.Apart) {
 				open = append(open, g)
 			}
@@ -137,7 +142,7 @@ func (e *Estimator) groupOfKind(key Key) *group {
 	if k := v.namesakes[key.forAnyone()]; k != nil && v.groups[k.Key] != nil {
 		return v.groups[k.Key]
 	}
-	return &group{leader: key}
+	return &group{leader: key, namesake: key}
 }
 
 // groupOf returns nil for a job that may not share a GPU.

@@ -52,6 +52,8 @@ type cell struct {
 	Alone float64 `json:"alone,omitempty"`
 	// stray is +1 or -1 if the last sample was far above or below Speed.
 	stray float64
+	// settled is the Speed before that sample pulled at it.
+	settled float64
 	// told is the Speed when isNews last said yes.
 	told float64
 }
@@ -84,7 +86,7 @@ func (c *cell) add(m sample, memory float64) outcome {
 			return shifted
 		}
 	}
-	c.stray = side
+	c.stray, c.settled = side, c.Speed
 	c.Seconds = min(c.Seconds, memory) + m.seconds
 	bounded := min(max(m.speed, c.Speed/strayFactor), c.Speed*strayFactor)
 	c.Speed += (bounded - c.Speed) * m.seconds / c.Seconds

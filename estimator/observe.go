@@ -145,7 +145,7 @@ func (o *observation) read(job *cluster.Job, t *track) {
 	if p == t.last {
 		return
 	}
-	if p.Run > t.base.Run || job.Profile.Model != t.model { // A script may run several programs.
+	if p.Run > t.base.Run && p.Run <= job.Run || job.Profile.Model != t.model { // A script may run several programs.
 		t.model, t.base, t.steady = job.Profile.Model, cluster.Progress{Run: min(p.Run, job.Run)}, false
 	}
 	t.last = p
@@ -246,14 +246,13 @@ func (o *observation) measure(job *cluster.Job, t *track, s setting, m sample) {
 	if s.paired() {
 		c.Alone = o.Speed(job, s.GPUType).Packed
 	}
-	before := c.Speed
 	switch c.add(m, memoryRounds*o.options.Round.Seconds()) {
 	case agreed:
 		t.steady = true
 	case shifted:
 		if t.steady && !s.paired() {
 			// The program itself has changed pace, so it has on other types too.
-			k.rescale(c, c.Speed/before)
+			k.rescale(c, c.Speed/c.settled)
 		}
 		t.steady = false
 	case first, strayed:

@@ -45,6 +45,14 @@ func indexOf(index map[Key]int, key Key) int {
 	return index[key]
 }
 
+// position is indexOf without the addition: all unknown keys come last.
+func position(index map[Key]int, key Key) int {
+	if i, ok := index[key]; ok {
+		return i
+	}
+	return len(index)
+}
+
 // rate returns 0 for a failure.
 func (r *row) rate(c *cell) (float64, bool) {
 	alone := c.Alone
@@ -124,16 +132,13 @@ func (s *sharing) fit() {
 func (t tally) risk() float64 { return t.failures / (t.failures + t.runs) }
 
 // rate returns the rate of one group beside another; 0 if it is likely to fail.
-func (s *sharing) rate(own, partner Key) float64 {
-	i, ok := s.rows[own]
+func (s *sharing) rate(own, partner *group) float64 {
+	i, j := position(s.rows, own.leader), position(s.columns, partner.leader)
+	t, ok := s.seen[[2]int{i, j}]
 	if !ok {
-		i = len(s.rows)
+		t, ok = s.seen[[2]int{position(s.rows, own.namesake), position(s.columns, partner.namesake)}]
 	}
-	j, ok := s.columns[partner]
-	if !ok {
-		j = len(s.columns)
-	}
-	if t, ok := s.seen[[2]int{i, j}]; ok {
+	if ok {
 		if t.risk() > maxRisk {
 			return 0
 		}
@@ -180,8 +185,8 @@ func (e *Estimator) Pair(a, b *cluster.Job, gpuType string) [2]float64 {
 	if ga == nil || gb == nil {
 		return [2]float64{}
 	}
-	rateA := e.sharing(e.view(a.User), gpuType).rate(ga.leader, gb.leader)
-	rateB := e.sharing(e.view(b.User), gpuType).rate(gb.leader, ga.leader)
+	rateA := e.sharing(e.view(a.User), gpuType).rate(ga, gb)
+	rateB := e.sharing(e.view(b.User), gpuType).rate(gb, ga)
 	if rateA+rateB < minRateSum {
 		return [2]float64{}
 	}

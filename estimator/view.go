@@ -146,12 +146,12 @@ func (v *view) usual(s setting) float64 {
 const (
 	// blindDoubt is that of a guess from no similar job.
 	blindDoubt = 0.6
-	// noiseDoubt is that of a measurement; references nearer than this are equally near.
+	// noiseDoubt is that of a measurement.
 	noiseDoubt = 0.07
-	// farDistance is where a reference counts as much as the fingerprint itself.
-	farDistance = 0.2
+	// kinDistance is how far apart the batch sizes of one model tend to be.
+	kinDistance = 0.5
 	// otherSizeDistance is added for a reference with another number of GPUs.
-	otherSizeDistance = 0.4
+	otherSizeDistance = 1.0
 )
 
 // guess returns a row's log speed in a setting that it has no fact for, and the
@@ -167,8 +167,8 @@ func (v *view) guess(row *row, s setting) (value, doubt float64) {
 		return value + v.usual(s), blindDoubt
 	}
 	fingerprint := r.model.fingerprint(values, speedRowRidge)
-	total := nearness(farDistance * farDistance)
-	sum, squares := 0.0, total*blindDoubt*blindDoubt
+	// The fingerprint itself counts as one near reference.
+	total, sum, squares := 1.0, 0.0, blindDoubt*blindDoubt
 	for i := range r.rows {
 		ref := &r.rows[i]
 		if !slices.ContainsFunc(ref.known, func(x known) bool { return x.at == target }) {
@@ -190,8 +190,9 @@ func (v *view) guess(row *row, s setting) (value, doubt float64) {
 	return fingerprint[target] + mean, math.Sqrt(max(squares/total-mean*mean, noiseDoubt*noiseDoubt))
 }
 
-// nearness weighs a reference by the square of its distance.
+// nearness weighs a reference by the square of its distance: it may be the same
+// program, or one of its kin.
 func nearness(squared float64) float64 {
-	d := squared + noiseDoubt*noiseDoubt
-	return 1 / (d * d)
+	same, kin := 1+squared/(noiseDoubt*noiseDoubt), 1+squared/(kinDistance*kinDistance)
+	return 1/(same*same) + 1/(kin*kin)
 }

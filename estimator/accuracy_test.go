@@ -1,0 +1,160 @@
+package estimator
+
+import (
+	"errors"
+	"io/fs"
+	"maps"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/gavel-slurm/gavel-slurm/cluster"
+	"github.com/gavel-slurm/gavel-slurm/internal/throughput"
+	"gonum.org/v1/gonum/stat"
+)
+
+const wholeFamily = "all its batch sizes left out"
+
+// leftOut chooses which models are hidden together with the one under test.
+var leftOut = map[string]func(a, b string) bool{
+	"one model and batch size left out": func(a, b string) bool { return a == b },
+	wholeFamily:                         func(a, b string) bool { return strings.Fields(a)[0] == strings.Fields(b)[0] },
+}
+
+func authorsTable(t *testing.T) throughput.Table {
+	t.Helper()
+	table, err := throughput.Read("../../shared/gavel-data/simulation_throughputs.json")
+	if errors.Is(err, fs.ErrNotExist) {
+		t.Skip("the Gavel authors' data is not beside the repository")
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return table
+}
+
+// contest gathers the errors of the estimator and of averages on the same entries.
+type contest struct{ ours, averages []float64 }
+
+func (c *contest) add(ours, average float64) {
+	c.ours, c.averages = append(c.ours, math.Abs(ours)), append(c.averages, math.Abs(average))
+}
+
+// judge fails unless our error is below some multiple of that of averages.
+func (c *contest) judge(t *testing.T, multiple float64) {
+	t.Helper()
+	ours, averages := stat.Mean(c.ours, nil), stat.Mean(c.averages, nil)
+	t.Logf("mean error over %d entries: estimator %.3f, averages %.3f", len(c.ours), ours, averages)
+	if !(ours < multiple*averages) {
+		t.Errorf("the estimator's error is not below %v times that of averages", multiple)
+	}
+}
+
+// The error is the absolute log of estimate over truth. The rival scales each
+// measured speed by the other models' average ratio between the two types.
+func TestSpeedsOfUnseenModels(t *testing.T) {
+	table := authorsTable(t)
+	keys := slices.DeleteFunc(slices.SortedFunc(maps.Keys(table.Alone), throughput.Key.Compare),
+		func(k throughput.Key) bool { return table.Alone[k]["k80"] == 0 })
+	for name, hidden := range leftOut {
+		for label, choices := range map[string][][]string{
+			"one type measured":  {{"k80"}, {"p100"}, {"v100"}},
+			"two types measured": {{"k80", "p100"}, {"k80", "v100"}, {"p100", "v100"}},
+		} {
+			t.Run(name+", "+label, func(t *testing.T) {
+				var c contest
+				for _, k := range keys {
+					others := slices.DeleteFunc(slices.Clone(keys), func(o throughput.Key) bool { return hidden(k.Model, o.Model) })
+					for _, measured := range choices {
+						guessSpeeds(&c, table, k, others, measured)
+					}
+				}
+				if name == wholeFamily {
+					// Six other families say next to nothing of a seventh, so trials must.
+					c.judge(t, 1.1)
+				} else {
+					c.judge(t, 1)
+				}
+			})
+		}
+	}
+}
+
+func guessSpeeds(c *contest, table throughput.Table, k throughput.Key, others []throughput.Key, measured []string) {
+	var entries []Entry
+	average := map[string]float64{}
+	for _, o := range others {
+		for _, gpuType := range gpuTypes {
+			entries = append(entries, Entry{Key: Key{Model: o.Model, GPUs: o.GPUs}, GPUType: gpuType, Speed: table.Alone[o][gpuType]})
+			average[gpuType] += math.Log(table.Alone[o][gpuType]) / float64(len(others))
+		}
+	}
+	job := &cluster.Job{User: "ada", Request: cluster.Request{GPUs: k.GPUs}, Profile: cluster.Profile{Model: "new"}}
+	var level float64
+	for _, gpuType := range measured {
+		entries = append(entries, Entry{Key: keyOf(job), GPUType: gpuType, Speed: table.Alone[k][gpuType]})
+		level += (math.Log(table.Alone[k][gpuType]) - average[gpuType]) / float64(len(measured))
+	}
+	e := New(Options{Known: entries})
+	for _, gpuType := range gpuTypes {
+		if truth := math.Log(table.Alone[k][gpuType]); !slices.Contains(measured, gpuType) {
+			c.add(math.Log(e.Speed(job, gpuType).Packed)-truth, level+average[gpuType]-truth)
+		}
+	}
+}
+
+// The error is in the model's speed beside a partner, as a fraction of its speed
+// alone, over the pairs that fit. Three partners are measured on each type. The
+// rival takes the other models' average beside the same partner.
+func TestPairsOfUnseenModels(t *testing.T) {
+	table := authorsTable(t)
+	keys := slices.DeleteFunc(slices.SortedFunc(maps.Keys(table.Alone), throughput.Key.Compare),
+		func(k throughput.Key) bool { return k.GPUs != 1 })
+	for name, hidden := range leftOut {
+		t.Run(name, func(t *testing.T) {
+			var c contest
+			random := rand.New(rand.NewPCG(1, 2))
+			for _, k := range keys {
+				others := slices.DeleteFunc(slices.Clone(keys), func(o throughput.Key) bool { return hidden(k.Model, o.Model) })
+				for _, gpuType := range gpuTypes {
+					random.Shuffle(len(others), func(i, j int) { others[i], others[j] = others[j], others[i] })
+					guessRates(&c, table, k, others, gpuType)
+				}
+			}
+			c.judge(t, 1)
+		})
+	}
+}
+
+func guessRates(c *contest, table throughput.Table, k throughput.Key, others []throughput.Key, gpuType string) {
+	const measured = 3
+	key := func(k throughput.Key) Key { return Key{Model: k.Model, GPUs: 1} }
+	rate := func(a, b throughput.Key) float64 {
+		return min(table.Pairs[[2]throughput.Key{a, b}][gpuType][0]/table.Alone[a][gpuType], 1)
+	}
+	var entries []Entry
+	for _, a := range append(slices.Clone(others), k) {
+		entries = append(entries, Entry{Key: key(a), GPUType: gpuType, Speed: 1})
+		for j, b := range others {
+			if a != k || j < measured {
+				entries = append(entries, Entry{Key: key(a), GPUType: gpuType, Partner: b.Model, Speed: rate(a, b)})
+			}
+		}
+	}
+	e := New(Options{Known: entries, Pairs: true})
+	s := e.sharing(e.view(""), gpuType)
+	for _, b := range others[measured:] {
+		var rates []float64
+		for _, a := range others {
+			if rate(a, b) > 0 {
+				rates = append(rates, rate(a, b))
+			}
+		}
+		if truth := rate(k, b); truth > 0 && len(rates) > 0 {
+			ours := predict(s.rates.rows[position(s.rows, key(k))], s.rates.columns[position(s.columns, key(b))])
+			c.add(ours-truth, stat.Mean(rates, nil)-truth)
+		}
+	}
+}

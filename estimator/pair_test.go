@@ -1,0 +1,103 @@
+package estimator
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/gavel-slurm/gavel-slurm/cluster"
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+)
+
+func (l *lab) expectPair(a, b *cluster.Job, want [2]float64) {
+	l.t.Helper()
+	if diff := cmp.Diff(want, l.Pair(a, b, "v100"), cmpopts.EquateApprox(0.02, 0)); diff != "" {
+		l.t.Errorf("jobs %s and %s: %s", a.Label, b.Label, diff)
+	}
+}
+
+func TestPair(t *testing.T) {
+	tests := map[string]struct {
+		// Alone on a V100, a does 10 steps per second and b 100.
+		history func(l *lab, a, b *cluster.Job)
+		want    [2]float64
+	}{
+		"an untried pair is worth a try": {func(*lab, *cluster.Job, *cluster.Job) {}, [2]float64{6.5, 65}},
+		"measured":                       {func(l *lab, a, b *cluster.Job) { l.share(a, b, 9, 70) }, [2]float64{9, 70}},
+		"never faster than alone":        {func(l *lab, a, b *cluster.Job) { l.share(a, b, 50, 70) }, [2]float64{10, 70}},
+		"worse than taking turns":        {func(l *lab, a, b *cluster.Job) { l.share(a, b, 6, 30) }, [2]float64{}},
+		"one gets stuck":                 {func(l *lab, a, b *cluster.Job) { l.share(a, b, 10, 0) }, [2]float64{}},
+		"one did not agree":              {func(_ *lab, _, b *cluster.Job) { b.Profile.Share = false }, [2]float64{}},
+		"one fails, and is submitted again": {func(l *lab, a, b *cluster.Job) {
+			l.start("v100", a, b)
+			l.pass()
+			stop(a, b)
+			b.Profile.Share = false
+			l.pass()
+			b.Profile.Share = true
+		}, [2]float64{}},
+		"time partly alone is left out": {func(l *lab, a, b *cluster.Job) {
+			l.start("v100", a, b)
+			l.pass()
+			stop(b)
+			a.Placement.Partner = 0
+			advance(a, 1)
+			l.report(a, 10)
+		}, [2]float64{6.5, 65}},
+	}
+	for name, tt := range tests {
+		t.Run(name, func(t *testing.T) {
+			l := newLab(t, Options{Pairs: true})
+			a, b := l.visit(l.submit("ada", "a"), 0, 0, 10), l.visit(l.submit("bob", "b"), 0, 0, 100)
+			tt.history(l, a, b)
+			l.expectPair(a, b, tt.want)
+			l.expect(a, "v100", 10, "measured")
+		})
+	}
+}
+
+func TestWhoHasNoPairClass(t *testing.T) {
+	off, on := newLab(t, Options{}), newLab(t, Options{Pairs: true})
+	large := on.submit("ada", "a")
+	large.Request.GPUs = 2
+	for name, class := range map[string]string{
+		"the site has not turned sharing on": off.PairClass(off.visit(off.submit("ada", "a"), 1)),
+		"a job on two GPUs":                  on.PairClass(on.visit(large, 1)),
+		"a job of unknown speed":             on.PairClass(on.submit("ada", "new")),
+	} {
+		if class != "" {
+			t.Errorf("%s: got %s", name, class)
+		}
+	}
+}
+
+func TestLookalikesLearnTogetherUntilOneDiffers(t *testing.T) {
+	l := newLab(t, Options{Pairs: true})
+	var as, bs []*cluster.Job
+	for i := range 4 {
+		as = append(as, l.visit(l.submit("ada", fmt.Sprint("a", i)), 0, 0, 10+0.01*float64(i)))
+		bs = append(bs, l.visit(l.submit("ada", fmt.Sprint("b", i)), 0, 0, 100))
+	}
+	if a0, a1, b := l.PairClass(as[0]), l.PairClass(as[1]), l.PairClass(bs[0]); a0 != a1 || a0 == b {
+		t.Errorf("the classes are %s, %s and %s", a0, a1, b)
+	}
+	for i := range 3 {
+		l.share(as[i], bs[i], 9, 80)
+	}
+	l.expectPair(as[3], bs[3], [2]float64{9, 80})
+	l.share(as[3], bs[3], 4, 40)
+	l.expectPair(as[3], bs[3], [2]float64{})
+	l.expectPair(as[0], bs[1], [2]float64{9, 80})
+}
+
+func TestTheSitesPairsHoldForAJobOfAnotherPace(t *testing.T) {
+	known := append(siteEntries("a", 1, 1, 10), siteEntries("b", 1, 1, 100)...)
+	known = append(known,
+		Entry{Key: Key{Model: "a", GPUs: 1}, GPUType: "v100", Partner: "b", Speed: 9},
+		Entry{Key: Key{Model: "b", GPUs: 1}, GPUType: "v100", Partner: "a", Speed: 40})
+	l := newLab(t, Options{Pairs: true, Known: known})
+	a, b := l.submit("ada", "a"), l.submit("bob", "b")
+	l.expectPair(a, b, [2]float64{9, 40})
+	l.visit(a, 0, 0, 20)
+	l.expectPair(a, b, [2]float64{18, 40})
+}
