@@ -59,6 +59,11 @@ func (p *Planner) Allot(shares []Share) {
 			j.options[t].accounts[alone].share += share.Fraction
 		}
 	}
+	// The order of the shares must not show in the plan.
+	slices.SortFunc(p.pairs, func(a, b pairShare) int {
+		return cmp.Or(cmp.Compare(a.members[0].order, b.members[0].order),
+			cmp.Compare(a.members[1].order, b.members[1].order), cmp.Compare(a.gpuType, b.gpuType))
+	})
 	p.stale = true
 }
 

@@ -33,8 +33,10 @@ type Capacity struct {
 	// GPUs counts, by type, those of open nodes and those in use on closed
 	// ones, less what fixed jobs hold.
 	GPUs map[string]int
-	// FixedRoom is how many more GPUs the cap lets fixed jobs take.
-	FixedRoom int
+	// Scarcest is the least count of any type, which may be 0.
+	Scarcest int
+	// Fixed counts the GPUs that fixed jobs hold, and FixedRoom how many more the cap lets them take.
+	Fixed, FixedRoom int
 }
 
 // Capacity returns the capacity at the last snapshot.
@@ -50,7 +52,7 @@ func (p *Planner) Capacity() Capacity {
 		}
 		p.lay(j.seat)
 		fixed := j.seat.fixedGPUs()
-		c.FixedRoom -= fixed
+		c.Fixed, c.FixedRoom = c.Fixed+fixed, c.FixedRoom-fixed
 		for i, sl := range j.seat.slots {
 			if closed := sl.pool.index < 0; fixed > 0 && !closed {
 				gpus[sl.pool.gpuType] -= j.seat.shape.footprint(j.seat.slots[i : i+1])
@@ -60,6 +62,9 @@ func (p *Planner) Capacity() Capacity {
 		}
 	}
 	for t, count := range gpus {
+		if t == 0 || count < c.Scarcest {
+			c.Scarcest = count
+		}
 		if count > 0 {
 			c.GPUs[p.types.names[t]] = count
 		}

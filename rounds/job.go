@@ -39,9 +39,12 @@ type Speed struct {
 
 // Standing is what a policy needs to know of one job.
 type Standing struct {
+	// Fits lists the types that have room for the job in an empty cluster.
+	Fits []string
 	// Throughputs holds the speed that the job can get on each type that it
 	// can use. The map is shared, and never changes.
 	Throughputs map[string]float64
+	Fastest     float64
 	// Relative is set if the throughputs only compare types.
 	Relative bool
 	// GPUs counts those that the job takes, or keeps from others.
@@ -145,6 +148,7 @@ func (p *Planner) advise(j *job) {
 	}
 	traits := p.advisor.Traits(j.Job, names)
 	j.standing.Throughputs = make(map[string]float64, len(names))
+	j.standing.Fits, j.standing.Fastest = names, 0
 	j.standing.Relative, j.standing.RestartCost = false, max(traits.RestartCost, 0)
 	for t, name := range p.types.names {
 		o := &j.options[t]
@@ -156,6 +160,7 @@ func (p *Planner) advise(j *job) {
 		}
 		if o.best > 0 {
 			j.standing.Throughputs[name] = o.best
+			j.standing.Fastest = max(j.standing.Fastest, o.best)
 			j.standing.Relative = j.standing.Relative || o.speed.Relative
 		}
 	}

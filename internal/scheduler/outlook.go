@@ -1,6 +1,8 @@
 package scheduler
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
@@ -43,4 +45,36 @@ type SolveOutlook struct {
 	Took time.Duration
 	// Err is empty if it succeeded.
 	Err string
+}
+
+// Account explains the last plan.
+func (s *Scheduler) Account() Outlook {
+	outlook := Outlook{Solve: s.solves, Warnings: slices.Concat(s.warnings.standing[:]...)}
+	outlook.Round, outlook.RoundEnds = s.planner.Round()
+	weights := map[cluster.JobID]float64{}
+	for _, job := range slices.Concat(s.question.now.Jobs, s.question.next.Jobs) {
+		weights[parseID(job.ID)] = job.Weight
+	}
+	missed := map[cluster.JobID]bool{}
+	for _, id := range s.answer.missed {
+		missed[parseID(id)] = true
+	}
+	for i := range s.snapshot.Jobs {
+		job, standing := &s.snapshot.Jobs[i], s.planner.Standing(i)
+		passed := !job.Profile.Deadline.IsZero() && !job.Profile.Deadline.After(s.snapshot.Time)
+		o := JobOutlook{
+			Job:            job.ID,
+			Weight:         cmp.Or(weights[job.ID], s.options.userWeight(job.User)),
+			Speeds:         make(map[string]Speed, len(standing.Fits)),
+			RestartCost:    standing.RestartCost,
+			MissedDeadline: missed[job.ID] || passed && s.needs.Deadlines,
+			LeftOut:        standing.LeftOut,
+		}
+		o.Target, o.Received = s.planner.Service(i)
+		for _, gpuType := range standing.Fits {
+			o.Speeds[gpuType] = s.speeds.of(job, gpuType)
+		}
+		outlook.Jobs = append(outlook.Jobs, o)
+	}
+	return outlook
 }

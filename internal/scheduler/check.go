@@ -1,0 +1,71 @@
+package scheduler
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/gavel-slurm/gavel-slurm/policy"
+	"github.com/gavel-slurm/gavel-slurm/rounds"
+)
+
+func (o Options) forRounds() rounds.Options {
+	return rounds.Options{
+		Mechanism: rounds.Mechanism(o.Mechanism), Round: o.Round, MinRun: o.MinRun,
+		MaxRestartShare: o.MaxRestartShare, MaxFixedShare: o.MaxFixedShare, Agnostic: o.Agnostic,
+	}
+}
+
+// check covers the options that rounds does not, and returns what the policy needs.
+func (o Options) check() (policy.Needs, error) {
+	needs, err := policy.NeedsOf(o.Policy)
+	switch {
+	case err != nil:
+		return needs, err
+	case needs.Prices && len(o.Prices) == 0:
+		return needs, fmt.Errorf("policy %s needs the price of each GPU type", o.Policy)
+	case o.RestartCost < 0:
+		return needs, fmt.Errorf("the restart cost must not be negative, as %v is", o.RestartCost)
+	case o.SolveTimeout < 0:
+		return needs, fmt.Errorf("the time limit of a solve must not be negative, as %v is", o.SolveTimeout)
+	}
+	for _, table := range []struct {
+		what   string
+		values map[string]float64
+	}{
+		{"price of GPU type", o.Prices},
+		{"weight of user", o.UserWeights},
+		{"weight of account", o.AccountWeights},
+		{"speed factor of GPU type", o.SpeedFactors},
+	} {
+		for _, name := range slices.Sorted(maps.Keys(table.values)) {
+			if value := table.values[name]; !(value >= 0) || math.IsInf(value, 1) {
+				return needs, fmt.Errorf("the %s %q must be finite and not negative, as %v is not", table.what, name, value)
+			}
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(o.Prices)) {
+		if needs.Prices && o.Prices[name] == 0 {
+			return needs, fmt.Errorf("policy %s needs a price above 0 for GPU type %q", o.Policy, name)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(o.AccountPolicies)) {
+		if order := o.AccountPolicies[name]; order != "" && order != "fairness" && order != fifo {
+			return needs, fmt.Errorf("the policy of account %q must be fairness or fifo, not %q", name, order)
+		}
+	}
+	return needs, nil
+}
+
+// price returns the price of a type, or for one that has none the highest of all.
+func (o *Options) price(gpuType string) float64 {
+	if price, ok := o.Prices[gpuType]; ok {
+		return price
+	}
+	highest := 0.0
+	for _, price := range o.Prices {
+		highest = max(highest, price)
+	}
+	return highest
+}
