@@ -1,0 +1,130 @@
+// Command gavel-srun runs a program in a Slurm job so that Gavel can move it
+// between GPUs without losing its work.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gavel-slurm/gavel-slurm/internal/jobctl"
+	"github.com/gavel-slurm/gavel-slurm/internal/jobspec"
+	"github.com/gavel-slurm/gavel-slurm/internal/supervisor"
+	"github.com/gavel-slurm/gavel-slurm/internal/version"
+)
+
+// Exit statuses of a call that runs no program.
+const (
+	statusFailed = 1
+	statusUsage  = 2
+)
+
+// jobActions are the options that act on a job in place of running a command.
+var jobActions = []struct {
+	name, usage string
+	act         func(io.Writer, string) error
+}{
+	{"status", "show where `JOB` stands, and why it waits", jobctl.Status},
+	{"pause", "have `JOB` save and give up its GPUs until it is resumed", jobctl.Pause},
+	{"resume", "let a paused `JOB` run again", jobctl.Resume},
+}
+
+func main() {
+	var status int
+	if err := rootCommand(&status).Execute(); err != nil {
+		fmt.Fprintln(os.Stderr, "gavel-srun:", err)
+		status = max(status, statusFailed)
+	}
+	os.Exit(status)
+}
+
+func rootCommand(status *int) *cobra.Command {
+	root := &cobra.Command{
+		Use:   "gavel-srun [OPTION...] [SLURM-OPTION... --] COMMAND [ARGUMENT...]",
+		Short: "Run a program in a Slurm job so that Gavel can move it between GPUs",
+		Long: `gavel-srun runs a command inside a Slurm job, measures its speed, and has it save a
+checkpoint when Gavel moves the job. Its output and exit status are passed through.
+
+Options that are not listed here are Slurm's. Outside a job they go to sbatch, which
+submits the command; inside a job they go to srun.`,
+		Example: `  sbatch --gpus=1 --wrap 'gavel-srun --signal USR1 python train.py'
+  gavel-srun --signal USR1 --gpus=1 --time=8:00:00 -- python train.py
+  gavel-srun --status 1234`,
+		Args: cobra.ArbitraryArgs,
+		// Cobra cannot tell which of Slurm's options take a value.
+		DisableFlagParsing:    true,
+		DisableFlagsInUseLine: true,
+		DisableAutoGenTag:     true,
+		SilenceUsage:          true,
+		SilenceErrors:         true,
+		CompletionOptions:     cobra.CompletionOptions{DisableDefaultCmd: true},
+	}
+	flags := root.Flags()
+	flags.SortFlags = false
+	spec := jobspec.Define(flags)
+	for _, action := range jobActions {
+		flags.String(action.name, "", action.usage)
+	}
+	flags.Bool("check", false, "only check the options")
+	flags.String("generate", "", "print the `FILE` for packaging: man, or the completions for bash, zsh or fish")
+	flags.BoolP("version", "V", false, "print the version")
+	flags.BoolP("help", "h", false, "print this help")
+	for _, role := range supervisor.Roles() {
+		flags.Bool(string(role), false, "")
+		flags.Lookup(string(role)).Hidden = true
+	}
+	root.ValidArgsFunction = complete
+
+	root.RunE = func(root *cobra.Command, args []string) (err error) {
+		*status, err = run(root, spec, args)
+		return err
+	}
+	return root
+}
+
+func run(root *cobra.Command, spec *jobspec.Spec, args []string) (int, error) {
+	err := spec.Parse(root.Flags(), args)
+	value := func(name string) string { return root.Flags().Lookup(name).Value.String() }
+	role := supervisor.Ordinary
+	for _, candidate := range supervisor.Roles() {
+		if value(string(candidate)) == "true" {
+			role = candidate
+		}
+	}
+
+	switch {
+	case value("help") == "true":
+		return 0, root.Help()
+	case value("version") == "true":
+		_, err := fmt.Fprintln(root.OutOrStdout(), "gavel-srun version", version.Number)
+		return 0, err
+	case err != nil && role == supervisor.BatchScript && len(spec.Command) > 0:
+		// A job that has waited for its GPUs should not fail over an option.
+		fmt.Fprintf(os.Stderr, "gavel-srun: %v; the script runs, but will not be moved\n", err)
+		return supervisor.Replace(spec.Command), nil
+	case err != nil:
+		return statusUsage, err
+	case value("check") == "true":
+		return 0, nil
+	case value("generate") != "":
+		return 0, generate(root, value("generate"))
+	}
+	for _, action := range jobActions {
+		if id := value(action.name); id != "" {
+			if len(spec.Own) > 1 || len(spec.Slurm)+len(spec.Command) > 0 {
+				return statusUsage, fmt.Errorf("--%s takes one job id and nothing else", action.name)
+			}
+			return 0, action.act(root.OutOrStdout(), id)
+		}
+	}
+	switch {
+	case len(spec.Command) == 0:
+		return statusUsage, errors.New("no command to run; see gavel-srun --help")
+	case len(spec.Slurm) > 0 && !supervisor.InJob():
+		return 0, jobctl.Submit(spec)
+	}
+	return supervisor.Run(spec, role), nil
+}

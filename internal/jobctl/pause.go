@@ -1,0 +1,102 @@
+package jobctl
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+
+	"github.com/gavel-slurm/gavel-slurm/internal/lease"
+	"github.com/gavel-slurm/gavel-slurm/internal/printable"
+)
+
+var (
+	// jobName is strict because scontrol takes no id to mean every job.
+	jobName = regexp.MustCompile(`^[1-9]\d*(_\d+)?$`)
+	// unsplit matches the label of an array's tasks that have no records of their own yet.
+	unsplit = regexp.MustCompile(`^(\d+)_(\d+[-,][\d,:-]*)(%\d+)?$|^(\d+)_(\d+)%\d+$`)
+)
+
+// Pause makes the jobs that id names save, give up their GPUs, and wait for Resume.
+func Pause(out io.Writer, id string) error { return each(out, id, pause) }
+
+// Resume lets the paused jobs that id names run again.
+func Resume(out io.Writer, id string) error { return each(out, id, resume) }
+
+// each prints what act says of each job that id names.
+func each(out io.Writer, id string, act func(Job) (string, error)) error {
+	if !jobName.MatchString(id) {
+		return fmt.Errorf("%q is not a job id such as 1234, or 1234_5 for an array task", id)
+	}
+	jobs, err := Show(id)
+	if err != nil {
+		return err
+	}
+	var faults []error
+	for _, job := range jobs {
+		if len(jobs) == 1 && unsplit.MatchString(job.Label) && id != job.ID {
+			job.Label = id
+		}
+		said, err := act(job)
+		if err != nil {
+			faults = append(faults, fmt.Errorf("job %s: %w", job.Label, err))
+			continue
+		}
+		if _, err := fmt.Fprintf(out, "Job %s %s\n", job.Label, said); err != nil {
+			return err
+		}
+	}
+	return errors.Join(faults...)
+}
+
+func pause(job Job) (string, error) {
+	report, _ := job.Report()
+	switch {
+	case job.State == "PENDING", job.State == "COMPLETING" && report.Phase == lease.Saved:
+		// A hold by Gavel swallows ours, so the wish goes in the report as well.
+		if err := markPaused(job, true); err != nil {
+			return "", err
+		}
+		_, err := call("scontrol", "uhold", target(job))
+		return "is paused.", err
+	case job.State != "RUNNING":
+		return "", fmt.Errorf("it is %s, so there is nothing to pause", job.State)
+	case report.Run != job.Run || report.Phase == "" || report.Phase == lease.Exited || report.Phase == lease.Submitted:
+		return "", errors.New("gavel-srun is not running in it, so a pause would lose its work")
+	case !report.Movable:
+		return "", fmt.Errorf("a pause would lose its work: %s", printable.Line(report.Note))
+	}
+	if err := markPaused(job, true); err != nil {
+		return "", err
+	}
+	_, err := call("scancel", "--full", "--signal=CONT", job.Label)
+	return "will save a checkpoint, and then pause.", err
+}
+
+func resume(job Job) (string, error) {
+	if report, _ := job.Report(); !report.Paused {
+		return "is not paused.", nil
+	}
+	if err := markPaused(job, false); err != nil {
+		return "", err
+	}
+	if job.Reason != "JobHeldAdmin" { // Gavel's own hold, or an administrator's
+		if _, err := call("scontrol", "release", target(job)); err != nil {
+			return "", err
+		}
+	}
+	return "may run again.", nil
+}
+
+func markPaused(job Job, paused bool) error {
+	report, found := job.Report()
+	if !found {
+		report = lease.Report{Phase: lease.Submitted}
+	}
+	report.Paused = paused
+	job.Label = target(job)
+	return Publish(job, report)
+}
+
+// target returns the name under which scontrol changes a job, or a range of tasks.
+func target(job Job) string { return unsplit.ReplaceAllString(job.Label, "${1}${4}_[${2}${5}]") }

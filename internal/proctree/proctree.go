@@ -1,0 +1,147 @@
+// Package proctree finds, among a program's processes, the ones that train: not
+// the shells and launchers above them, nor the data loaders below.
+package proctree
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// tick is the unit of times in /proc, on every architecture that Go supports.
+const tick = 10 * time.Millisecond
+
+// Process is one process, as it was when read.
+type Process struct {
+	PID    int
+	parent int
+	args   []string
+	// born counts from boot. It tells the process from a later one with its pid.
+	born time.Duration
+	// caught has bit n-1 set if the process handles signal n.
+	caught uint64
+	dead   bool
+}
+
+// Alive reports whether the process is still there.
+func (p Process) Alive() bool {
+	now, err := read(p.PID)
+	return err == nil && now.born == p.born && !now.dead
+}
+
+// Signal signals the process alone, and reports whether it was there.
+func (p Process) Signal(signal syscall.Signal) bool {
+	return p.Alive() && syscall.Kill(p.PID, signal) == nil
+}
+
+// Getenv returns a variable of the environment that the process started with.
+func (p Process) Getenv(name string) string {
+	for _, entry := range readList(p.PID, "environ") {
+		if value, found := strings.CutPrefix(entry, name+"="); found {
+			return value
+		}
+	}
+	return ""
+}
+
+func (p Process) catches(signal syscall.Signal) bool { return p.caught&(1<<(signal-1)) != 0 }
+
+// Tree is this user's processes at one moment.
+type Tree struct {
+	processes map[int]Process
+	children  map[int][]int
+	uptime    time.Duration
+}
+
+// Read lists the live processes that this user may signal.
+func Read() Tree {
+	var now unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &now) // cannot fail for this clock
+	entries, _ := os.ReadDir("/proc")                // what was listed is all there is to know
+	var processes []Process
+	for _, entry := range entries {
+		pid, err := strconv.Atoi(entry.Name())
+		if err != nil {
+			continue
+		}
+		// Signal 0 only asks whether the process is ours to signal.
+		if process, err := read(pid); err == nil && !process.dead && syscall.Kill(pid, 0) == nil {
+			process.args = readList(pid, "cmdline")
+			processes = append(processes, process)
+		}
+	}
+	return newTree(processes, time.Duration(now.Nano()))
+}
+
+func newTree(processes []Process, uptime time.Duration) Tree {
+	tree := Tree{processes: map[int]Process{}, children: map[int][]int{}, uptime: uptime}
+	for _, process := range processes {
+		tree.processes[process.PID] = process
+		tree.children[process.parent] = append(tree.children[process.parent], process.PID)
+	}
+	return tree
+}
+
+// Descendants returns everything below a process, parents first.
+func (t Tree) Descendants(pid int) []Process {
+	var found []Process
+	for _, child := range t.children[pid] {
+		found = append(append(found, t.processes[child]), t.Descendants(child)...)
+	}
+	return found
+}
+
+// Roots returns the pids of the processes that match and whose parents do not.
+func (t Tree) Roots(match func(Process) bool) []int {
+	var roots []int
+	for pid, process := range t.processes {
+		if parent, known := t.processes[process.parent]; match(process) && (!known || !match(parent)) {
+			roots = append(roots, pid)
+		}
+	}
+	slices.Sort(roots)
+	return roots
+}
+
+func read(pid int) (Process, error) {
+	stat, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
+	if err != nil {
+		return Process{}, err
+	}
+	process, err := parseStat(stat)
+	process.PID = pid
+	return process, err
+}
+
+// parseStat reads /proc/PID/stat. prometheus/procfs leaves out the caught signals.
+func parseStat(stat []byte) (Process, error) {
+	// The name, field 2, may hold spaces and brackets.
+	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+	const state, parent, threads, born, caught = 3, 4, 20, 22, 34 // as numbered in proc(5)
+	if len(fields) < caught-2 {
+		return Process{}, errors.New("short process record")
+	}
+	number := func(field int) int64 {
+		value, _ := strconv.ParseInt(fields[field-3], 10, 64) // the kernel writes only numbers here
+		return value
+	}
+	return Process{
+		parent: int(number(parent)),
+		born:   time.Duration(number(born)) * tick,
+		caught: uint64(number(caught)),
+		// A process whose main thread has left reads as a zombie while others run.
+		dead: strings.Contains("ZX", fields[state-3]) && number(threads) <= 1,
+	}, nil
+}
+
+func readList(pid int, file string) []string {
+	data, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/" + file) // empty once the process is gone
+	return strings.Split(strings.TrimRight(string(data), "\x00"), "\x00")
+}

@@ -1,0 +1,315 @@
+package supervisor
+
+import (
+	"cmp"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/gavel-slurm/gavel-slurm/internal/jobspec"
+	"github.com/gavel-slurm/gavel-slurm/internal/lease"
+	"github.com/gavel-slurm/gavel-slurm/internal/ledger"
+)
+
+// lead supervises one call of the wrapper for one run of the job.
+type lead struct {
+	*task
+	link
+	call          *ledger.Call
+	jobDir        string
+	checkpointDir string
+	// run counts the job's restarts, and relaunches those of the program within this run.
+	run, relaunches int
+	// relay is set if the program runs as the tasks of an srun that we start.
+	relay bool
+
+	meter *meter
+	taps  []*tap
+	// lastWrite is when the checkpoint directory last changed before the launch.
+	lastWrite time.Time
+	// armed is set while we know how to stop the program.
+	armed bool
+	// deaf is the reason, if the program did not take the last order to stop. It
+	// is not asked again before deafUntil; deafCount lengthens the wait.
+	deaf      string
+	deafUntil time.Time
+	deafCount int
+	// limitMet is the end of the time limit that a checkpoint was last tried for.
+	limitMet time.Time
+}
+
+func runLead(spec *jobspec.Spec, role Role) int {
+	l := &lead{task: newTask(spec, newProcess(), ""), meter: &meter{launched: time.Now()}}
+	l.connect()
+	if err := l.open(role); err != nil {
+		return fault(err)
+	}
+	defer l.call.Close()
+	if l.call.Finished {
+		say("skipping %s: it finished in an earlier run of this job", spec.Command[0])
+		if err := brief(l.jobDir, briefing{Skip: true}); err != nil {
+			return fault(err)
+		}
+		return 0
+	}
+	l.introduce()
+
+	for ; ; l.relaunches++ {
+		why := noCause
+		if l.relaunches == 0 {
+			why = l.objection()
+		}
+		if why == noCause {
+			var status int
+			if why, status = l.supervise(); why == noCause {
+				return status
+			}
+		}
+		if status, left := l.leave(why); left {
+			return status
+		}
+		if inStep() && envInt("SLURM_STEP_NUM_TASKS") > 1 {
+			return fault(errors.New("Slurm will not requeue this job; its checkpoints are in " + l.checkpointDir)) //nolint:staticcheck // a name
+		}
+		say("Slurm will not requeue this job, so the program resumes here")
+	}
+}
+
+// open finds the call's directories and what its earlier runs have left.
+func (l *lead) open(role Role) error {
+	job, dir, err := openLedger(ledger.Run{Number: l.run, Started: int64(envInt("SLURM_JOB_START_TIME"))})
+	if err != nil {
+		return err
+	}
+	identity := l.spec.Command
+	if role == BatchScript {
+		// Each node has the script at a path of its own.
+		identity = append([]string{string(role)}, identity[1:]...)
+		script, _ := os.ReadFile(l.spec.Command[0]) // launching it will name the fault
+		l.spec.Model = cmp.Or(l.spec.Model, jobspec.ScriptModel(string(script)))
+	}
+	workDir, _ := os.Getwd() // one that is gone is simply no part of the identity
+	if l.call, err = job.Claim(workDir, identity); err != nil {
+		return err
+	}
+	l.jobDir, l.control = dir, control(filepath.Join(l.call.RunDir(), "control"))
+	l.relay = role != BatchScript && needsSrun(l.spec)
+	l.meter.steps = l.call.Steps
+
+	l.checkpointDir = l.call.CheckpointDir()
+	if l.spec.CheckpointDir != "" {
+		if l.checkpointDir, err = filepath.Abs(l.spec.CheckpointDir); err != nil {
+			return err
+		}
+		if task := os.Getenv("SLURM_ARRAY_TASK_ID"); task != "" {
+			l.checkpointDir = filepath.Join(l.checkpointDir, "task-"+task)
+		}
+	}
+	return os.MkdirAll(l.checkpointDir, 0o777)
+}
+
+// needsSrun reports whether the command is to run once for each task of the job.
+func needsSrun(spec *jobspec.Spec) bool {
+	if inStep() || slices.Contains([]string{"srun", "mpirun", "mpiexec"}, filepath.Base(spec.Command[0])) {
+		return false
+	}
+	return len(spec.Slurm) > 0 || envInt("SLURM_NTASKS") > 1 || envInt("SLURM_JOB_NUM_NODES") > 1
+}
+
+// introduce tells the owner how this run stands to the earlier ones.
+func (l *lead) introduce() {
+	last, _ := l.job.Report()
+	switch resumed := l.call.First < l.run; {
+	case resumed:
+		say("restart %d on %s; checkpoints are in %s", l.run, cmp.Or(l.gpuType(), os.Getenv("SLURMD_NODENAME")), l.checkpointDir)
+		// The script's lines before this one are part of what a restart costs.
+		if begun := time.Unix(int64(envInt("SLURM_JOB_START_TIME"))+1, 0); begun.Before(l.meter.launched) && time.Since(begun) < time.Hour {
+			l.meter.launched = begun
+		}
+	case last.Phase == lease.Saved && last.Run < l.run && l.spec.CheckpointDir == "":
+		say("warning: run %d saved a checkpoint, but %s has none for this command, which starts afresh", last.Run, l.jobDir)
+	}
+	if l.call.Adopted {
+		say("the command's arguments differ from those of the last run; taking it to be the same work")
+	}
+	if found := ledger.Checkpoints("."); l.spec.Framework == "lightning" && l.call.First == l.run && len(found) > 0 {
+		say("warning: Lightning may resume from %s, which another job wrote; give each job its own directory", found[len(found)-1])
+	}
+	if l.call.Submitted.IsZero() {
+		l.call.Submitted = l.job.Submitted
+	}
+	l.call.FirstType = cmp.Or(l.call.FirstType, l.gpuType())
+	l.remember()
+}
+
+// supervise runs the program once. It returns the reason to requeue, if there is
+// one, and else the status to exit with.
+func (l *lead) supervise() (cause, int) {
+	if err := l.launch(); err != nil {
+		return noCause, fault(err)
+	}
+	for why := l.watch(); why != noCause; why = l.watch() {
+		if l.checkpoint(why) {
+			return why, 0
+		}
+	}
+	l.await()
+	l.closeTaps()
+	l.sample()
+	if why := l.diagnose(); why != noCause {
+		l.killAll()
+		return why, 0
+	}
+	return noCause, l.finish()
+}
+
+func (l *lead) launch() error {
+	l.thaw()
+	l.meter.pause(false)
+	if err := cmp.Or(os.RemoveAll(string(l.control)), os.Mkdir(string(l.control), 0o777)); err != nil {
+		return err
+	}
+	if l.call.First < l.run {
+		warnOf(ledger.ClearUnpublished(l.checkpointDir))
+	}
+	l.lastWrite = ledger.LastWrite(l.checkpointDir)
+	command, env := l.spec.Command, l.environment()
+	if err := brief(l.jobDir, briefing{Env: env}); err != nil {
+		return err
+	}
+	if l.relay {
+		var err error
+		if command, err = throughSrun(l.spec, Task, l.spec.Slurm); err != nil {
+			return err
+		}
+	}
+	stdout, stderr, err := l.openTaps()
+	if err != nil {
+		return err
+	}
+	if l.terminated {
+		l.exited, l.status = true, statusTerminated
+		return nil
+	}
+	l.start(command, env, stdout, stderr)
+	l.arm(nil)
+	l.publish(lease.Running)
+	return nil
+}
+
+// openTaps returns the files for the program's output: our own, unless it must be read.
+func (l *lead) openTaps() (stdout, stderr *os.File, err error) {
+	if l.spec.ProgressRegex == nil {
+		return os.Stdout, os.Stderr, nil
+	}
+	for _, out := range []*os.File{os.Stdout, os.Stderr} {
+		if out == os.Stderr && sameFile(os.Stdout, os.Stderr) {
+			break // one pipe keeps the order of the lines
+		}
+		t, err := newTap(&scanner{out: out, pattern: l.spec.ProgressRegex, meter: l.meter})
+		if err != nil {
+			return nil, nil, err
+		}
+		l.taps = append(l.taps, t)
+	}
+	return l.taps[0].writer, l.taps[len(l.taps)-1].writer, nil
+}
+
+func sameFile(a, b *os.File) bool {
+	first, errFirst := a.Stat()
+	second, errSecond := b.Stat()
+	return errFirst == nil && errSecond == nil && os.SameFile(first, second)
+}
+
+func (l *lead) closeTaps() {
+	for _, t := range l.taps {
+		t.close()
+	}
+	l.taps = nil
+}
+
+// watch returns when there is a cause to stop the program, or with noCause when it is over.
+func (l *lead) watch() cause {
+	for start := time.Now(); ; l.wait(min(pace(start), time.Until(l.nextRead))) {
+		m := l.control.read()
+		l.sample()
+		switch {
+		case l.terminated:
+			return noCause
+		case m.heard():
+			return cmp.Or(l.wanted(), causeProgram)
+		case l.over(m):
+			return noCause
+		}
+		if changed := l.arm(m); changed || l.due() {
+			l.sync(changed)
+		}
+		if why := l.wanted(); why != noCause {
+			return why
+		}
+	}
+}
+
+// pace returns the time until the next look at something that began at start:
+// short at first, and one second in the long run.
+func pace(start time.Time) time.Duration {
+	return min(max(time.Since(start)/20, 20*time.Millisecond), time.Second)
+}
+
+// over reports whether the program has ended, on every node if it succeeded here.
+func (l *lead) over(m marks) bool {
+	return l.exited && (l.relay || l.status != 0 || !m.followed())
+}
+
+func (l *lead) sample() {
+	if steps, at, ok := readProgress(l.control.progressFile()); ok && l.spec.ProgressRegex == nil {
+		l.meter.observe(steps, at)
+	}
+}
+
+// arm notes whether the program can be stopped, and reports a change.
+func (l *lead) arm(m marks) bool {
+	was := l.armed
+	l.armed = l.spec.Movable() || m[markReady]
+	if l.armed && !was && l.call.First == l.run && l.relaunches == 0 {
+		if kind := cmp.Or(ledger.LocalFileSystem(l.checkpointDir), ledger.LocalFileSystem(l.jobDir)); kind != "" {
+			say("warning: checkpoints go to %s, on a local file system (%s); if other nodes do not see it, set %s to a shared directory",
+				l.checkpointDir, kind, envRoot)
+		}
+	}
+	return l.armed != was
+}
+
+// finish records the program's own end, and returns its status.
+func (l *lead) finish() int {
+	m := l.control.read()
+	status := l.status
+	if l.terminated && m.heard() && status == 0 {
+		status = statusTerminated
+	}
+	l.call.Finished = status == 0 && !l.terminated && !m[markFailed]
+	l.call.Steps = l.meter.read().steps
+	l.remember()
+	l.prune()
+	_ = os.Remove(l.call.CheckpointDir()) // only if it is empty
+	if !l.terminated {
+		l.signOff()
+	}
+	return status
+}
+
+// remember saves the call's state. Failing that is no reason to stop a job.
+func (l *lead) remember() { warnOf(l.call.Save()) }
+
+func (l *lead) prune() {
+	_, err := ledger.Prune(ledger.Checkpoints(l.checkpointDir), l.spec.Keep)
+	warnOf(err)
+}
+
+func warnOf(err error) {
+	if err != nil {
+		say("warning: %v", err)
+	}
+}
