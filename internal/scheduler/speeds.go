@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
@@ -95,7 +96,11 @@ func (s *speeds) restore(saved json.RawMessage) error { return s.estimator.Resto
 // Estimates returns the site's throughputs and, under their users' names, those
 // measured since. Guesses and declared speeds are left out.
 func (s *Scheduler) Estimates() throughput.Table {
-	return tableOf(append(entriesOf(s.speeds.site), s.speeds.estimator.Measured()...))
+	// A name with space around it would be read back as another, or as none.
+	measured := slices.DeleteFunc(s.speeds.estimator.Measured(), func(e estimator.Entry) bool {
+		return e.Model != strings.TrimSpace(e.Model) || e.Partner != strings.TrimSpace(e.Partner)
+	})
+	return tableOf(append(entriesOf(s.speeds.site), measured...))
 }
 
 // entriesOf lists a table in an order that repeats.

@@ -130,7 +130,7 @@ func singleRows(speeds map[Key]map[string]float64, spread string) [][]string {
 	var rows [][]string
 	for _, k := range slices.SortedFunc(maps.Keys(speeds), Key.Compare) {
 		for _, gpuType := range slices.Sorted(maps.Keys(speeds[k])) {
-			rows = append(rows, []string{k.Model, strconv.Itoa(k.GPUs), gpuType, format(speeds[k][gpuType]), spread, "", "", k.User})
+			rows = append(rows, []string{asText(k.Model), strconv.Itoa(k.GPUs), gpuType, format(speeds[k][gpuType]), spread, "", "", k.User})
 		}
 	}
 	return rows
@@ -144,10 +144,19 @@ func pairRows(t Table) [][]string {
 		}
 		for _, gpuType := range slices.Sorted(maps.Keys(t.Pairs[p])) {
 			speeds := t.Pairs[p][gpuType]
-			rows = append(rows, []string{p[0].Model, strconv.Itoa(p[0].GPUs), gpuType, format(speeds[0]), "", p[1].Model, format(speeds[1]), p[0].User})
+			rows = append(rows, []string{asText(p[0].Model), strconv.Itoa(p[0].GPUs), gpuType, format(speeds[0]), "", asText(p[1].Model), format(speeds[1]), p[0].User})
 		}
 	}
 	return rows
+}
+
+// asText keeps a spreadsheet from running a model's name, which a user chose,
+// as a formula. Read drops the space again.
+func asText(name string) string {
+	if strings.IndexAny(name, "=+-@") == 0 {
+		return " " + name
+	}
+	return name
 }
 
 func format(speed float64) string { return strconv.FormatFloat(speed, 'g', -1, 64) }

@@ -101,6 +101,18 @@ func TestWriteGivesBackWhatWasRead(t *testing.T) {
 	}
 }
 
+func TestANameIsNeverWrittenAsAFormula(t *testing.T) {
+	var want Table
+	want.SetAlone(Key{Model: "=1+1", GPUs: 1}, "k80", 1)
+	text := rewrite(t, want)
+	if bytes.Contains(text, []byte("\n=")) {
+		t.Errorf("got %s", text)
+	}
+	if got, err := Parse("f", text); err != nil || !cmp.Equal(want, got) {
+		t.Errorf("read back %v, %v", got, err)
+	}
+}
+
 func TestTheAuthorsFileSurvivesConversion(t *testing.T) {
 	want, err := Read("../../../shared/gavel-data/simulation_throughputs.json")
 	if errors.Is(err, fs.ErrNotExist) {

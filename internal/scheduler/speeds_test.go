@@ -1,0 +1,62 @@
+package scheduler
+
+import (
+	"bytes"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/gavel-slurm/gavel-slurm/cluster"
+	"github.com/gavel-slurm/gavel-slurm/internal/throughput"
+	"github.com/google/go-cmp/cmp"
+)
+
+func TestEstimatesHoldTheSitesSpeedsAndThoseMeasured(t *testing.T) {
+	const site = `model,gpus,gpu_type,steps_per_second,spread,partner,partner_steps_per_second,user
+bert,1,v100,12,,,,
+gan,2,v100,31,yes,,,
+bert,1,v100,9,,lstm,70,
+`
+	options := DefaultOptions()
+	var err error
+	if options.Throughputs, err = throughput.Parse("site", []byte(site)); err != nil {
+		t.Fatal(err)
+	}
+	s := &Scheduler{speeds: newSpeeds(options)}
+	snapshot := cluster.Snapshot{Time: time.Unix(1e9, 0), Nodes: []cluster.Node{{GPUs: map[string]int{"v100": 1}}}}
+	for i, model := range []string{"bert", " "} {
+		snapshot.Jobs = append(snapshot.Jobs, cluster.Job{
+			ID: cluster.JobID(i + 1), User: "ada", Request: cluster.Request{GPUs: 1}, Profile: cluster.Profile{Model: model},
+			Progress: cluster.Progress{GPUType: "v100", RunSteps: 1500, RunSeconds: 100},
+		})
+	}
+	s.speeds.observe(snapshot)
+
+	var text bytes.Buffer
+	if err := throughput.Write(&text, s.Estimates()); err != nil {
+		t.Fatal(err)
+	}
+	got, err := throughput.Parse("export", text.Bytes())
+	if err != nil {
+		t.Fatal(err)
+	}
+	want, _ := throughput.Parse("site", []byte(site+"bert,1,v100,15,,,,ada\n"))
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestPairClassesAreBounded(t *testing.T) {
+	options := DefaultOptions()
+	options.Pairs = true
+	s, classes := newSpeeds(options), 0
+	for i := range 2 * maxPairClasses {
+		profile := cluster.Profile{Model: fmt.Sprint(i), Share: true, Throughputs: map[string]float64{"v100": 1}}
+		if s.pairClass(&cluster.Job{Request: cluster.Request{GPUs: 1}, Profile: profile}) != "" {
+			classes++
+		}
+	}
+	if classes != maxPairClasses {
+		t.Errorf("got %d classes", classes)
+	}
+}
