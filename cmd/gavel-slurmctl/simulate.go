@@ -41,7 +41,7 @@ func simulateCommand() *cobra.Command {
 	flags.StringVar(&f.TraceFile, "trace", "", "`file` of jobs: CSV, or a trace of the Gavel authors")
 	flags.StringVar(&f.SacctFile, "sacct", "", "`file` of jobs from sacct -P")
 	flags.StringVar(&f.ThroughputsFile, "throughputs", "", "`file` of speeds: CSV, or the authors' JSON (default: a synthetic catalogue)")
-	flags.StringVar(&f.gpus, "gpus", "", "the cluster, as `type=count,...` (default v100=36,p100=36,k80=36, or sacct's peak use)")
+	flags.StringVar(&f.gpus, "gpus", "", "the cluster, as `type=count,...` (default v100=36,p100=36,k80=36;\n8 of each in the example; with --sacct, the peak in use)")
 	flags.IntVar(&f.GPUsPerNode, "gpus-per-node", 0, "GPUs in each node (default: no node boundaries)")
 	flags.StringVar(&f.prices, "prices", "", "prices per GPU and hour, as `type=price,...`")
 	flags.StringSliceVar(&f.policies, "policy", nil, "`names` of policies, or of the baselines slurm, slurm-fastest, gandiva, allox and fluid\n(default las, with Slurm beside it unless --json is given)")

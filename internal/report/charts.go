@@ -119,6 +119,11 @@ func loadChart(runs []Run, unit string) (template.HTML, error) {
 		return "", nil
 	}
 	p := newChart(unit, "average completion time")
+	var loads plot.ConstantTicks
+	for _, load := range runs[0].Loads {
+		loads = append(loads, plot.Tick{Value: load.Load, Label: digits(load.Load)})
+	}
+	p.X.Tick.Marker = loads
 	for i, run := range runs {
 		var points plotter.XYs
 		for _, load := range run.Loads {

@@ -59,25 +59,18 @@ type part struct {
 	Percent float64
 }
 
-// axis is the stretch of time that all timelines of a page show.
+// axis is the stretch of time that a timeline shows.
 type axis struct {
 	from, column time.Duration
 }
 
 func timelines(runs []Run, types []swatch) []timeline {
-	var times []time.Duration
-	for _, run := range runs {
-		for _, job := range run.Jobs {
-			times = append(times, max(0, job.Submitted), max(0, job.End))
-		}
-	}
-	if len(times) == 0 {
-		return nil
-	}
-	x := axis{from: slices.Min(times)}
-	x.column = max(time.Second, slices.Max(times)-x.from)/columns + 1
 	var all []timeline
 	for i, run := range runs {
+		if len(run.Jobs) == 0 {
+			continue
+		}
+		x := axisFor(run.Jobs)
 		t := timeline{Name: run.Name, Open: i == len(runs)-1, Jobs: len(run.Jobs), Ticks: x.marks(), Mixes: mixes(run.Jobs, types)}
 		rows := min(t.Jobs, maxRows)
 		for r := range rows {
@@ -90,6 +83,16 @@ func timelines(runs []Run, types []swatch) []timeline {
 		all = append(all, t)
 	}
 	return all
+}
+
+// axisFor begins at the first submission, or at 0 if that came before the record.
+func axisFor(jobs []Job) axis {
+	from, to := jobs[0].Submitted, jobs[0].End
+	for _, job := range jobs {
+		from, to = min(from, job.Submitted), max(to, job.End)
+	}
+	from = max(0, from)
+	return axis{from: from, column: max(time.Second, to-from)/columns + 1}
 }
 
 func (x axis) marks() []mark {

@@ -119,11 +119,16 @@ func short(d time.Duration) string { return shortHours(d.Hours()) }
 func shortHours(hours float64) string {
 	switch {
 	case hours < 1.0/60:
-		return fmt.Sprintf("%.3g s", hours*3600)
+		return digits(hours*3600) + " s"
 	case hours < 1:
-		return fmt.Sprintf("%.3g min", hours*60)
-	case hours < 100:
-		return fmt.Sprintf("%.3g h", hours)
+		return digits(hours*60) + " min"
 	}
-	return fmt.Sprintf("%.0f h", hours)
+	return digits(hours) + " h"
+}
+
+func digits(v float64) string {
+	if v >= 100 {
+		return fmt.Sprintf("%.0f", v)
+	}
+	return fmt.Sprintf("%.3g", v)
 }

@@ -61,6 +61,8 @@ func (e *engine) start(j *job, where cluster.Placement) {
 		partner = e.job(where.Partner)
 	}
 	switch {
+	case slices.Contains(j.failedOn, where.GPUType):
+		return
 	case partner != nil && partner.partner == nil:
 	case partner == nil && e.pool.fits(where):
 		e.pool.take(where)

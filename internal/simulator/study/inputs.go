@@ -23,7 +23,9 @@ const (
 )
 
 var (
-	paperCluster = map[string]int{"v100": 36, "p100": 36, "k80": 36}
+	// The example's cluster is small enough for its few jobs to fill it.
+	exampleCluster = map[string]int{"v100": 8, "p100": 8, "k80": 8}
+	paperCluster   = map[string]int{"v100": 36, "p100": 36, "k80": 36}
 	// examplePrices are dollars an hour, about those of a public cloud in 2020.
 	examplePrices = map[string]float64{"v100": 2.48, "p100": 1.46, "k80": 0.45}
 )
@@ -78,6 +80,8 @@ func (s *Study) settleGPUs() {
 	case len(s.trace.Peak) > 0:
 		o.GPUs = s.trace.Peak
 		s.trace.Notes = append(s.trace.Notes, "The cluster is taken to have the most GPUs of each type that were in use at once. Give its true size with --gpus.")
+	case s.source == "" && o.Rate == 0 && o.Jobs == 0 && o.Measure.To == 0:
+		o.GPUs = exampleCluster
 	default:
 		o.GPUs = paperCluster
 	}

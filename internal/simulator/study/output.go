@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"text/tabwriter"
+	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/internal/printable"
 	"github.com/gavel-slurm/gavel-slurm/internal/report"
@@ -94,7 +95,7 @@ func (s *Study) facts() []report.Fact {
 	facts := []report.Fact{
 		{Name: "Jobs", Value: jobs},
 		{Name: "GPUs", Value: strings.Join(gpus, ", ")},
-		{Name: "Rounds", Value: fmt.Sprintf("%s, %v long, %v for each restart", o.Mechanism, o.Round, o.RestartCost)},
+		{Name: "Rounds", Value: fmt.Sprintf("%s, %s long, %s for each restart", o.Mechanism, brief(o.Round), brief(o.RestartCost))},
 	}
 	if o.Prices != nil {
 		facts = append(facts, report.Fact{Name: "Prices", Value: strings.Join(prices, ", ") + " an hour"})
@@ -103,6 +104,11 @@ func (s *Study) facts() []report.Fact {
 		facts = append(facts, report.Fact{Name: "Speeds", Value: fmt.Sprintf("learned from reports with %.3g%% noise", 100*o.Noise)})
 	}
 	return facts
+}
+
+// brief writes 6m for 6m0s.
+func brief(d time.Duration) string {
+	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.String())
 }
 
 func (s *Study) comparison() report.Table {
