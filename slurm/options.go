@@ -1,10 +1,10 @@
 package slurm
 
 import (
-	"errors"
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
 )
 
 // Options say how to reach Slurm, and which of its jobs to manage.
@@ -12,7 +12,7 @@ type Options struct {
 	// URL is slurmrestd's: http://HOST:PORT, https://HOST:PORT or unix:///PATH.
 	URL string
 	// Token is a JWT. TokenFile, if set, is used in its place and read again
-	// whenever it changes.
+	// for each request.
 	Token, TokenFile string
 	// CAFile holds certificates to trust beside the system's.
 	CAFile string
@@ -36,7 +36,7 @@ type Options struct {
 	Controller string
 
 	// Audit is told of each request, and Warn of what an administrator should
-	// know. Either may be nil, and either may be called from several goroutines.
+	// know. Either may be nil.
 	Audit func(Call)
 	Warn  func(string)
 }
@@ -62,10 +62,10 @@ type Call struct {
 // The kinds of error, for errors.Is. Only ErrUnavailable passes by itself, and
 // ErrToken once the token file is renewed.
 var (
-	ErrUnavailable = errors.New("no answer from Slurm")
-	ErrToken       = errors.New("no valid token")
-	ErrRights      = errors.New("too few rights")
-	ErrConfig      = errors.New("wrong settings")
+	ErrUnavailable = rest.ErrUnavailable
+	ErrToken       = rest.ErrToken
+	ErrRights      = rest.ErrRights
+	ErrConfig      = rest.ErrConfig
 )
 
 // Listed is a job in a list for people to read.

@@ -6,7 +6,7 @@ import (
 	"math"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
-	"github.com/gavel-slurm/gavel-slurm/slurm"
+	"github.com/gavel-slurm/gavel-slurm/internal/hostlist"
 )
 
 const bytesPerGigabit = 1e9 / 8
@@ -34,7 +34,7 @@ func (s Switch) expand() (cluster.Switch, error) {
 	if !(s.Gbps >= 0) || math.IsInf(s.Gbps, 1) {
 		return cluster.Switch{}, fmt.Errorf("gbps must be a number above 0, not %v", s.Gbps)
 	}
-	members, err := slurm.Hosts(s.Nodes + s.Switches)
+	members, err := hostlist.Expand(s.Nodes + s.Switches)
 	expanded := cluster.Switch{Name: s.Name, Bandwidth: s.Gbps * bytesPerGigabit}
 	if s.Nodes != "" {
 		expanded.Nodes = members

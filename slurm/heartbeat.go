@@ -1,0 +1,70 @@
+package slurm
+
+import (
+	"context"
+	"time"
+)
+
+const (
+	// heartbeatCarriers is how many of the oldest jobs that Gavel keeps waiting
+	// have their leases renewed each round. With one, its cancellation would
+	// look like the controller's death.
+	heartbeatCarriers = 2
+	// heartbeatSample is how many such jobs LastHeard looks at.
+	heartbeatSample = 16
+)
+
+// kept reports whether the job waits because a controller has made it.
+func (r *record) kept() bool {
+	return r.pending() && r.lease.Beat != 0 && (r.lease.Held && r.heldByUs() || r.parked() && r.depends() && !r.held())
+}
+
+// needsNote reports whether a waiting job's lease is due for a heartbeat, or
+// for a new reason. Reasons are rewritten at a bounded rate, and once a round at most.
+func (c *Cluster) needsNote(t *turn, now time.Time) bool {
+	age, round := now.Sub(time.Unix(t.lease.Beat, 0)), c.options.Round
+	if c.options.DryRun || age < min(round, time.Minute) {
+		return false
+	}
+	drift := time.Duration(t.lease.Expected-unix(t.want.Expected)) * time.Second
+	outdated := t.lease.Reason != t.explanation() || drift.Abs() > round
+	return t.carrier || outdated && age >= round && c.explanations.TokensAt(now) >= 1
+}
+
+// note renews the heartbeat and the reason in a waiting job's lease.
+func (c *Cluster) note(ctx context.Context, t *turn) error {
+	reason := "heartbeat"
+	if !t.carrier {
+		reason = "tell its owner why it waits"
+		c.explanations.AllowN(c.now(), 1)
+	}
+	l := t.renewed()
+	l.Reason, l.Expected = t.explanation(), unix(t.want.Expected)
+	return c.writeLease(ctx, t.job, l, reason)
+}
+
+// LastHeard returns the newest heartbeat. A controller leaves one only while
+// it keeps a job waiting, which is also the only time that its death matters.
+func (c *Cluster) LastHeard(ctx context.Context) (Heartbeat, error) {
+	if err := c.sweep(ctx); err != nil {
+		return Heartbeat{}, err
+	}
+	var last Heartbeat
+	found := 0
+	for _, j := range c.queue.order {
+		if !j.row.pending || found == heartbeatSample {
+			continue
+		}
+		if err := c.read(ctx, j, "look for a controller's heartbeat"); err != nil {
+			return Heartbeat{}, err
+		}
+		if j.gone || j.record == nil || !j.kept() {
+			continue
+		}
+		found++
+		if at := time.Unix(j.lease.Beat, 0); at.After(last.Time) {
+			last = Heartbeat{Controller: j.lease.Controller, Time: at}
+		}
+	}
+	return last, nil
+}

@@ -1,0 +1,260 @@
+package slurm
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/gavel-slurm/gavel-slurm/cluster"
+	"github.com/gavel-slurm/gavel-slurm/internal/lease"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
+)
+
+// job is an unfinished record in Slurm's queue.
+type job struct {
+	id cluster.JobID
+	// record is nil until the job has been read, and for one that is none of
+	// Gavel's business.
+	*record
+	// row is what jobs/state/ last said of it.
+	row    row
+	readAt time.Time
+	// stale is set when the job is known to have changed since it was read.
+	stale bool
+	gone  bool
+	notes
+}
+
+// record is one reading of a job.
+type record struct {
+	raw   rest.Job
+	label string
+	// lease is zero unless leased. One that cannot be read sets sealed instead.
+	lease          lease.Lease
+	leased, sealed bool
+	// report is zero unless the job has a valid one about itself.
+	report lease.Report
+	asked  lease.Request
+	demand demand
+	// inScope is set for a GPU job of a managed partition and the pilot list.
+	inScope bool
+	// unfit says why such a job is left to Slurm, whatever the cluster is like.
+	unfit string
+	// leaf is the job's vertex in the fair-share tree.
+	leaf string
+}
+
+// notes outlive a reading. Losing them costs time, never a job.
+type notes struct {
+	// hint is what the batch script says of the wrapper.
+	hint   lease.Report
+	hinted bool
+	// aside says why the job was left to Slurm when it last waited.
+	aside string
+	// placement is the last one seen; Slurm erases it before the GPUs are free.
+	placement cluster.Placement
+	// device is the index of the GPU of which the job holds shards; else -1.
+	device int
+	// watchUntil asks for frequent readings of a job that is about to change.
+	watchUntil time.Time
+	// rangAt is the last ring of the doorbell, and savedAt when Saved was first seen.
+	rangAt, savedAt time.Time
+	// retryAt delays the next write after Slurm has refused one.
+	retryAt time.Time
+	// misses counts the starts in a row that Slurm did not carry out, and avoid
+	// has their nodes, until avoidUntil.
+	misses     int
+	avoid      []string
+	avoidUntil time.Time
+	// rehearsed is the last step that a dry run has shown.
+	rehearsed string
+}
+
+// decode reads a job; it returns nil for one that Gavel need not look at.
+func (c *Cluster) decode(raw rest.Job) *record {
+	r := &record{raw: raw, label: labelOf(&raw), leaf: leafName(raw.Account, raw.UserName)}
+	var err error
+	r.lease, err = lease.Read[lease.Lease](raw.AdminComment)
+	r.leased, r.sealed = err == nil, err != nil && !errors.Is(err, lease.ErrAbsent)
+	r.asked = owned(shown(&raw), r.lease)
+
+	partitions := strings.Split(raw.Partition, ",")
+	r.inScope = slices.ContainsFunc(partitions, c.managesPartition) && wantsGPUs(&raw, r.asked) && c.inPilot(raw.UserName, raw.Account)
+	if !r.inScope && !r.leased && !r.sealed {
+		return nil
+	}
+	r.report = c.readReport(r)
+	var demandErr error
+	r.demand, demandErr = decodeDemand(&raw, r.asked, c.config)
+	switch {
+	case r.sealed:
+		r.unfit = "its AdminComment cannot be read: " + err.Error()
+		c.warn("job %s is not touched, since %s", r.label, r.unfit)
+	case raw.HetJobID.Int() != 0:
+		r.unfit = "it is part of a heterogeneous job"
+	case slices.ContainsFunc(partitions, func(name string) bool { return !c.managesPartition(name) }):
+		r.unfit = "it may also run in a partition that Gavel does not manage"
+	case demandErr != nil:
+		r.unfit = demandErr.Error()
+	case r.unsplit() && c.config == nil:
+		r.unfit = "job arrays need scontrol, which the controller lacks"
+	case r.unsplit() && raw.Deadline.Int() != 0:
+		r.unfit = "it is an array with a Slurm deadline"
+	case strings.Contains(raw.Dependency, "aftercorr"):
+		r.unfit = "its tasks depend on those of another array, one by one"
+	}
+	return r
+}
+
+// labelOf builds the label from numbers alone, so it is safe as an argument.
+func labelOf(raw *rest.Job) string {
+	task, err := strconv.ParseUint(strings.Split(raw.ArrayTaskString, "%")[0], 10, 32)
+	switch {
+	case raw.ArrayJobID.Int() != 0 && raw.ArrayTaskID.Set:
+		return fmt.Sprintf("%d_%d", raw.ArrayJobID.Int(), raw.ArrayTaskID.Int())
+	case err == nil:
+		return fmt.Sprintf("%d_%d", raw.JobID, task)
+	}
+	return strconv.FormatInt(raw.JobID, 10)
+}
+
+// readReport ignores a report about another job, such as the one that an array
+// task inherits.
+func (c *Cluster) readReport(r *record) lease.Report {
+	report, err := lease.Read[lease.Report](r.raw.Extra)
+	if errors.Is(err, lease.ErrAbsent) {
+		report, err = lease.Read[lease.Report](r.raw.Comment)
+	}
+	if err != nil && !errors.Is(err, lease.ErrAbsent) && r.inScope {
+		c.warn("the report of job %s is ignored: %v", r.label, err)
+	}
+	if err != nil || report.Phase != lease.Submitted && (report.Job != r.label || report.Run > r.run()) {
+		return lease.Report{}
+	}
+	return report
+}
+
+// set installs a new reading.
+func (j *job) set(r *record, now time.Time) {
+	if r != nil && j.record != nil && maps.Equal(r.report.Throughputs, j.report.Throughputs) {
+		// The scheduler notices changes by identity.
+		r.report.Throughputs = j.report.Throughputs
+	}
+	j.record, j.readAt, j.stale = r, now, false
+	switch {
+	case r == nil || !r.reports(lease.Saved):
+		j.savedAt = time.Time{}
+	case j.savedAt.IsZero():
+		j.savedAt = now
+	}
+}
+
+func (r *record) run() int { return int(r.raw.RestartCnt) }
+
+// No state is final while a job is completing, and it still occupies its nodes.
+func (r *record) completing() bool { return r.raw.JobState.Has("COMPLETING") }
+func (r *record) pending() bool    { return r.raw.JobState.Has("PENDING") && !r.completing() }
+func (r *record) running() bool {
+	return r.raw.JobState.Has("RUNNING", "SUSPENDED") && !r.completing()
+}
+
+// unsplit reports whether the record stands for several tasks of an array.
+func (r *record) unsplit() bool {
+	return r.raw.ArrayTaskString != "" && !strings.Contains(r.label, "_")
+}
+
+func (r *record) held() bool { return r.raw.Priority.Set && r.raw.Priority.Int() == 0 }
+
+// heldByUs includes Slurm's own hold on a job whose pin it found impossible.
+// An owner's hold shows as such, even where it has replaced ours.
+func (r *record) heldByUs() bool {
+	return r.held() && r.raw.StateReason != "JobHeldUser" && (r.lease.Held || r.impossible())
+}
+
+func (r *record) impossible() bool { return r.pinned() && r.raw.StateReason == "BadConstraints" }
+func (r *record) pinned() bool     { return r.lease.Pinned != nil && r.lease.Asked != nil }
+
+// current reports whether the lease is about this task and this run.
+func (r *record) current() bool { return r.lease.Job == r.label && r.lease.Run == r.run() }
+
+// starting reports whether the job was released to a placement, and still waits.
+func (r *record) starting() bool {
+	return r.pending() && r.current() && r.pinned() && r.lease.GPUType != "" && (!r.held() || r.impossible())
+}
+
+// ordered reports whether the running job has been told to stop.
+func (r *record) ordered() bool { return r.running() && r.current() && r.lease.StopUntil != 0 }
+
+// reports tells whether the wrapper of this run is in one of the phases.
+func (r *record) reports(phases ...lease.Phase) bool {
+	return r.report.Job == r.label && r.report.Run == r.run() && slices.Contains(phases, r.report.Phase)
+}
+
+func (r *record) depends() bool { return r.raw.Dependency != "" && r.raw.Dependency != "(null)" }
+
+// parked reports whether the job's begin time is of Gavel's making.
+func (r *record) parked() bool {
+	return r.lease.Parked != 0 && r.lease.Parked == r.raw.EligibleTime.Int()
+}
+
+// delayed reports whether the begin time is ours to lift: it is a parking, or
+// the delay that Slurm puts on every requeue.
+func (c *Cluster) delayed(r *record) bool {
+	gap := r.raw.EligibleTime.Int() - r.raw.SubmitTime.Int() - c.config.requeueDelay()
+	return r.parked() || r.run() > 0 && gap >= -1 && gap <= 1
+}
+
+// usedSeconds is the length of the earlier runs that count against the time
+// limit: those whose work was kept. Any other rerun starts afresh, as in Slurm.
+func (r *record) usedSeconds() int64 {
+	switch {
+	case r.lease.Run == r.run() || !r.leased:
+		return r.lease.UsedSeconds
+	case !r.report.Movable || r.report.Phase == lease.Exited:
+		return 0
+	case r.lease.Started == 0:
+		return r.lease.UsedSeconds
+	}
+	// The end of a requeue becomes the job's submit time.
+	return r.lease.UsedSeconds + max(r.raw.SubmitTime.Int()-r.lease.Started, 0)
+}
+
+// timeLeft is the seconds that the next or the current run may take; 0 if unlimited.
+func (r *record) timeLeft() int64 {
+	if r.asked.TimeLimit == 0 {
+		return 0
+	}
+	return max(r.asked.TimeLimit*60-r.usedSeconds(), 1)
+}
+
+// renewed returns the lease, brought up to the job's present run.
+func (r *record) renewed() lease.Lease {
+	l := r.lease
+	if l.Run != r.run() {
+		l.UsedSeconds = r.usedSeconds()
+		l = withoutRun(l)
+	}
+	l.Job, l.Run, l.Submitted = r.label, r.run(), cmp.Or(l.Submitted, r.raw.SubmitTime.Int())
+	return l
+}
+
+func withoutRun(l lease.Lease) lease.Lease {
+	l.GPUType, l.Shared, l.Started, l.StopUntil, l.Ignored = "", false, 0, 0, 0
+	return l
+}
+
+func (j *job) listed(reason string) Listed {
+	return Listed{ID: j.id, Label: j.label, Name: j.raw.Name, User: j.raw.UserName, Reason: reason}
+}
+
+func (j *job) why(reason string) rest.Why {
+	if j.record == nil {
+		return rest.Why{Job: fmt.Sprint(j.id), Reason: reason}
+	}
+	return rest.Why{Job: j.label, Reason: reason}
+}
