@@ -239,6 +239,9 @@ func (r *record) renewed() lease.Lease {
 		l.UsedSeconds = r.usedSeconds()
 		l = withoutRun(l)
 	}
+	if !r.parked() {
+		l.Parked = 0
+	}
 	l.Job, l.Run, l.Submitted = r.label, r.run(), cmp.Or(l.Submitted, r.raw.SubmitTime.Int())
 	return l
 }
