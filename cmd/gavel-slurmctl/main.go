@@ -47,5 +47,6 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(simulateCommand())
 	root.AddCommand(solveCommand())
 
+	root.AddCommand(manCommand())
 	return root
 }
