@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/gavel-slurm/gavel-slurm/internal/status"
 )
 
 // The controller's files inside.
@@ -74,25 +76,11 @@ func (s *Sandbox) Slurmctl(args ...string) string {
 	return s.Run("gavel", `exec gavel-slurmctl "$@" --config `+ConfigFile, args...)
 }
 
-// Status is the part of the controller's status.json that tests wait on.
-type Status struct {
-	Round struct {
-		Number int
-		Ends   time.Time
-	}
-	Jobs     []struct{ ID, State string }
-	Accounts []struct {
-		Name   string
-		Shares float64
-	}
-}
-
 // Status returns the controller's last account of itself.
-func (s *Sandbox) Status() Status {
+func (s *Sandbox) Status() (last status.Status) {
 	s.t.Helper()
-	var status Status
-	s.must(json.Unmarshal([]byte(s.ReadFile(StateDir+"/status.json")), &status))
-	return status
+	s.must(json.Unmarshal([]byte(s.ReadFile(StateDir+"/status.json")), &last))
+	return last
 }
 
 // AwaitRounds returns once n more rounds have begun.

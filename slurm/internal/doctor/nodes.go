@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gavel-slurm/gavel-slurm/internal/hostlist"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/gres"
-	"github.com/gavel-slurm/gavel-slurm/slurm/internal/hostlist"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
 )
 
