@@ -2,6 +2,7 @@ package jobctl
 
 import (
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -109,6 +110,10 @@ func parseJob(field map[string]string) Job {
 		AdminComment: field["AdminComment"],
 		Extra:        field["Extra"],
 		Comment:      field["Comment"],
+	}
+	// scontrol prints a flag in place of the state. The doorbell itself sets the first.
+	if slices.Contains([]string{"SIGNALING", "RESIZING", "CONFIGURING", "STOPPED"}, job.State) {
+		job.State = "RUNNING"
 	}
 	job.Run, _ = strconv.Atoi(field["Restarts"])
 	if field["TimeLimit"] != "UNLIMITED" {

@@ -6,6 +6,7 @@ import (
 	"io"
 	"regexp"
 
+	"github.com/gavel-slurm/gavel-slurm/internal/jobspec"
 	"github.com/gavel-slurm/gavel-slurm/internal/lease"
 	"github.com/gavel-slurm/gavel-slurm/internal/printable"
 )
@@ -91,7 +92,10 @@ func resume(job Job) (string, error) {
 func markPaused(job Job, paused bool) error {
 	report, found := job.Report()
 	if !found {
-		report = lease.Report{Phase: lease.Submitted}
+		// The controller prefers any report to the batch script's hint, so it must say as much.
+		script, _ := call("scontrol", "write", "batch_script", job.ID, "-") // no script, no hint
+		report, _ = jobspec.FromScript(script)
+		report.Phase = lease.Submitted
 	}
 	report.Paused = paused
 	job.Label = target(job)

@@ -51,9 +51,10 @@ func (t Tree) Survey(signal syscall.Signal, roots ...int) Survey {
 		return survey
 	}
 	for _, worker := range survey.Workers {
-		if worker.name() != "srun" {
-			survey.Trainers = append(survey.Trainers, t.handlers(worker, signal)...)
-		}
+		survey.Trainers = append(survey.Trainers, t.handlers(worker, signal)...)
+		// A program of the owner's may be what runs srun.
+		survey.Remote = survey.Remote || worker.name() == "srun" ||
+			!worker.catches(signal) && slices.ContainsFunc(t.Descendants(worker.PID), func(p Process) bool { return p.name() == "srun" })
 	}
 	if len(survey.Trainers) == 0 && !survey.Remote {
 		survey.Trainers = trappingShell(survey.Shells, signal)
@@ -71,7 +72,6 @@ func (t Tree) sort(p Process, survey *Survey) {
 	case slices.Contains(launchers, name) && len(t.children[p.PID]) > 0:
 	default:
 		survey.Workers = append(survey.Workers, p)
-		survey.Remote = survey.Remote || name == "srun"
 		return
 	}
 	for _, child := range t.children[p.PID] {
@@ -83,6 +83,9 @@ func (t Tree) sort(p Process, survey *Survey) {
 // One that has no handler may be a launcher whose name is not known here.
 func (t Tree) handlers(p Process, signal syscall.Signal) []Process {
 	name := p.name()
+	if name == "srun" {
+		return nil
+	}
 	if p.catches(signal) && !slices.Contains(launchers, name) && !slices.Contains(shells, name) {
 		return []Process{p}
 	}

@@ -304,6 +304,9 @@ func (l *lead) finish() int {
 func (l *lead) remember() { warnOf(l.call.Save()) }
 
 func (l *lead) prune() {
+	if l.call.Stalls > 0 {
+		return // the newest checkpoints may be the broken ones
+	}
 	_, err := ledger.Prune(ledger.Checkpoints(l.checkpointDir), l.spec.Keep)
 	warnOf(err)
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/internal/jobctl"
@@ -202,7 +201,7 @@ func (l *lead) leave(why cause) (status int, left bool) {
 			return 0, false
 		case !read:
 			continue
-		case l.job.Run != l.run || !slices.Contains([]string{"RUNNING", "SUSPENDED"}, l.job.State):
+		case l.job.Run != l.run:
 			return l.linger(), true
 		}
 		// The next run may start before a later report arrived.
@@ -213,8 +212,8 @@ func (l *lead) leave(why cause) (status int, left bool) {
 		}
 		// Slurm's TERM can reach scontrol before it has printed its answer.
 		err := requeue(l.job)
-		if l.wait(0); l.terminated || l.note(err) {
-			break
+		if l.wait(0); !l.terminated && l.note(err) {
+			l.sleep(patience) // success only means that Slurm had nothing against it
 		}
 	}
 	return l.linger(), true
