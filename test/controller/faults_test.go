@@ -156,7 +156,7 @@ func TestSIGHUPTakesAGoodConfigAndKeepsTheOldForABadOne(t *testing.T) {
 		t.Errorf("the policy is %s", policy)
 	}
 
-	fill(s)
+	s.Submit(sandbox.Training{Model: model, GPUs: 1})
 	s.Await("a problem that solve reads", func() bool {
 		output, err := s.Try("gavel", "gavel-slurmctl solve "+sandbox.StateDir+"/problem.json")
 		return err == nil && strings.Contains(output, "v100")

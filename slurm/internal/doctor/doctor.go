@@ -80,7 +80,7 @@ func (e *exam) section(check, allWell string, checks func()) {
 func (e *exam) reach(ctx context.Context) ([]rest.Partition, bool) {
 	var err error
 	if e.server, err = e.client.Probe(ctx); err != nil {
-		e.unreachable(err)
+		e.unreachable("slurmrestd", err, "or in Gavel's config: slurm: {url: http://HOST:6820}")
 		return nil, false
 	}
 	e.find(fine, "slurmrestd", fmt.Sprintf("%s answers, for the cluster %s", e.URL, e.server.Cluster))
@@ -93,22 +93,19 @@ func (e *exam) reach(ctx context.Context) ([]rest.Partition, bool) {
 	}
 	partitions, err := e.client.Partitions(ctx)
 	if err != nil {
-		e.unreachable(err)
+		e.unreachable("slurmctld", err)
 	}
 	return partitions, err == nil
 }
 
 const testedRelease = "24.11"
 
-func (e *exam) unreachable(err error) {
-	switch {
-	case errors.Is(err, rest.ErrToken):
+func (e *exam) unreachable(daemon string, err error, otherCures ...string) {
+	if errors.Is(err, rest.ErrToken) {
 		e.find(fault, "token", err.Error(), e.renewal()...)
-	case e.server.Version == "":
-		e.find(fault, "slurmrestd", err.Error(), "on its host: systemctl start slurmrestd", "or in Gavel's config: slurm: {url: http://HOST:6820}")
-	default:
-		e.find(fault, "slurmctld", err.Error(), "on its host: systemctl start slurmctld")
+		return
 	}
+	e.find(fault, daemon, err.Error(), append([]string{"on its host: systemctl start " + daemon}, otherCures...)...)
 }
 
 // soon leaves a working day to mend a renewal that has stopped.
