@@ -11,7 +11,7 @@ local gavel = {
 	partitions = { "gpu" },
 	pilot_users = {},
 	pilot_accounts = {},
-	park_seconds = 60,
+	park_seconds = 30,
 }
 
 local function has(list, wanted)
@@ -60,7 +60,7 @@ local function gavel_park(job, partitions)
 	local now = os.time()
 	local unparkable = not job.script -- someone waits at a terminal
 		or (job.begin_time or 0) > now -- the owner's begin time binds
-		or (job.deadline or 0) > 0 -- a later start could miss it
+		or job.script:find("#SBATCH%s+%-%-deadline") -- Slurm would refuse a start that misses it
 		or (job.het_job_offset or slurm.NO_VAL) ~= slurm.NO_VAL
 	if unparkable or not (wants_gpus(job) and in_managed_partitions(job, partitions) and in_pilot(job)) then
 		return

@@ -153,14 +153,10 @@ func (c *Cluster) absorb(states []rest.JobState, expected []*job) error {
 func rowsByID(states []rest.JobState) (map[cluster.JobID]row, error) {
 	rows := make(map[cluster.JobID]row, len(states))
 	for _, state := range states {
-		own, _, _ := strings.Cut(state.JobID, "_")
-		leader, offset, isComponent := strings.Cut(own, "+")
-		id, err := strconv.ParseUint(leader, 10, 32)
+		own := state.JobID[:strings.IndexAny(state.JobID+"_", "_+")]
+		id, err := strconv.ParseUint(own, 10, 32)
 		if err != nil || len(state.State) == 0 {
 			return nil, fmt.Errorf("%w: unreadable state of job %q", ErrUnavailable, state.JobID)
-		}
-		if n, _ := strconv.ParseUint(offset, 10, 16); isComponent {
-			id += n
 		}
 		r := rowOf(state.State)
 		r.tasks += rows[cluster.JobID(id)].tasks

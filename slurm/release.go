@@ -69,7 +69,7 @@ func (c *Cluster) free(ctx context.Context, j *job, last bool, released *Release
 	switch {
 	case j.sealed && j.held():
 		return errors.New(j.unfit + "; release it with scontrol")
-	case !j.leased, j.completing() && !j.raw.JobState.Has("PENDING") && !j.pinned():
+	case !j.leased:
 		return nil
 	case j.pending():
 		if err = c.giveBack(ctx, t); err == nil {

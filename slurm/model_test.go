@@ -1,0 +1,293 @@
+package slurm
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/gavel-slurm/gavel-slurm/cluster"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
+)
+
+const schedules = 2000
+
+// TestModel runs random plans against a Slurm that fails, delays or half-applies
+// any request, while the controller is killed between any two, and owners, nodes
+// and outsiders do as they please. The double checks each request and each start.
+// When the faults end, either every job runs to its end, or a controller that
+// knows nothing gives every job back as it was submitted.
+func TestModel(t *testing.T) {
+	moves := 0
+	for seed := range uint64(schedules) {
+		if !t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			m := newModel(t, seed)
+			m.storm()
+			if seed%4 == 0 {
+				m.runOut()
+			} else {
+				m.releaseAll()
+			}
+			for _, j := range m.jobs {
+				moves += int(j.RestartCnt)
+			}
+			if t.Failed() {
+				t.Log(strings.Join(m.writes, "\n"))
+			}
+		}) {
+			return
+		}
+	}
+	if moves < schedules {
+		t.Errorf("only %d restarts in %d schedules: the model hardly moves a job", moves, schedules)
+	}
+}
+
+type model struct {
+	*double
+	random     *rand.Rand
+	controller *Cluster
+	// dead is set once the controller has been killed, until it is replaced.
+	dead bool
+	plan map[cluster.JobID]cluster.Placement
+}
+
+func newModel(t *testing.T, seed uint64) *model {
+	m := &model{double: newDouble(t), random: rand.New(rand.NewPCG(seed, 0))}
+	m.controller = m.connect()
+	for range 4 {
+		m.arrive()
+	}
+	return m
+}
+
+func (m *model) chance(percent int) bool { return m.random.IntN(100) < percent }
+
+func (m *model) arrive() {
+	m.submit(func(j *fakeJob) {
+		j.work = 10 + m.random.IntN(30)
+		kinds := []func(){
+			func() { j.wrapped = false },
+			func() { j.deaf = true },
+			func() { j.stuck = true },
+			func() { j.share = true },
+			func() { j.TRESPerJob = "gres/gpu:2" },
+			func() { j.TRESPerJob, j.TRESPerNode = "", "gres/gpu:1" },
+			func() { j.TRESPerJob = "gres/gpu:v100:1" },
+			func() { j.RequiredNodes = "v1" },
+			func() { j.TRESPerJob = "" },
+			func() { j.Partition = "other" },
+			func() { j.Nice, j.TimeLimit, j.AdminComment = 5, rest.N(60), "site text" },
+			func() { j.hold("JobHeldUser") },
+			func() { j.EligibleTime = rest.N(m.clock.Unix() + 20) },
+			func() { j.Dependency = "afterok:1(unfulfilled)" },
+			func() {}, func() {}, func() {}, func() {},
+		}
+		kinds[m.random.IntN(len(kinds))]()
+	})
+}
+
+// storm is the part with faults.
+func (m *model) storm() {
+	rate := 1 + m.random.IntN(12)
+	m.fault = func(do func(func() bool) error) error {
+		all := func() bool { return true }
+		if m.dead || !m.chance(rate) {
+			if m.dead {
+				return ErrUnavailable
+			}
+			return do(all)
+		}
+		switch m.random.IntN(8) {
+		case 0:
+			return ErrUnavailable
+		case 1:
+			return cmp.Or(do(all), ErrUnavailable)
+		case 2:
+			return cmp.Or(do(func() bool { return m.chance(50) }), rest.ErrRefused)
+		case 3:
+			m.dead = true
+			return cmp.Or(do(func() bool { return m.chance(70) }), ErrUnavailable)
+		case 4:
+			m.blank = true
+			defer func() { m.blank = false }()
+			return do(all)
+		case 5:
+			defer m.upset()
+			return do(all)
+		}
+		m.upset()
+		return do(all)
+	}
+	for range 10 + m.random.IntN(25) {
+		if m.dead {
+			m.controller, m.dead = m.connect(), false
+		}
+		m.round(m.chance(25))
+		m.upset()
+		m.meddle()
+	}
+	m.fault = nil
+}
+
+// upset lets time pass, with what can happen at any instant.
+func (m *model) upset() {
+	switch j := m.jobs[m.random.IntN(len(m.jobs))]; {
+	case m.chance(2) && !j.ended() && !j.JobState.Has("COMPLETING"):
+		j.end("CANCELLED")
+	case m.chance(3) && j.is("RUNNING"):
+		j.end("PENDING") // Its node is lost.
+	case m.chance(3):
+		m.nodes[0].state = rest.Words{"IDLE", "DRAIN"}
+	case m.chance(20):
+		m.nodes[0].state = nil
+	case m.chance(12):
+		m.arrive()
+	}
+	m.tick()
+}
+
+// meddle is what people do to jobs. Slurm has no compare-and-swap, so an edit
+// in the instant between a reading and a write can be lost; it is not tried.
+func (m *model) meddle() {
+	switch j := m.jobs[m.random.IntN(len(m.jobs))]; {
+	case !j.is("PENDING") && !j.is("RUNNING") || m.chance(60):
+	case j.owner.Priority.Int() == 0:
+		j.release()
+		j.owner.Priority = j.Priority
+	case j.Dependency != "":
+		j.Dependency = ""
+	case !j.held() && m.chance(20):
+		j.hold("JobHeldUser")
+		j.owner.Priority = j.Priority
+	case !j.held() && !j.lease().Held && m.chance(20):
+		j.hold("JobHeldAdmin")
+		j.owner.Priority = j.Priority
+	case j.is("PENDING") && m.chance(30):
+		j.Nice, j.owner.Nice = 77, 77
+	case j.is("PENDING") && j.held() && j.owner.TRESPerJob == "gres/gpu:1" && j.TRESPerJob == "gres/gpu:1" && j.lease().Pinned == nil:
+		j.TRESPerJob, j.owner.TRESPerJob = "gres/gpu:v100:2", "gres/gpu:v100:2"
+	case j.is("PENDING") && j.held() && j.lease().Held && m.chance(20):
+		j.Partition = "other"
+	}
+}
+
+// round is one tick of a controller. Errors are the faults' doing.
+func (m *model) round(shuffle bool) {
+	if snapshot, err := m.controller.Snapshot(m.t.Context()); err == nil {
+		_, _ = m.controller.Enact(m.t.Context(), m.decide(snapshot, shuffle))
+	}
+}
+
+// decide keeps jobs where the last plan had them, unless it shuffles, and fills what is left.
+func (m *model) decide(snapshot cluster.Snapshot, shuffle bool) cluster.Plan {
+	free := map[string]int{}
+	for _, n := range snapshot.Nodes {
+		free[n.Name] = slices.Collect(maps.Values(n.GPUs))[0]
+	}
+	old := m.plan
+	m.plan = map[cluster.JobID]cluster.Placement{}
+	place := func(j cluster.Job, p cluster.Placement) {
+		if _, done := m.plan[j.ID]; !done && !p.IsZero() && j.State != cluster.Blocked && free[p.Slots[0].Node] >= j.Request.GPUs {
+			m.plan[j.ID] = p
+			free[p.Slots[0].Node] -= j.Request.GPUs
+		}
+	}
+	for _, j := range snapshot.Jobs {
+		if j.State == cluster.Running && (!j.Movable || old[j.ID].IsZero() && !shuffle && m.fault == nil) {
+			place(j, j.Placement)
+		}
+	}
+	for _, j := range snapshot.Jobs {
+		if !shuffle && (j.State != cluster.Waiting || m.fault != nil) {
+			place(j, old[j.ID])
+		}
+	}
+	for _, i := range m.random.Perm(len(snapshot.Jobs)) {
+		j := snapshot.Jobs[i]
+		for _, k := range m.random.Perm(len(m.nodes)) {
+			n, r := m.nodes[k], j.Request
+			if (len(r.Types) == 0 || slices.Contains(r.Types, n.gpuType)) && (r.Nodes == nil || r.Nodes[n.name]) && len(without(r.Required, []string{n.name})) == 0 {
+				place(j, on(n, r.GPUs))
+			}
+		}
+	}
+	// Two jobs that agree, and have a GPU each on one node, share one of them.
+	for _, a := range snapshot.Jobs {
+		for _, b := range snapshot.Jobs {
+			x, y := m.plan[a.ID], m.plan[b.ID]
+			if a.ID < b.ID && a.Profile.Share && b.Profile.Share && !x.IsZero() && together(x, y) && x.Partner+y.Partner == 0 {
+				x.Partner, y.Partner = b.ID, a.ID
+				m.plan[a.ID], m.plan[b.ID] = x, y
+			}
+		}
+	}
+	plan := planOf(snapshot, m.plan)
+	for id, p := range m.plan {
+		p.Partner = 0
+		m.plan[id] = p
+	}
+	return plan
+}
+
+// runOut checks that no job is lost or left held.
+func (m *model) runOut() {
+	m.nodes[0].state = nil
+	for _, j := range m.jobs {
+		if j.Dependency = ""; j.owner.Priority.Int() == 0 {
+			j.release()
+			j.owner.Priority = j.Priority
+		}
+		j.work = min(j.work, 3)
+	}
+	if m.dead {
+		m.controller = m.connect()
+	}
+	unfinished := func(j *fakeJob) bool { return !j.ended() }
+	for end := m.clock.Add(10 * time.Minute); slices.ContainsFunc(m.jobs, unfinished); m.tick() {
+		if m.round(false); m.clock.After(end) {
+			m.t.Fatalf("a job never ends: %+v", *m.jobs[slices.IndexFunc(m.jobs, unfinished)])
+		}
+		for _, j := range m.jobs {
+			// A wrapper that cannot requeue is ended by the time limit.
+			if j.stuck && j.phase == "saved" && j.lease().StopUntil == 0 {
+				j.end("TIMEOUT")
+			}
+		}
+	}
+}
+
+// releaseAll checks that Slurm alone is enough to set every job free.
+func (m *model) releaseAll() {
+	// Jobs move on while it works, so it takes a cluster at rest to leave nothing.
+	if _, err := m.connect().ReleaseAll(m.t.Context()); err != nil {
+		m.t.Fatal(err)
+	}
+	for _, j := range m.jobs {
+		if !j.ended() && !j.JobState.Has("COMPLETING") && j.held() != (j.owner.Priority.Int() == 0) {
+			m.t.Errorf("job %d: held is %v", j.JobID, j.held())
+		}
+	}
+	for slices.ContainsFunc(m.jobs, func(j *fakeJob) bool { return j.JobState.Has("COMPLETING") }) {
+		m.tick()
+	}
+	c := m.connect()
+	c.sleep = func(d time.Duration) { m.clock = m.clock.Add(d) }
+	released, err := c.ReleaseAll(m.t.Context())
+	if err != nil {
+		m.t.Fatal(err)
+	}
+	for _, j := range m.jobs {
+		listed := slices.ContainsFunc(released.Pinned, func(l Listed) bool { return int64(l.ID) == j.JobID })
+		if j.is("RUNNING") && !listed && j.RequiredNodes != j.owner.RequiredNodes || !j.ended() && j.lease().Beat != 0 {
+			m.t.Errorf("job %d is pinned and not listed, or has a heartbeat: %+v", j.JobID, j.Job)
+		}
+		if j.is("PENDING") {
+			m.checkAsSubmitted(j)
+		}
+	}
+}
