@@ -9,8 +9,9 @@ build: highs ## Build bin/gavel-slurmctl and bin/gavel-srun
 	go build -o bin/ ./cmd/gavel-slurmctl
 	CGO_ENABLED=0 go build -o bin/ ./cmd/gavel-srun
 
-install: ## Install both programs and their libraries under PREFIX, as a tree that can be moved
+install: ## Install the programs, their libraries, units and manual under PREFIX, as a tree that can be moved
 	scripts/tree "$(DESTDIR)$(PREFIX)"
+	scripts/extras "$(DESTDIR)$(PREFIX)"
 
 package: highs ## Build a .deb, an .rpm and a tarball in dist/
 	scripts/package
