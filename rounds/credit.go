@@ -83,6 +83,7 @@ var (
 	// creditBound, in units of a job's stride, is the most credit that it keeps
 	// once it runs, and the most debt.
 	creditBound = tune("CB", 3)
+	headStart   = tune("HS", 5)
 )
 
 // recentRounds is the time over which the received share is averaged.
@@ -93,7 +94,7 @@ const recentRounds = 30
 // and an error of about m in the time received, so the sum is least when m
 // grows as the square root of S times the cost of a restart.
 func (p *Planner) margin(j *job) float64 {
-	horizon := min(j.served, longestMemory*p.options.Round.Seconds())
+	horizon := min(j.served+headStart*p.options.Round.Seconds(), longestMemory*p.options.Round.Seconds())
 	if deadline := j.Profile.Deadline; !deadline.IsZero() && deadline.After(p.now) {
 		horizon = min(horizon, deadline.Sub(p.now).Seconds())
 	}
@@ -128,6 +129,7 @@ func (p *Planner) accrue(j *job, seconds, fade float64) {
 		if j.standing.LeftOut == "" {
 			o.accounts[alone].credit += o.accounts[alone].share * seconds
 			o.accounts[paired].credit += o.accounts[paired].share * seconds
+			j.unserved += (o.accounts[alone].share + o.accounts[paired].share) * seconds
 		}
 		if held == nil || held.gpuType != t {
 			continue
@@ -141,6 +143,9 @@ func (p *Planner) accrue(j *job, seconds, fade float64) {
 		}
 		o.received += seconds
 		j.served += seconds
+	}
+	if held != nil {
+		j.unserved = 0
 	}
 }
 

@@ -111,8 +111,8 @@ func placementOf(j *job) cluster.Placement {
 
 func (p *Planner) whyWaiting(j *job) string {
 	switch {
-	case j.standing.Fixed && j.standing.GPUs > p.pass.cap.gpus:
-		return "jobs that cannot be stopped hold as many GPUs as the site allows; gavel-srun lifts this limit"
+	case j.standing.Fixed && p.options.MaxFixedShare < 1:
+		return "it cannot be stopped, and waits for its turn on the GPUs that the site allows such jobs"
 	case j.Request.Interactive:
 		return "it gets the next free GPUs"
 	case p.reservationOf(j) != nil:

@@ -87,6 +87,8 @@ type job struct {
 	// margin is the lead that it takes to stop the job, and stride the unit of
 	// its scores: about the length of a turn. Both are in seconds.
 	margin, stride float64
+	// unserved is the seconds of its shares that have passed since it last held GPUs.
+	unserved float64
 	// allotted is set once shares were given with the job in view.
 	allotted bool
 	// passedOver counts the round ends at which it led a queue and found no room.

@@ -6,6 +6,11 @@ import (
 	"slices"
 )
 
+// starvedRounds is how much of its share a job goes without before it is put
+// first. The authors have no such rule: where solves come often, their
+// priorities start afresh before a small share has ever led.
+const starvedRounds = 8
+
 // rankAsPaper returns all bids in the order of the authors' scheduler: one type
 // after another, and within a type by share over time received since the shares
 // were given, then by the time owed from before, then by share. Jobs with no
@@ -19,8 +24,10 @@ func (p *Planner) rankAsPaper(bids []bid) []bid {
 	add := func(members [2]*job, s *seat, t int, share, ran, owed float64) {
 		// Each starts with half a round, so that none divides by zero.
 		priority := share / (ran + p.options.Round.Seconds()/2)
-		if members[0].Request.Interactive {
+		if j := members[0]; j.Request.Interactive {
 			priority = interactiveScore
+		} else if share > 0 && j.unserved > starvedRounds*p.options.Round.Seconds() {
+			priority = j.unserved
 		}
 		entries = append(entries, entry{bid{priority, members, s, t}, owed, share})
 	}
@@ -40,7 +47,7 @@ func (p *Planner) rankAsPaper(bids []bid) []bid {
 		for i := range p.pairs {
 			pair := &p.pairs[i]
 			if s := pair.seat(); pair.gpuType == t && (s != nil && s.open && p.mayStay(s) || pair.bids()) {
-				add(pair.members, s, t, pair.share, pair.ran, 0)
+				add(pair.members, s, t, pair.share, pair.ran, pair.members[0].options[t].accounts[paired].owed+pair.members[1].options[t].accounts[paired].owed)
 			}
 		}
 		slices.SortFunc(entries, func(a, b entry) int {

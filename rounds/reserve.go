@@ -18,7 +18,7 @@ type reservation struct {
 }
 
 // passesToReserve is how many round ends a job waits in vain before GPUs are kept for it.
-const passesToReserve = 2
+var passesToReserve = int(tune("PR", 2))
 
 // makeReservations finds, for each type, the first waiting job that is owed
 // time there but was passed over for one that ranks lower, or for nobody.
@@ -32,7 +32,7 @@ func (p *Planner) makeReservations() {
 		}
 		led[t] = true
 		interactive := j.Request.Interactive
-		if p.reservations[t].owner != nil || !interactive && (!p.atRoundEnd || b.score <= 0 || !j.turn.shutOut) {
+		if p.reservations[t].owner != nil || !interactive && (!p.atRoundEnd || !p.overdue(b) || !j.turn.shutOut) {
 			continue
 		}
 		j.turn.shutOut = false // counted once, however many types it leads
@@ -41,6 +41,15 @@ func (p *Planner) makeReservations() {
 			p.reservations[t] = reservation{owner: j}
 		}
 	}
+}
+
+// overdue reports whether a bid is worth keeping GPUs for. Where all jobs can
+// be stopped, a bid gets its chance by itself, unless minimum runs keep overlapping.
+func (p *Planner) overdue(b *bid) bool {
+	if p.pass.unfixed[b.gpuType] < p.board.root().spans[b.gpuType].size || p.options.Mechanism == Paper {
+		return b.score > 0
+	}
+	return b.score > creditBound
 }
 
 func (p *Planner) reservationOf(j *job) *reservation {
@@ -61,10 +70,11 @@ func (p *Planner) serveReservations() {
 		if j == nil || !j.idle() || j.seat != nil || j.options[t].best == 0 || !j.wanted() || !p.pass.cap.admits(j) {
 			continue
 		}
+		terminalFirst := !j.Request.Interactive && p.terminalFits(t)
 		slots, inTheWay, until := p.clearWay(j, t)
 		switch {
 		case slots == nil:
-		case p.due(until):
+		case p.due(until) && !terminalFirst:
 			p.grant([]*job{j}, j.shape, slots)
 		default:
 			*r = reservation{owner: j, ghost: p.newSeat([]*job{j}, j.shape, slots), until: until}
@@ -77,6 +87,14 @@ func (p *Planner) serveReservations() {
 			}
 		}
 	}
+}
+
+// terminalFits reports whether an interactive job waits that could start on the type now.
+func (p *Planner) terminalFits(gpuType int) bool {
+	return slices.ContainsFunc(p.jobs, func(j *job) bool {
+		return j.Request.Interactive && j.seat == nil && j.idle() && j.standing.GPUs <= p.pass.cap.gpus &&
+			slices.Contains(j.spare, gpuType) && p.searchAll(j, j.shape, gpuType, nearFullSpeed) != nil
+	})
 }
 
 // wanted reports whether the policy, or someone at a terminal, still wants the job to run.

@@ -1,0 +1,123 @@
+package clustertest
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/gavel-slurm/gavel-slurm/cluster"
+)
+
+// check holds a plan to the rules that no plan may break.
+func check(snapshot cluster.Snapshot, plan cluster.Plan) error {
+	if len(plan.Decisions) != len(snapshot.Jobs) {
+		return fmt.Errorf("%d decisions for %d jobs", len(plan.Decisions), len(snapshot.Jobs))
+	}
+	var fresh []cluster.Slot
+	for i, d := range plan.Decisions {
+		job := &snapshot.Jobs[i]
+		var err error
+		switch stays := samePlacement(job.Placement, d.Placement); {
+		case d.Job != job.ID:
+			err = errors.New("the decision is for another job")
+		case d.Reason == "":
+			err = errors.New("no reason is given")
+		case !stays && job.State == cluster.Running && !job.Movable:
+			err = errors.New("it is stopped, but not movable")
+		case !stays && !d.Placement.IsZero():
+			err = errors.Join(honours(snapshot, job, d.Placement), pairs(snapshot, plan, d))
+			fresh = append(fresh, d.Placement.Slots...)
+		}
+		if err != nil {
+			return fmt.Errorf("job %d (%v at %v), planned at %v: %w", job.ID, job.State, job.Placement, d.Placement, err)
+		}
+	}
+	return overflow(snapshot, func(i int) cluster.Placement { return plan.Decisions[i].Placement }, fresh)
+}
+
+func samePlacement(a, b cluster.Placement) bool {
+	return a.GPUType == b.GPUType && a.Partner == b.Partner && slices.Equal(a.Slots, b.Slots)
+}
+
+func nodeNamed(snapshot cluster.Snapshot, name string) cluster.Node {
+	if i := slices.IndexFunc(snapshot.Nodes, func(n cluster.Node) bool { return n.Name == name }); i >= 0 {
+		return snapshot.Nodes[i]
+	}
+	return cluster.Node{Closed: "unknown"}
+}
+
+// honours checks a new placement against the job's request.
+func honours(snapshot cluster.Snapshot, job *cluster.Job, placement cluster.Placement) error {
+	r, nodes := &job.Request, len(placement.Slots)
+	switch {
+	case job.State == cluster.Blocked:
+		return errors.New("it is blocked")
+	case len(r.Types) > 0 && !slices.Contains(r.Types, placement.GPUType):
+		return errors.New("the type is not allowed")
+	case nodes < r.MinNodes || nodes > max(r.MinNodes, r.MaxNodes, 1):
+		return errors.New("the number of nodes is not allowed")
+	}
+	for i, slot := range placement.Slots {
+		node := nodeNamed(snapshot, slot.Node)
+		switch {
+		case slot.GPUs*nodes != r.GPUs:
+			return errors.New("the GPUs are not split evenly")
+		case i > 0 && placement.Slots[i-1].Node >= slot.Node:
+			return errors.New("the nodes are not sorted")
+		case node.Closed != "" || r.Nodes != nil && !r.Nodes[slot.Node] || r.Exclusive && node.Foreign:
+			return fmt.Errorf("node %s is not allowed", slot.Node)
+		case placement.Partner != 0 && (node.Shards[placement.GPUType] < 2 || !job.Profile.Share || r.GPUs != 1):
+			return errors.New("it may not share that GPU")
+		}
+	}
+	for _, name := range r.Required {
+		if !slices.ContainsFunc(placement.Slots, func(s cluster.Slot) bool { return s.Node == name }) {
+			return fmt.Errorf("node %s is missing", name)
+		}
+	}
+	return nil
+}
+
+func pairs(snapshot cluster.Snapshot, plan cluster.Plan, d cluster.Decision) error {
+	if d.Placement.Partner == 0 {
+		return nil
+	}
+	want := cluster.Placement{GPUType: d.Placement.GPUType, Slots: d.Placement.Slots, Partner: d.Job}
+	i := slices.IndexFunc(snapshot.Jobs, func(j cluster.Job) bool { return j.ID == d.Placement.Partner })
+	if i < 0 || !samePlacement(plan.Decisions[i].Placement, want) {
+		return errors.New("its partner is not planned beside it")
+	}
+	return nil
+}
+
+// overflow checks that the nodes of some slots can hold all that is placed on them.
+func overflow(snapshot cluster.Snapshot, placementOf func(job int) cluster.Placement, slots []cluster.Slot) error {
+	for _, where := range slots {
+		node := nodeNamed(snapshot, where.Node)
+		gpus, here := map[string]int{}, map[cluster.JobID]cluster.JobID{}
+		cpus, memoryMB, exclusive := 0, int64(0), false
+		for i := range snapshot.Jobs {
+			job, placement := &snapshot.Jobs[i], placementOf(i)
+			for _, slot := range placement.Slots {
+				if slot.Node != node.Name {
+					continue
+				}
+				if here[placement.Partner] != job.ID { // a pair's GPU counts once
+					gpus[placement.GPUType] += slot.GPUs
+				}
+				here[job.ID] = placement.Partner
+				cpus += job.Request.CPUsPerNode + slot.GPUs*job.Request.CPUsPerGPU
+				memoryMB += job.Request.MemoryMBPerNode + int64(slot.GPUs)*job.Request.MemoryMBPerGPU
+				exclusive = exclusive || job.Request.Exclusive
+			}
+		}
+		full := cpus > node.CPUs || memoryMB > node.MemoryMB || exclusive && len(here) > 1
+		for gpuType, count := range gpus {
+			full = full || count > node.GPUs[gpuType]
+		}
+		if full {
+			return fmt.Errorf("node %s cannot hold jobs %v: %v GPUs, %d CPUs, %d MB", node.Name, here, gpus, cpus, memoryMB)
+		}
+	}
+	return nil
+}
