@@ -45,12 +45,13 @@ func (p *Planner) Allot(shares []Share) {
 		}
 	}
 	p.pairs = p.pairs[:0]
+	near := 0
 	for _, share := range shares {
 		t := p.types.index(share.GPUType)
 		if t < 0 || !usable(share.Fraction) {
 			continue
 		}
-		a, b := p.taker(share.Job, t), p.taker(share.Partner, t)
+		a, b := p.lookUp(share.Job, &near).takerOf(t), p.lookUp(share.Partner, &near).takerOf(t)
 		if a != nil && b != nil && a != b {
 			a.options[t].accounts[paired].share += share.Fraction
 			b.options[t].accounts[paired].share += share.Fraction
@@ -67,27 +68,45 @@ func (p *Planner) Allot(shares []Share) {
 	p.stale = true
 }
 
-// taker returns the job with that id, if it can use a share of the type.
-func (p *Planner) taker(id cluster.JobID, gpuType int) *job {
-	if j := p.byID[id]; j != nil && id != 0 && j.standing.LeftOut == "" && j.options[gpuType].best > 0 {
-		return j
+// lookUp returns a job, or nil. Shares mostly come in the order of the jobs,
+// so it looks near the last one first: in a long queue the map is far slower.
+func (p *Planner) lookUp(id cluster.JobID, near *int) *job {
+	if id == 0 {
+		return nil
 	}
-	return nil
+	for _, j := range p.jobs[*near:min(*near+2, len(p.jobs))] {
+		if j.id == id {
+			*near = j.order
+			return j
+		}
+	}
+	j := p.byID[id]
+	if j != nil {
+		*near = j.order
+	}
+	return j
 }
 
-var (
-	// marginFactor scales the lead that it takes to stop a job.
-	marginFactor = tune("MF", 3)
-	// longestMemory, in rounds, is where a job's margin stops growing.
-	longestMemory = tune("LM", 240)
-	// creditBound, in units of a job's stride, is the most credit that it keeps
-	// once it runs, and the most debt.
-	creditBound = tune("CB", 3)
-	headStart   = tune("HS", 5)
-)
+// takerOf returns the job if it can use a share of the type, and else nil.
+func (j *job) takerOf(gpuType int) *job {
+	if j == nil || j.standing.LeftOut != "" || j.options[gpuType].best == 0 {
+		return nil
+	}
+	return j
+}
 
-// recentRounds is the time over which the received share is averaged.
-const recentRounds = 30
+const (
+	// marginFactor scales the lead that it takes to stop a job. Completion
+	// times hardly change from 3 to 7; the least follows the shares most closely.
+	marginFactor = 3
+	// A margin is sized for the service that the job has had and headStart
+	// rounds more, and stops growing at longestMemory rounds.
+	headStart, longestMemory = 5, 240
+	// creditBound, in strides, is the most credit that a job keeps once it runs, and the most debt.
+	creditBound = 3
+	// recentRounds is the time over which the received share is averaged.
+	recentRounds = 30
+)
 
 // margin returns the lead, in seconds of credit, that a rival needs to take the
 // job's GPUs. Over a service of S seconds, a margin m costs about S/m restarts
@@ -163,154 +182,4 @@ func (pair *pairShare) seat() *seat {
 		return s
 	}
 	return nil
-}
-
-// A bid asks for GPUs of one type, for a job or a pair.
-type bid struct {
-	score   float64
-	members [2]*job
-	// seat is set if the bid is to stay there.
-	seat    *seat
-	gpuType int
-}
-
-func (b *bid) jobs() []*job {
-	if b.members[1] == nil {
-		return b.members[:1]
-	}
-	return b.members[:]
-}
-
-// interactiveScore is above any credit.
-const interactiveScore = 1e9
-
-// score returns what the job will be owed on a type after another round
-// without it, in units of its stride. Young jobs have short strides, and so
-// both get and yield their GPUs sooner than old ones.
-func (p *Planner) score(j *job, gpuType, mode int) float64 {
-	a := &j.options[gpuType].accounts[mode]
-	return (a.credit + a.share*p.options.Round.Seconds()) / j.stride
-}
-
-// holdScore returns the score of a bid to stay.
-func (p *Planner) holdScore(s *seat) (score float64) {
-	for _, j := range s.members {
-		score += p.score(j, s.gpuType, s.mode()) + j.margin/j.stride
-	}
-	return score / float64(len(s.members))
-}
-
-// rankByCredit returns all bids, best first.
-func (p *Planner) rankByCredit(bids []bid) []bid {
-	for _, j := range p.jobs {
-		if j.seat.leads(j) && j.seat.open && p.mayStay(j.seat) {
-			bids = append(bids, bidToStay(j.seat, p.holdScore(j.seat)))
-		}
-		if j.bids() {
-			bids = p.bidAlone(bids, j)
-		}
-	}
-	for i := range p.pairs {
-		pair := &p.pairs[i]
-		a, b, t := pair.members[0], pair.members[1], pair.gpuType
-		if !pair.bids() {
-			continue
-		}
-		if score := (p.score(a, t, paired) + p.score(b, t, paired)) / 2; a.mayBid(t, score) && b.mayBid(t, score) {
-			bids = append(bids, bid{score: score, members: pair.members, gpuType: t})
-		}
-	}
-	slices.SortFunc(bids, func(a, b bid) int {
-		if a.score != b.score {
-			return cmp.Compare(b.score, a.score)
-		}
-		return compareBidders(&a, &b)
-	})
-	return bids
-}
-
-// compareBidders breaks ties: first who would stay, then the older job.
-func compareBidders(a, b *bid) int {
-	if stays := a.seat != nil; stays != (b.seat != nil) {
-		if stays {
-			return -1
-		}
-		return 1
-	}
-	return cmp.Or(cmp.Compare(a.members[0].order, b.members[0].order), cmp.Compare(a.gpuType, b.gpuType))
-}
-
-func bidToStay(s *seat, score float64) bid {
-	return bid{score: score, members: [2]*job{s.members[0], s.partner(s.members[0])}, seat: s, gpuType: s.gpuType}
-}
-
-// bidAlone adds the job's bids for GPUs of its own that it does not have.
-func (p *Planner) bidAlone(bids []bid, j *job) []bid {
-	if j.Request.Interactive && j.seat == nil {
-		for i, t := range j.spare {
-			bids = append(bids, bid{score: interactiveScore - float64(j.order) - float64(i)/float64(len(j.spare)), members: [2]*job{j}, gpuType: t})
-		}
-		return bids
-	}
-	for t := range j.options {
-		o := &j.options[t]
-		if o.best == 0 || j.seat != nil && j.seat.gpuType == t && j.seat.mode() == alone {
-			continue
-		}
-		if t == j.trial && !o.tried && j.Movable {
-			bids = append(bids, bid{score: p.trialScore(j), members: [2]*job{j}, gpuType: t})
-		} else if score := p.score(j, t, alone); o.accounts[alone].share > 0 && j.mayBid(t, score) {
-			bids = append(bids, bid{score: score, members: [2]*job{j}, gpuType: t})
-		}
-	}
-	return bids
-}
-
-// trialScore puts a trial just ahead of the job's other bids. A job that is
-// running is due, so its trial can also displace a rival that is not behind.
-func (p *Planner) trialScore(j *job) float64 {
-	best := math.Inf(-1)
-	if j.seat != nil {
-		best = max(p.holdScore(j.seat), 2)
-	}
-	for t := range j.options {
-		best = max(best, p.score(j, t, alone))
-	}
-	return math.Nextafter(best, math.Inf(1))
-}
-
-// bids reports whether the job can be given a new seat in this plan.
-func (j *job) bids() bool { return j.idle() && (j.seat == nil || j.seat.open) }
-
-func (pair *pairShare) bids() bool {
-	for _, j := range pair.members {
-		if !j.bids() || !j.Movable || !j.Profile.Share || j.shape.gpus != 1 || j.shape.exclusive || j.options[pair.gpuType].best == 0 {
-			return false
-		}
-	}
-	return pair.seat() == nil
-}
-
-// mayBid reports whether the job may have GPUs of a type at that score: only
-// while it is owed time, unless it may have them when they are spare.
-func (j *job) mayBid(gpuType int, score float64) bool {
-	return score > 0 || slices.Contains(j.spare, gpuType)
-}
-
-// mayStay reports whether a seat is any good to its members.
-func (p *Planner) mayStay(s *seat) bool {
-	for _, j := range s.members {
-		if o := &j.options[s.gpuType]; o.barred || o.best > 0 && !j.mayBid(s.gpuType, p.holdScore(s)) {
-			return false
-		}
-	}
-	return s.mode() == alone || p.advisor.WorthSharing(s.members[0].Job, s.members[1].Job, s.placement.GPUType)
-}
-
-// urgency orders the jobs that wait for spare GPUs, by all that they are owed.
-func (p *Planner) urgency(j *job) (score float64) {
-	for t := range j.options {
-		score += p.score(j, t, alone) + p.score(j, t, paired)
-	}
-	return score
 }

@@ -7,10 +7,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-
 	"github.com/gavel-slurm/gavel-slurm/cluster"
 	"github.com/gavel-slurm/gavel-slurm/internal/clustertest"
+	"github.com/google/go-cmp/cmp"
 )
 
 func TestReceivedTimeConvergesToShares(t *testing.T) {

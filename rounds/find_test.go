@@ -4,10 +4,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gavel-slurm/gavel-slurm/cluster"
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
-
-	"github.com/gavel-slurm/gavel-slurm/cluster"
 )
 
 const (

@@ -92,7 +92,9 @@ type job struct {
 	// allotted is set once shares were given with the job in view.
 	allotted bool
 	// passedOver counts the round ends at which it led a queue and found no room.
+	// It is overtaken once there was room meanwhile that only others could use.
 	passedOver int
+	overtaken  bool
 
 	turn     turn
 	expected time.Time

@@ -7,10 +7,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gavel-slurm/gavel-slurm/cluster"
 	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
-
-	"github.com/gavel-slurm/gavel-slurm/cluster"
 )
 
 // handingOver returns a site where job 1 has just been told to give its two

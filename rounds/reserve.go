@@ -18,26 +18,28 @@ type reservation struct {
 }
 
 // passesToReserve is how many round ends a job waits in vain before GPUs are kept for it.
-var passesToReserve = int(tune("PR", 2))
+const passesToReserve = 2
 
-// makeReservations finds, for each type, the first waiting job that is owed
-// time there but was passed over for one that ranks lower, or for nobody.
+// makeReservations looks at the first waiting job of each type. It gets a
+// reservation if GPUs keep coming free that are of no use to it.
 func (p *Planner) makeReservations() {
 	led := make([]bool, len(p.reservations))
 	for rank := range p.pass.bids {
 		b := &p.pass.bids[rank]
 		j, t := b.members[0], b.gpuType
-		if led[t] || b.members[1] != nil || b.seat != nil || j.seated() || j.turn.capped {
+		if led[t] || b.members[1] != nil || b.seat != nil || j.turn.capped || j.seated() {
 			continue
 		}
 		led[t] = true
-		interactive := j.Request.Interactive
-		if p.reservations[t].owner != nil || !interactive && (!p.atRoundEnd || !p.overdue(b) || !j.turn.shutOut) {
+		if !j.turn.shutOut || !p.overdue(b) {
 			continue
 		}
-		j.turn.shutOut = false // counted once, however many types it leads
-		j.passedOver++
-		if (interactive && j.shape.gpus > 1 || j.passedOver >= passesToReserve) && p.reservationOf(j) == nil {
+		j.overtaken = j.overtaken || p.pass.granted[t] || p.board.room(t) > 0
+		if p.atRoundEnd && !j.turn.counted {
+			j.passedOver, j.turn.counted = j.passedOver+1, true
+		}
+		if j.overtaken && (j.Request.Interactive || j.passedOver >= passesToReserve) &&
+			p.reservations[t].owner == nil && p.reservationOf(j) == nil {
 			p.reservations[t] = reservation{owner: j}
 		}
 	}
@@ -70,11 +72,10 @@ func (p *Planner) serveReservations() {
 		if j == nil || !j.idle() || j.seat != nil || j.options[t].best == 0 || !j.wanted() || !p.pass.cap.admits(j) {
 			continue
 		}
-		terminalFirst := !j.Request.Interactive && p.terminalFits(t)
 		slots, inTheWay, until := p.clearWay(j, t)
 		switch {
 		case slots == nil:
-		case p.due(until) && !terminalFirst:
+		case p.due(until):
 			p.grant([]*job{j}, j.shape, slots)
 		default:
 			*r = reservation{owner: j, ghost: p.newSeat([]*job{j}, j.shape, slots), until: until}
@@ -87,14 +88,6 @@ func (p *Planner) serveReservations() {
 			}
 		}
 	}
-}
-
-// terminalFits reports whether an interactive job waits that could start on the type now.
-func (p *Planner) terminalFits(gpuType int) bool {
-	return slices.ContainsFunc(p.jobs, func(j *job) bool {
-		return j.Request.Interactive && j.seat == nil && j.idle() && j.standing.GPUs <= p.pass.cap.gpus &&
-			slices.Contains(j.spare, gpuType) && p.searchAll(j, j.shape, gpuType, nearFullSpeed) != nil
-	})
 }
 
 // wanted reports whether the policy, or someone at a terminal, still wants the job to run.

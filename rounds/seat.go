@@ -22,8 +22,8 @@ type seat struct {
 	ready time.Time
 	// taken is set once its members have run in it.
 	taken bool
-	// ordered is set once its members have been told to leave it.
-	ordered bool
+	// revoked is when its members were told to leave it; zero if they were not.
+	revoked time.Time
 
 	// shape and slots are worked out for the board laidOn. Whole is false if
 	// that board lacks some of the nodes.
