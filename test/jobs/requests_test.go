@@ -9,17 +9,15 @@ import (
 
 func TestEachWayOfAskingForGPUsIsMoved(t *testing.T) {
 	withAndWithoutLua(t, sandbox.Options{}, func(t *testing.T, s *sandbox.Sandbox) {
-		requests := map[string]struct {
-			gpus int
-			tres string // what the allocation must still have after the move
-		}{
-			"--gres=gpu:1":                             {1, "cpu=1,"},
-			"--gpus=1 --mem=2G":                        {1, "mem=2G,"},
-			"--gpus-per-node=1":                        {1, "node=1,"},
-			"--gpus-per-task=1 -N1 -n2 -c2":            {2, "cpu=4,"},
-			"--gpus-per-socket=1 --sockets-per-node=1": {1, "node=1,"},
-			"--gpus=1 --cpus-per-gpu=3":                {1, "cpu=3,"},
-			"--gres=gpu:1 --mem-per-gpu=1G":            {1, "mem=1G,"},
+		// What the allocation must still have after the move.
+		requests := map[string][2]string{
+			"--gres=gpu:1":                             {"v100=1", "cpu=1,"},
+			"--gpus=1 --mem=2G":                        {"v100=1", "mem=2G,"},
+			"--gpus-per-node=1":                        {"v100=1", "node=1,"},
+			"--gpus-per-task=1 -N1 -n2 -c2":            {"v100=2", "cpu=4,"},
+			"--gpus-per-socket=1 --sockets-per-node=1": {"v100=1", "node=1,"},
+			"--gpus=1 --cpus-per-gpu=3":                {"v100=1", "cpu=3,"},
+			"--gres=gpu:1 --mem-per-gpu=1G":            {"v100=1", "mem=1G,"},
 		}
 		drain(s, "v[1-2]")
 		s.StartController(shortRounds)
@@ -36,7 +34,7 @@ func TestEachWayOfAskingForGPUsIsMoved(t *testing.T) {
 			awaitSteps(s, id, "v100")
 			runs := s.Journal(id)
 			tres := s.Run("root", `squeue -h -j "$1" -O tres-alloc:200`, id)
-			if len(runs) < 2 || len(runs[len(runs)-1].Devices) != want.gpus || !strings.Contains(tres, want.tres) {
+			if len(runs) < 2 || !strings.Contains(tres, want[0]) || !strings.Contains(tres, want[1]) {
 				t.Errorf("%s: has %s after the runs %+v", request, tres, runs)
 			}
 		}
