@@ -33,6 +33,7 @@ generate: highs ## Generate the REST client again
 
 bench: highs ## Time the policies and the planning of a round
 	go test -run '^$$' -bench . -p 1 -timeout 60m ./policy/... ./rounds/... ./internal/scheduler/...
+	cd contrib/python && python3 benchmark.py
 
 bench-live: highs sudo ## Run one workload under plain Slurm, under Gavel and in the simulator
 	@go run ./test/bench/live

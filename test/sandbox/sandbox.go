@@ -184,8 +184,12 @@ func (s *Sandbox) dumpOnFailure() {
 	out, _ := s.Try("root", `exec 2>&1; set +e
 		timeout 5 sinfo -o '%N %T %E'
 		timeout 5 squeue -t all -O jobarrayid:8,name:14,state:11,reason:20,restartcnt:4,nodelist:9,admin_comment:400 | sed 's/ *$//' | head -n 60
-		tail -n 60 /var/log/gavel/* /var/lib/gavel/audit.log /var/log/slurm/slurmctld.log | cut -c -400
+		tail -v -n 30 /var/log/gavel/* | cut -c -300
+		echo '==> the last writes and errors in the audit log <=='
+		jq -r 'select(.write or .error) | "\(.time[11:23]) job \(.job) \(.status) \(.reason) \(.error // "")"' /var/lib/gavel/audit.log | tail -n 50
+		echo '==> slurmctld <=='
+		grep -vE '_update_job|update_job: complete' /var/log/slurm/slurmctld.log | tail -n 30 | cut -c -200
 		grep -H error /var/log/slurm/[vpk][0-9].log | tail -n 20
-		ls -t /home/*/slurm-*.out | head -n 20 | xargs -r tail -v -n 12`)
+		ls -t /home/*/slurm-*.out | head -n 8 | xargs -r tail -v -n 8`)
 	s.t.Logf("the sandbox at the end:\n%s", out)
 }
