@@ -48,6 +48,8 @@ type Cluster struct {
 	// ledger is nil unless the last Snapshot succeeded.
 	ledger *ledger
 
+	// rival is the newest heartbeat of another controller in any job that was read.
+	rival Heartbeat
 	// explanations bounds the rewriting of waiting jobs' reasons.
 	explanations *rate.Limiter
 	warned       map[string]bool
@@ -151,13 +153,18 @@ func checkRights(ctx context.Context, client *rest.Client, config config) error 
 // warn says each thing once.
 func (c *Cluster) warn(format string, args ...any) {
 	text := fmt.Sprintf(format, args...)
-	if c.options.Warn == nil || c.warned[text] {
+	c.warnOnce(text, text)
+}
+
+// warnOnce says one thing on each topic.
+func (c *Cluster) warnOnce(topic, text string) {
+	if c.options.Warn == nil || c.warned[topic] {
 		return
 	}
 	if len(c.warned) > 10_000 {
 		clear(c.warned)
 	}
-	c.warned[text] = true
+	c.warned[topic] = true
 	c.options.Warn(text)
 }
 

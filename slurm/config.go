@@ -28,10 +28,10 @@ func readConfig(ctx context.Context, w wire) (config, error) {
 	return settings, nil
 }
 
-// number returns N from a setting of the form "a,option=N,b".
-func (c config) number(setting, option string) (int64, bool) {
-	for item := range strings.SplitSeq(c[setting], ",") {
-		if value, ok := strings.CutPrefix(strings.ToLower(item), option+"="); ok {
+// option returns N from a setting of the form "a,name=N,b".
+func option(setting, name string) (int64, bool) {
+	for item := range strings.SplitSeq(setting, ",") {
+		if key, value, _ := strings.Cut(item, "="); strings.EqualFold(key, name) {
 			n, err := strconv.ParseInt(value, 10, 64)
 			return n, err == nil
 		}
@@ -41,10 +41,10 @@ func (c config) number(setting, option string) (int64, bool) {
 
 // requeueDelay is how many seconds Slurm keeps a requeued job from starting.
 func (c config) requeueDelay() int64 {
-	if delay, ok := c.number("SchedulerParameters", "requeue_delay"); ok {
+	if delay, ok := option(c["SchedulerParameters"], "requeue_delay"); ok {
 		return delay + 1
 	}
-	lifetime, _ := c.number("AuthInfo", "cred_expire")
+	lifetime, _ := option(c["AuthInfo"], "cred_expire")
 	return cmp.Or(lifetime, 120) + 1
 }
 
@@ -58,16 +58,22 @@ func (c config) slurmUser() string {
 	return cmp.Or(name, "slurm")
 }
 
+// fieldsOf reads a line of scontrol's, "Name=value Name=value".
+func fieldsOf(line string) map[string]string {
+	fields := map[string]string{}
+	for field := range strings.FieldsSeq(line) {
+		name, value, _ := strings.Cut(field, "=")
+		fields[name] = value
+	}
+	return fields
+}
+
 // parseTopology reads `scontrol show topology`; a block counts as a leaf
 // switch. LinkSpeed has no unit, so bandwidths stay unknown.
 func parseTopology(text string) ([]cluster.Switch, error) {
 	var switches []cluster.Switch
 	for line := range strings.Lines(text) {
-		fields := map[string]string{}
-		for field := range strings.FieldsSeq(line) {
-			name, value, _ := strings.Cut(field, "=")
-			fields[name] = value
-		}
+		fields := fieldsOf(line)
 		s := cluster.Switch{Name: cmp.Or(fields["SwitchName"], fields["BlockName"])}
 		if s.Name == "" {
 			continue

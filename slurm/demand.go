@@ -43,7 +43,7 @@ func wantsGPUs(raw *rest.Job, asked lease.Request) bool {
 }
 
 // decodeDemand fails, with words for the owner, on what Gavel leaves to Slurm.
-func decodeDemand(raw *rest.Job, asked lease.Request, settings config) (demand, error) {
+func decodeDemand(raw *rest.Job, asked lease.Request, settings config, defaults string) (demand, error) {
 	required, requiredErr := hostlist.Expand(asked.Nodes)
 	_, excludedErr := hostlist.Expand(raw.ExcludedNodes)
 	_, featuresErr := feature.Parse(raw.Features)
@@ -62,18 +62,33 @@ func decodeDemand(raw *rest.Job, asked lease.Request, settings config) (demand, 
 	}
 	// A pin to several nodes adds tasks to a job that named none.
 	d.tasks = min(d.tasks, d.cpus/max(int(raw.CPUsPerTask.Int()), 1))
-	d.cpusPerGPU, d.memoryPerGPU = int(perGPU(raw.CPUsPerTRES)), perGPU(raw.MemoryPerTRES)
-	if d.memoryPerGPU == 0 {
+	// A waiting job's record does not show the defaults that go by the GPU.
+	defaults += "," + settings["JobDefaults"]
+	if d.cpusPerGPU = int(perGPU(raw.CPUsPerTRES)); d.cpusPerGPU == 0 && !raw.Flags.Has("EXACT_CPU_COUNT_REQUESTED") {
+		cpus, _ := option(defaults, "DefCpuPerGPU")
+		d.cpusPerGPU = int(cpus)
+	}
+	if settings == nil || settings.countsMemory() {
+		d.countMemory(raw, defaults)
+	}
+	// Asking for no memory means asking for all of it.
+	d.exclusive = d.exclusive || settings.countsMemory() && d.memoryPerCPU+d.memoryPerNode+d.memoryPerGPU == 0
+	return d, nil
+}
+
+func (d *demand) countMemory(raw *rest.Job, defaults string) {
+	explicit := raw.Flags.Has("EXACT_MEMORY_REQUESTED")
+	byDefault, _ := option(defaults, "DefMemPerGPU")
+	switch byGPU := cmp.Or(perGPU(raw.MemoryPerTRES), byDefault); {
+	case byGPU > 0 && !explicit:
+		d.memoryPerGPU = byGPU
+	case raw.MemoryPerTRES != "":
+		// Once the job has run, the default per GPU shows in place of its own figure.
+		totals, _ := gres.Parse(raw.TRESReqStr)
+		d.memoryPerNode = (totals.Total("mem") >> 20) / int64(d.minNodes)
+	default:
 		d.memoryPerCPU, d.memoryPerNode = raw.MemoryPerCPU.Int(), raw.MemoryPerNode.Int()
 	}
-	switch {
-	case settings.countsMemory():
-		// Asking for no memory means asking for all of it.
-		d.exclusive = d.exclusive || d.memoryPerCPU+d.memoryPerNode+d.memoryPerGPU == 0
-	case settings != nil:
-		d.memoryPerCPU, d.memoryPerNode, d.memoryPerGPU = 0, 0, 0
-	}
-	return d, nil
 }
 
 // countGPUs reads the four fields in which GPUs can be asked for. Where

@@ -25,6 +25,7 @@ type double struct {
 	nodes []*fakeNode
 	jobs  []*fakeJob
 
+	requeueDelay int64
 	reservations []rest.Reservation
 	shares       []rest.Share
 	// fault, if set, stands between a request and its effect, which it applies
@@ -67,13 +68,13 @@ func newDouble(t *testing.T, nodes ...*fakeNode) *double {
 	if len(nodes) == 0 {
 		nodes = []*fakeNode{{name: "k1", gpuType: "k80", gpus: 2}, {name: "v1", gpuType: "v100", gpus: 2}}
 	}
-	return &double{t: t, clock: time.Unix(1_800_000_000, 0), nodes: nodes}
+	return &double{t: t, clock: time.Unix(1_800_000_000, 0), nodes: nodes, requeueDelay: 120}
 }
 
 // connect returns a controller that knows nothing yet.
 func (d *double) connect() *Cluster {
 	c := newCluster(Options{Partitions: []string{"gpu"}, Round: 10 * time.Second, Controller: "test"}, d)
-	c.config = config{}
+	c.config = config{"SchedulerParameters": fmt.Sprint("requeue_delay=", d.requeueDelay)}
 	c.now = func() time.Time { return d.clock }
 	c.sleep = func(time.Duration) { d.tick() }
 	return c
@@ -123,7 +124,7 @@ func (d *double) tick() {
 		case j.JobState.Has("COMPLETING"):
 			j.JobState, j.node = rest.Words{j.after}, nil
 			if j.after == "PENDING" {
-				j.SubmitTime, j.EligibleTime = rest.N(d.clock.Unix()), rest.N(d.clock.Unix()+121)
+				j.SubmitTime, j.EligibleTime = rest.N(d.clock.Unix()), rest.N(d.clock.Unix()+d.requeueDelay+1)
 			}
 		case j.is("RUNNING"):
 			d.runWrapper(j)
@@ -133,7 +134,6 @@ func (d *double) tick() {
 }
 
 func (d *double) runWrapper(j *fakeJob) {
-	l := j.lease()
 	switch {
 	case j.phase == lease.Saved && !j.stuck:
 		j.end("PENDING")
@@ -143,7 +143,8 @@ func (d *double) runWrapper(j *fakeJob) {
 	case j.work == 1:
 		j.report(lease.Exited)
 		j.end("COMPLETED")
-	case j.phase == lease.Running && !j.deaf && l.Run == int(j.RestartCnt) && l.StopUntil > d.clock.Unix():
+	case j.phase == lease.Running && !j.deaf && strings.Contains(j.AdminComment, "stop_until") &&
+		j.lease().Run == int(j.RestartCnt) && j.lease().StopUntil > d.clock.Unix():
 		j.report(lease.Saving)
 	default:
 		j.work = max(j.work-1, 0)
@@ -349,6 +350,9 @@ func (d *double) Update(_ context.Context, why rest.Why, _ int64, u rest.JobUpda
 		}
 		if u.RequiredNodes != nil && (j.is("RUNNING") || j.is("PENDING") && !j.held()) {
 			d.t.Errorf("job %d gets a node list while it may run, which would shrink it", j.JobID)
+		}
+		if u.Hold != nil && *u.Hold && j.is("RUNNING") && d.requeueDelay > 0 && d.fault == nil {
+			d.t.Errorf("job %d is held while it runs, which takes the run out of the usage reports", j.JobID)
 		}
 		if u.TimeLimit != nil && u.TimeLimit.Int() < 1 {
 			d.t.Errorf("job %d gets a time limit that ends it", j.JobID)

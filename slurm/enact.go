@@ -13,8 +13,8 @@ import (
 const (
 	// stepsPerTurn is the longest chain of steps that one job can need at once.
 	stepsPerTurn = 4
-	// refusalPause spaces out writes to a job after Slurm has refused one.
-	refusalPause = 2 * time.Second
+	// failurePause spaces out the writes to a job after one has failed.
+	failurePause = 2 * time.Second
 )
 
 // turn is one job's part in an Enact.
@@ -124,9 +124,7 @@ func (c *Cluster) advance(ctx context.Context, t *turn) error {
 			t.stale = true
 			return nil
 		case err != nil:
-			if t.stale = true; !fatal(ctx, err) {
-				t.retryAt = c.now().Add(refusalPause)
-			}
+			t.stale, t.retryAt = true, c.now().Add(failurePause)
 			return err
 		case t.stale || c.next(t) == nil:
 			return nil

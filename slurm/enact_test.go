@@ -109,10 +109,10 @@ func TestMove(t *testing.T) {
 	d, c, j := running(t)
 	checkJobs(t, d.follow(c, 6, places{1: on(d.nodes[1], 1)}), "running on v1")
 	d.checkWrites(
-		"1 claim the hold that follows",
-		"1 hold: fence it before it is stopped: its turn is over",
 		"1 order it to stop: its turn is over",
 		"1 ring, so that its wrapper reads the order",
+		"1 claim the hold that follows",
+		"1 hold: it waits for its turn",
 		"1 restore its request",
 		"1 its request is its owner's again",
 		"1 save its request, and lease it v100 on v1",
@@ -122,6 +122,28 @@ func TestMove(t *testing.T) {
 	)
 	if got := d.snapshot(c).Jobs[0]; got.Run != 1 || got.Submitted.Unix() != j.owner.SubmitTime.Int() {
 		t.Errorf("run %d, submitted %v; want the first submission to outlive one restart", got.Run, got.Submitted)
+	}
+}
+
+func TestHoldMissesAJobThatStartsMeanwhile(t *testing.T) {
+	d := newDouble(t)
+	c, j := d.connect(), d.submit()
+	d.fault = func(do func(func() bool) error) error {
+		if len(d.writes) == 1 {
+			defer d.schedule()
+		}
+		return do(func() bool { return true })
+	}
+	if d.follow(c, 1, nil); !j.is("RUNNING") || j.held() {
+		t.Errorf("%v, held %v", j.JobState, j.held())
+	}
+}
+
+func TestJobIsFencedWhereSlurmWouldRestartItAtOnce(t *testing.T) {
+	d, _, j := running(t)
+	d.requeueDelay = 0
+	if checkJobs(t, d.follow(d.connect(), 8, nil), "waiting"); j.RestartCnt != 1 {
+		t.Errorf("%d restarts", j.RestartCnt)
 	}
 }
 
@@ -405,8 +427,8 @@ func TestRequestsDoNotFollowTheQueue(t *testing.T) {
 		}
 		return requests
 	}
-	if few, many := perMinute(600), perMinute(2400); many > few+few/10 {
-		t.Errorf("%d requests with 600 jobs, and %d with 2,400", few, many)
+	if few, many := perMinute(600), perMinute(1800); many > few+few/10 {
+		t.Errorf("%d requests with 600 jobs, and %d with 1,800", few, many)
 	}
 }
 

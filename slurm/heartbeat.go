@@ -3,6 +3,8 @@ package slurm
 import (
 	"context"
 	"time"
+
+	"github.com/gavel-slurm/gavel-slurm/internal/lease"
 )
 
 const (
@@ -23,12 +25,16 @@ func (r *record) kept() bool {
 // for a new reason. Reasons are rewritten at a bounded rate, and once a round at most.
 func (c *Cluster) needsNote(t *turn, now time.Time) bool {
 	age, round := now.Sub(time.Unix(t.lease.Beat, 0)), c.options.Round
-	if c.options.DryRun || age < min(round, time.Minute) {
+	if c.options.DryRun {
 		return false
+	}
+	// Writing over another controller's heartbeat lets it see ours.
+	if t.carrier && (age >= min(round, time.Minute) || t.lease.Controller != c.options.Controller) {
+		return true
 	}
 	drift := time.Duration(t.lease.Expected-unix(t.want.Expected)) * time.Second
 	outdated := t.lease.Reason != t.explanation() || drift.Abs() > round
-	return t.carrier || outdated && age >= round && c.explanations.TokensAt(now) >= 1
+	return outdated && age >= round && c.explanations.TokensAt(now) >= 1
 }
 
 // note renews the heartbeat and the reason in a waiting job's lease.
@@ -45,8 +51,13 @@ func (c *Cluster) note(ctx context.Context, t *turn) error {
 
 // LastHeard returns the newest heartbeat. A controller leaves one only while
 // it keeps a job waiting, which is also the only time that its death matters.
+// Once Snapshots are being taken, it sends no request, and reports only on
+// other controllers, from the leases that have been read.
 func (c *Cluster) LastHeard(ctx context.Context) (Heartbeat, error) {
-	if err := c.sweep(ctx); err != nil {
+	if c.site.byName != nil {
+		return c.rival, nil
+	}
+	if err := c.survey(ctx); err != nil {
 		return Heartbeat{}, err
 	}
 	var last Heartbeat
@@ -58,13 +69,16 @@ func (c *Cluster) LastHeard(ctx context.Context) (Heartbeat, error) {
 		if err := c.read(ctx, j, "look for a controller's heartbeat"); err != nil {
 			return Heartbeat{}, err
 		}
-		if j.gone || j.record == nil || !j.kept() {
-			continue
-		}
-		found++
-		if at := time.Unix(j.lease.Beat, 0); at.After(last.Time) {
-			last = Heartbeat{Controller: j.lease.Controller, Time: at}
+		if !j.gone && j.record != nil && j.kept() {
+			last, found = newer(last, j.lease), found+1
 		}
 	}
 	return last, nil
+}
+
+func newer(beat Heartbeat, l lease.Lease) Heartbeat {
+	if at := time.Unix(l.Beat, 0); l.Beat != 0 && at.After(beat.Time) {
+		return Heartbeat{Controller: l.Controller, Time: at}
+	}
+	return beat
 }

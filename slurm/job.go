@@ -26,7 +26,8 @@ type job struct {
 	readAt time.Time
 	// stale is set when the job is known to have changed since it was read.
 	stale bool
-	gone  bool
+	// unlisted is set while jobs/state/ leaves it out, and gone once it is known to have ended.
+	unlisted, gone bool
 	notes
 }
 
@@ -34,9 +35,11 @@ type job struct {
 type record struct {
 	raw   rest.Job
 	label string
-	// lease is zero unless leased. One that cannot be read sets sealed instead.
-	lease          lease.Lease
-	leased, sealed bool
+	// lease is zero unless leased. Sealed is the fault of one that cannot be
+	// read, such as a later release's; the job is then never written to.
+	lease  lease.Lease
+	leased bool
+	sealed error
 	// report is zero unless the job has a valid one about itself.
 	report lease.Report
 	asked  lease.Request
@@ -64,8 +67,10 @@ type notes struct {
 	watchUntil time.Time
 	// rangAt is the last ring of the doorbell, and savedAt when Saved was first seen.
 	rangAt, savedAt time.Time
-	// retryAt delays the next write after Slurm has refused one.
+	// retryAt rests the job after a failed request, so that it cannot stall the others.
 	retryAt time.Time
+	// unread counts the readings in a row that have failed.
+	unread int
 	// misses counts the starts in a row that Slurm did not carry out, and avoid
 	// has their nodes, until avoidUntil.
 	misses     int
@@ -75,25 +80,36 @@ type notes struct {
 	rehearsed string
 }
 
-// decode reads a job; it returns nil for one that Gavel need not look at.
-func (c *Cluster) decode(raw rest.Job) *record {
+// decode reads a job; it returns nil for one that Gavel need not look at. What
+// has not changed since the reading before, if any, is not parsed again.
+func (c *Cluster) decode(raw rest.Job, before *record) *record {
 	r := &record{raw: raw, label: labelOf(&raw), leaf: leafName(raw.Account, raw.UserName)}
-	var err error
-	r.lease, err = lease.Read[lease.Lease](raw.AdminComment)
-	r.leased, r.sealed = err == nil, err != nil && !errors.Is(err, lease.ErrAbsent)
+	if before != nil && before.raw.AdminComment == raw.AdminComment {
+		r.lease, r.leased, r.sealed = before.lease, before.leased, before.sealed
+	} else {
+		var err error
+		r.lease, err = lease.Read[lease.Lease](raw.AdminComment)
+		if r.leased = err == nil; !errors.Is(err, lease.ErrAbsent) {
+			r.sealed = err
+		}
+	}
 	r.asked = owned(shown(&raw), r.lease)
 
 	partitions := strings.Split(raw.Partition, ",")
 	r.inScope = slices.ContainsFunc(partitions, c.managesPartition) && wantsGPUs(&raw, r.asked) && c.inPilot(raw.UserName, raw.Account)
-	if !r.inScope && !r.leased && !r.sealed {
+	if !r.inScope && !r.leased && r.sealed == nil {
 		return nil
 	}
-	r.report = c.readReport(r)
+	if before != nil && before.raw.Extra == raw.Extra && before.raw.Comment == raw.Comment && before.label == r.label && before.run() == r.run() {
+		r.report = before.report
+	} else {
+		r.report = c.readReport(r)
+	}
 	var demandErr error
-	r.demand, demandErr = decodeDemand(&raw, r.asked, c.config)
+	r.demand, demandErr = decodeDemand(&raw, r.asked, c.config, c.site.defaults[partitions[0]])
 	switch {
-	case r.sealed:
-		r.unfit = "its AdminComment cannot be read: " + err.Error()
+	case r.sealed != nil:
+		r.unfit = "its AdminComment cannot be read: " + r.sealed.Error()
 		c.warn("job %s is not touched, since %s", r.label, r.unfit)
 	case raw.HetJobID.Int() != 0:
 		r.unfit = "it is part of a heterogeneous job"
@@ -131,7 +147,7 @@ func (c *Cluster) readReport(r *record) lease.Report {
 		report, err = lease.Read[lease.Report](r.raw.Comment)
 	}
 	if err != nil && !errors.Is(err, lease.ErrAbsent) && r.inScope {
-		c.warn("the report of job %s is ignored: %v", r.label, err)
+		c.warnOnce("report "+r.label, fmt.Sprintf("the report of job %s is ignored: %v", r.label, err))
 	}
 	if err != nil || report.Phase != lease.Submitted && (report.Job != r.label || report.Run > r.run()) {
 		return lease.Report{}
@@ -145,7 +161,7 @@ func (j *job) set(r *record, now time.Time) {
 		// The scheduler notices changes by identity.
 		r.report.Throughputs = j.report.Throughputs
 	}
-	j.record, j.readAt, j.stale = r, now, false
+	j.record, j.readAt, j.stale, j.unlisted, j.unread = r, now, false, false, 0
 	switch {
 	case r == nil || !r.reports(lease.Saved):
 		j.savedAt = time.Time{}

@@ -75,11 +75,11 @@ func (l *ledger) enter(jobs []*job) {
 // offers takes off each node what outsiders hold: whatever Slurm shows in use
 // beyond the managed jobs. A starting job counts as there, since it may have
 // started between the reading of the jobs and that of the nodes.
-func (l *ledger) offers() []cluster.Node {
+func (l *ledger) offers(closed map[string]string) []cluster.Node {
 	offers := make([]cluster.Node, 0, len(l.nodes))
 	for _, n := range l.site.nodes {
 		t := l.nodes[n.Name]
-		offer := cluster.Node{Name: n.Name, GPUs: maps.Clone(n.gpus), CPUs: int(n.EffectiveCPUs), MemoryMB: n.memoryMB(), Closed: n.closed()}
+		offer := cluster.Node{Name: n.Name, GPUs: maps.Clone(n.gpus), CPUs: int(n.EffectiveCPUs), MemoryMB: n.memoryMB(), Closed: cmp.Or(n.closed(), closed[n.Name])}
 		if len(n.shards) > 0 {
 			offer.Shards = n.shards
 		}

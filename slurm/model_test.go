@@ -58,6 +58,9 @@ type model struct {
 
 func newModel(t *testing.T, seed uint64) *model {
 	m := &model{double: newDouble(t), random: rand.New(rand.NewPCG(seed, 0))}
+	if m.chance(20) {
+		m.requeueDelay = 0
+	}
 	m.controller = m.connect()
 	for range 4 {
 		m.arrive()

@@ -29,7 +29,7 @@ type step func(*Cluster, context.Context, *turn) error
 func (c *Cluster) next(t *turn) step {
 	now := c.now()
 	switch {
-	case t.gone || t.record == nil || t.sealed || t.completing() || now.Before(t.retryAt):
+	case t.gone || t.record == nil || t.sealed != nil || t.completing() || now.Before(t.retryAt):
 		return nil
 	case t.seen != nil && (t.seen.Run != t.run() || t.pending() != (t.seen.State <= cluster.Starting)):
 		// It has started or stopped since the Snapshot, so the plan is not about it.
@@ -56,9 +56,9 @@ func stepIf(needed bool, s step) step {
 func (c *Cluster) nextRunning(t *turn, now time.Time) step {
 	movable := t.seen != nil && c.immovable(t.job, now) == ""
 	switch {
-	case movable && t.reports(lease.Saved) && t.ordered() && t.heldByUs() && c.config != nil && now.Sub(t.savedAt) > requeuePatience:
+	case movable && t.reports(lease.Saved) && t.ordered() && c.config != nil && now.Sub(t.savedAt) > requeuePatience:
 		return (*Cluster).requeue
-	case t.ordered() && (!movable || !t.heldByUs() || now.After(t.orderEnd())):
+	case t.ordered() && (!movable || now.After(t.orderEnd())):
 		return (*Cluster).withdraw
 	case t.ordered():
 		return stepIf(t.reports(lease.Running) && now.Sub(t.rangAt) >= ringInterval, (*Cluster).ring)
@@ -109,7 +109,7 @@ func (c *Cluster) miss(t *turn, now time.Time) miss {
 		return slices.ContainsFunc(p.Slots, func(slot cluster.Slot) bool { return test(c.ledger.nodes[slot.Node], slot) })
 	}
 	switch {
-	case t.impossible():
+	case t.impossible() || reason == "PartitionConfig" || reason == "PartitionNodeLimit":
 		return refused
 	case isLimit(reason):
 		return limited

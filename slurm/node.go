@@ -98,7 +98,7 @@ func (n *node) closed() string {
 		"DOWN", "DRAIN", "FAIL", "NOT_RESPONDING", "INVALID_REG", "INVALID", "ERROR", "FUTURE", "UNKNOWN", "EXTERNAL",
 		"REBOOT_REQUESTED", "REBOOT_ISSUED", "POWERING_DOWN", "POWER_DOWN", "POWER_DRAIN", "BLOCKED",
 	} {
-		if n.State.Has(state) {
+		if n.State.Has(state) && (state != "NOT_RESPONDING" || !n.State.Has("POWERED_DOWN")) {
 			return strings.TrimSuffix(strings.ToLower(state)+": "+n.Reason, ": ")
 		}
 	}

@@ -120,9 +120,8 @@ func (c *Cluster) absorb(states []rest.JobState, expected []*job) error {
 	}
 	// A missing row proves nothing, since a failed read can look like an empty list.
 	for _, j := range expected {
-		if _, listed := rows[j.id]; !listed {
-			j.stale = true
-		}
+		_, listed := rows[j.id]
+		j.unlisted = !listed
 	}
 	var newest, highest cluster.JobID
 	for id, now := range rows {
@@ -169,7 +168,9 @@ func rowsByID(states []rest.JobState) (map[cluster.JobID]row, error) {
 func (c *Cluster) read(ctx context.Context, j *job, reason string) error {
 	raw, err := c.wire.Job(ctx, j.why(reason), int64(j.id))
 	if err != nil && !errors.Is(err, rest.ErrNoJob) {
-		j.stale = true
+		if j.stale, j.unread = true, j.unread+1; j.unread > 1 {
+			j.retryAt = c.now().Add(time.Second << min(j.unread, 8))
+		}
 		return err
 	}
 	now := rowOf(raw.JobState)
@@ -177,13 +178,16 @@ func (c *Cluster) read(ctx context.Context, j *job, reason string) error {
 		c.drop(j)
 		return nil
 	}
-	before, after := j.record, c.decode(raw)
+	before, after := j.record, c.decode(raw, j.record)
 	if before != nil && !before.pending() && (now.pending && !now.completing || int(raw.RestartCnt) != before.run()) {
 		c.limits.ease(before)
 	}
 	wasActive := before != nil && !before.pending()
 	if after != nil && (now.active() != wasActive || before != nil && before.run() != after.run()) {
 		c.queue.moved = true
+	}
+	if after != nil && after.lease.Controller != c.options.Controller {
+		c.rival = newer(c.rival, after.lease)
 	}
 	now.tasks = j.row.tasks
 	j.row = now

@@ -41,14 +41,14 @@ func (c *Cluster) refresh(ctx context.Context, budget time.Duration) error {
 	var changed, reporting, arrived, others []*job
 	for _, j := range q.order {
 		switch {
-		case j.gone:
-		case j.stale && j.record != nil:
+		case j.gone || j.unread > 0 && now.Before(j.retryAt):
+		case j.record != nil && (j.stale || j.unlisted && !j.pending()):
 			changed = append(changed, j)
 		case j.record != nil && c.reportDue(j, now):
 			reporting = append(reporting, j)
 		case j.readAt.IsZero() && j.row.running:
 			others = append(others, j)
-		case j.stale || j.readAt.IsZero():
+		case j.stale || j.unlisted || j.readAt.IsZero():
 			arrived = append(arrived, j)
 		}
 	}
@@ -60,7 +60,7 @@ func (c *Cluster) refresh(ctx context.Context, budget time.Duration) error {
 		{changed, "its state has changed"},
 		{reporting, "follow its progress"},
 		{bothEnds(others), "it is new"},
-		{bothEnds(arrived), "it is new"},
+		{bothEnds(arrived), "it is new, or has changed"},
 		{c.rotate(now), "look for its owner's edits"},
 	} {
 		for i, j := range batch.jobs {
@@ -116,7 +116,7 @@ func (c *Cluster) rotate(now time.Time) []*job {
 			}
 			l.next = (l.next + 1) % len(q.order)
 			j := q.order[l.next]
-			if lane, interval := c.laneOf(j); lane == i && j.row.pending && !j.gone && !j.readAt.IsZero() && now.Sub(j.readAt) >= interval {
+			if lane, interval := c.laneOf(j); lane == i && j.row.pending && !j.gone && !j.stale && !j.readAt.IsZero() && now.Sub(j.readAt) >= interval {
 				l.limiter.AllowN(now, 1)
 				picked = append(picked, j)
 			}

@@ -33,30 +33,35 @@ func (c *Cluster) ReleaseAll(ctx context.Context) (Released, error) {
 	left := slices.Clone(c.queue.order)
 	for deadline := c.now().Add(releasePatience); ; c.sleep(releasePause) {
 		last := c.now().After(deadline) || ctx.Err() != nil
-		var errs []error
-		var outage error
-		left = slices.DeleteFunc(left, func(j *job) bool {
-			if outage != nil {
-				return false
-			}
-			err := c.free(ctx, j, last, &released)
-			switch {
-			case err == nil:
-				deadline = c.now().Add(releasePatience)
-			case fatal(ctx, err):
-				outage = err
-			default:
-				errs = append(errs, fmt.Errorf("job %s: %w", j.why("").Job, err))
-			}
-			return err == nil
-		})
-		if outage != nil && (last || !errors.Is(outage, ErrUnavailable)) {
-			return released, fmt.Errorf("%d jobs may still be held: %w", len(left), outage)
+		before := len(left)
+		var err error
+		if left, err = c.freeEach(ctx, left, last, &released); len(left) < before {
+			deadline = c.now().Add(releasePatience)
+		}
+		if fatal(ctx, err) && (last || !errors.Is(err, ErrUnavailable)) {
+			return released, fmt.Errorf("%d jobs may still be held: %w", len(left), err)
 		}
 		if len(left) == 0 || last {
-			return released, errors.Join(errs...)
+			return released, err
 		}
 	}
+}
+
+// freeEach returns the jobs that need another try. It stops at an outage, and
+// puts the job that met it last, in case the fault is that job's alone.
+func (c *Cluster) freeEach(ctx context.Context, jobs []*job, last bool, released *Released) ([]*job, error) {
+	var left []*job
+	var errs []error
+	for i, j := range jobs {
+		err := c.free(ctx, j, last, released)
+		if fatal(ctx, err) {
+			return slices.Concat(jobs[i+1:], left, []*job{j}), err
+		}
+		if err != nil {
+			left, errs = append(left, j), append(errs, fmt.Errorf("job %s: %w", j.why("").Job, err))
+		}
+	}
+	return left, errors.Join(errs...)
 }
 
 // free sets one job free as far as Slurm allows. The last try waits for nothing.
@@ -67,7 +72,7 @@ func (c *Cluster) free(ctx context.Context, j *job, last bool, released *Release
 	t, listed := &turn{job: j}, j.listed("")
 	var err error
 	switch {
-	case j.sealed && j.held():
+	case j.sealed != nil && j.held():
 		return errors.New(j.unfit + "; release it with scontrol")
 	case !j.leased:
 		return nil
@@ -104,17 +109,16 @@ func (c *Cluster) giveBack(ctx context.Context, t *turn) error {
 			return err
 		}
 	}
-	if c.delayed(t.record) && t.raw.EligibleTime.Time().After(c.now()) {
-		if err := c.update(ctx, t.job, rest.JobUpdate{BeginTime: t.earliest()}, "lift the begin time that Gavel caused"); err != nil {
-			return err
-		}
-	}
 	// A paused job passes to its owner's hold, which `gavel-srun --resume` can lift.
 	handed := t.heldByUs() && t.report.Paused && c.wire.Command(ctx, t.why("it is paused"), "uhold", t.label) == nil
+	var err error
 	if t.heldByUs() && !handed {
-		if err := c.release(ctx, t.job, "give it back to Slurm"); err != nil {
-			return err
-		}
+		err = c.release(ctx, t.job, "give it back to Slurm")
+	} else if c.delayed(t.record) && t.raw.EligibleTime.Time().After(c.now()) {
+		err = c.update(ctx, t.job, rest.JobUpdate{BeginTime: t.earliest()}, "lift the begin time that Gavel caused")
+	}
+	if err != nil {
+		return err
 	}
 	return c.eraseLease(ctx, t.job)
 }
@@ -125,7 +129,7 @@ func (c *Cluster) letRun(ctx context.Context, t *turn) error {
 		if err := c.withdraw(ctx, t); err != nil {
 			return err
 		}
-		// Requeued just before the fence was lifted, it would wait for its old nodes.
+		// Requeued just before the order was withdrawn, it would wait for its old nodes.
 		if err := c.confirm(ctx, t.job, func(r *record) bool { return !r.pending() }); err != nil {
 			return err
 		}

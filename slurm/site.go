@@ -28,11 +28,13 @@ type site struct {
 
 	// closed has the partitions that start no job.
 	closed map[string]bool
+	// defaults has each partition's JobDefaults, such as "DefCpuPerGPU=4".
+	defaults map[string]string
 	// reservations are those that have not ended, earliest first.
 	reservations []reservation
 	switches     []cluster.Switch
 
-	nodesPace, rulesPace, topologyPace pace
+	nodesPace, rulesPace, unservedPace pace
 
 	// The answers below are shared by like jobs, and hold until the layout changes.
 	layout  string
@@ -100,6 +102,10 @@ func (s *site) setNodes(nodes []*node) {
 	}
 }
 
+func (s *site) hasFreeGPUs() bool {
+	return slices.ContainsFunc(s.nodes, func(n *node) bool { return !maps.Equal(n.taken, n.gpus) && n.closed() == "" })
+}
+
 func (s *site) forget() { s.reaches, s.fits = map[reach]map[string]bool{}, map[demand]fit{} }
 
 // readRules reads the partitions and the reservations.
@@ -119,7 +125,7 @@ func (c *Cluster) readRules(ctx context.Context) error {
 	closed := map[string]bool{}
 	for _, partition := range partitions {
 		// A drained partition takes no submissions, but still starts what it has.
-		closed[partition.Name] = partition.Partition.State.Has("DOWN", "INACTIVE") && !partition.Partition.State.Has("UP")
+		closed[partition.Name] = partition.Partition.State.Has("DOWN", "INACTIVE")
 	}
 	reservations, err := decodeReservations(listed, start)
 	if err != nil {
@@ -152,24 +158,38 @@ func decodeReservations(listed []rest.Reservation, now time.Time) ([]reservation
 	return reservations, nil
 }
 
-// readTopology never fails a Snapshot: placement works without a tree.
-func (c *Cluster) readTopology(ctx context.Context) {
-	start := c.now()
-	if c.config == nil || !c.site.topologyPace.due(start, 10*time.Minute) {
+// readUnserved asks scontrol for what REST does not serve. It never fails a
+// Snapshot: scheduling works without the topology and the partitions' defaults.
+func (c *Cluster) readUnserved(ctx context.Context) {
+	s, start := &c.site, c.now()
+	if c.config == nil || !s.unservedPace.due(start, 10*time.Minute) {
 		return
 	}
 	text, err := c.wire.Show(ctx, rest.Why{Reason: "read the network tree"}, "show", "topology")
 	if err == nil {
-		c.site.switches, err = parseTopology(text)
+		s.switches, err = parseTopology(text)
 	}
 	if err != nil {
 		c.warn("the network tree cannot be read: %v", err)
 	}
-	c.site.topologyPace.done(start, c.now())
+	if text, err = c.wire.Show(ctx, rest.Why{Reason: "read the partitions' defaults"}, "--oneliner", "show", "partition"); err != nil {
+		c.warn("the partitions' defaults cannot be read: %v", err)
+	} else {
+		s.defaults = map[string]string{}
+		for line := range strings.Lines(text) {
+			fields := fieldsOf(line)
+			s.defaults[fields["PartitionName"]] = fields["JobDefaults"]
+		}
+	}
+	s.unservedPace.done(start, c.now())
 }
 
 // place is the part of a request that rules nodes in or out.
 type place struct{ partitions, features, excluded, reservation string }
+
+func (p place) within(r reservation) bool {
+	return p.reservation != "" && slices.Contains(strings.Split(p.reservation, ","), r.name)
+}
 
 // A reach is a place, for a job that would run into the first n reservations.
 type reach struct {
@@ -226,7 +246,7 @@ func (s *site) reserved(name string, r reach) bool {
 func (s *site) reservationsOf(p place) []reservation {
 	var own []reservation
 	for _, r := range s.reservations {
-		if p.reservation != "" && slices.Contains(strings.Split(p.reservation, ","), r.name) {
+		if p.within(r) {
 			own = append(own, r)
 		}
 	}
@@ -237,6 +257,25 @@ func (s *site) reservationsOf(p place) []reservation {
 func (s *site) awaitsReservation(p place, now time.Time) bool {
 	return p.reservation != "" &&
 		!slices.ContainsFunc(s.reservationsOf(p), func(r reservation) bool { return r.flexible || !r.start.After(now) })
+}
+
+// reservedForOthers gives the reason for each node that is now reserved for none of the jobs.
+func (s *site) reservedForOthers(jobs []*job, now time.Time) map[string]string {
+	closed := map[string]string{}
+	for _, r := range s.reservations {
+		if r.start.After(now) || r.partial {
+			continue
+		}
+		used := slices.ContainsFunc(jobs, func(j *job) bool { return j.demand.within(r) })
+		for name := range r.nodes {
+			if reason, seen := closed[name]; used {
+				closed[name] = ""
+			} else if !seen || reason != "" {
+				closed[name] = "reserved: " + r.name
+			}
+		}
+	}
+	return closed
 }
 
 func setOf(names []string) map[string]bool {

@@ -14,19 +14,12 @@ import (
 func (c *Cluster) Snapshot(ctx context.Context) (cluster.Snapshot, error) {
 	c.ledger = nil
 	budget := callBudget
-	if c.queue.sweptAt.IsZero() {
+	if c.site.byName == nil {
 		budget = firstBudget
 	}
-	if err := c.poll(ctx); err != nil {
+	if err := c.survey(ctx); err != nil {
 		return cluster.Snapshot{}, err
 	}
-	if err := c.readTree(ctx); err != nil {
-		return cluster.Snapshot{}, err
-	}
-	if err := c.readRules(ctx); err != nil {
-		return cluster.Snapshot{}, err
-	}
-	c.readTopology(ctx)
 	if err := c.refresh(ctx, budget); err != nil {
 		return cluster.Snapshot{}, err
 	}
@@ -36,6 +29,18 @@ func (c *Cluster) Snapshot(ctx context.Context) (cluster.Snapshot, error) {
 	}
 	c.queue.moved = false
 	return c.assemble(), nil
+}
+
+// survey lists the jobs, and reads what is needed to make sense of one.
+func (c *Cluster) survey(ctx context.Context) error {
+	if err := c.poll(ctx); err != nil || len(c.options.Partitions) == 0 {
+		return err
+	}
+	if err := c.readTree(ctx); err != nil {
+		return err
+	}
+	c.readUnserved(ctx)
+	return c.readRules(ctx)
 }
 
 // assemble makes a Snapshot, and the ledger that goes with it, of what has been read.
@@ -59,12 +64,14 @@ func (c *Cluster) assemble() cluster.Snapshot {
 	c.ledger = newLedger(&c.site, viewOf)
 	for array, tasks := range tasksByArray(jobs) {
 		throttle(tasks, viewOf)
-		c.ledger.split[array] = len(tasks)
+		// A task that someone has held or paused must not stall the rest.
+		c.ledger.split[array] = len(slices.DeleteFunc(tasks, func(j *job) bool { return j.report.Paused || j.held() && !j.heldByUs() }))
 	}
+	closed := c.site.reservedForOthers(jobs, now)
 	placed := slices.DeleteFunc(jobs, func(j *job) bool { return viewOf[j].Placement.IsZero() })
 	matchPartners(placed, viewOf)
 	c.ledger.enter(placed)
-	return cluster.Snapshot{Time: now, Nodes: c.ledger.offers(), Jobs: views, Accounts: c.tree.accounts, Switches: c.site.switches}
+	return cluster.Snapshot{Time: now, Nodes: c.ledger.offers(closed), Jobs: views, Accounts: c.tree.accounts, Switches: c.site.switches}
 }
 
 // manages reports whether a job belongs in the Snapshot. One that was left to

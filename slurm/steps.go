@@ -17,23 +17,41 @@ import (
 // their order keeps one rule: the lease tells of a change before it is made,
 // and until after it is undone.
 
-// parkTime is how long a job with an unmet dependency is parked at a time.
-const parkTime = 6 * time.Hour
+const (
+	// parkTime is how long a job with an unmet dependency is parked at a time.
+	parkTime = 6 * time.Hour
+	// briefPark covers the moment until a hold takes over.
+	briefPark = time.Minute
+	// leastDelay is the shortest requeue delay, in seconds, within which Gavel counts on holding a job.
+	leastDelay = 10
+)
 
-// hold takes a job out of Slurm's hands. On a running job the hold is a fence:
-// it does nothing until the job is requeued.
+// hold takes a pending job out of Slurm's hands.
 func (c *Cluster) hold(ctx context.Context, t *turn) error {
 	return c.holdFor(ctx, t, "it waits for its turn")
 }
 
+// holdFor must not land on a job that has just started, since a hold takes a
+// running job's run out of Slurm's usage reports. So a job that could start at
+// any moment is first parked, which Slurm refuses once it runs.
 func (c *Cluster) holdFor(ctx context.Context, t *turn, reason string) error {
-	l := t.renewed()
+	l, now := t.renewed(), c.now()
 	l.Held, l.Reason, l.Expected = true, t.explanation(), unix(t.want.Expected)
-	if t.running() {
-		l.Started = t.raw.StartTime.Int()
+	imminent := t.pending() && !t.held() && t.raw.EligibleTime.Int() <= now.Unix()+1 && (t.pinned() || c.site.hasFreeGPUs())
+	if imminent {
+		l.Parked = now.Add(briefPark).Unix()
 	}
 	if err := c.writeLease(ctx, t.job, l, "claim the hold that follows"); err != nil {
 		return err
+	}
+	if imminent {
+		err := c.update(ctx, t.job, rest.JobUpdate{BeginTime: new(rest.N(l.Parked))}, "keep it from starting under the hold")
+		if errors.Is(err, rest.ErrRefused) {
+			err = cmp.Or(c.confirm(ctx, t.job, (*record).pending), err)
+		}
+		if err != nil {
+			return err
+		}
 	}
 	return c.update(ctx, t.job, rest.JobUpdate{Hold: new(true)}, "hold: "+reason)
 }
@@ -179,14 +197,19 @@ func (c *Cluster) park(ctx context.Context, t *turn) error {
 	return c.disclaim(ctx, t)
 }
 
-// stop fences a running job, and orders its wrapper to save and requeue it.
+// stop orders a wrapper to save and requeue its job. Slurm's delay after a
+// requeue leaves time to hold the job. Only where a site has done away with that
+// delay is the running job fenced: held, with no effect until it is requeued.
 func (c *Cluster) stop(ctx context.Context, t *turn) error {
 	reason := cmp.Or(t.want.Reason, "its turn is over")
-	if err := c.holdFor(ctx, t, "fence it before it is stopped: "+reason); err != nil {
-		return err
+	if c.config.requeueDelay() < leastDelay {
+		if err := c.holdFor(ctx, t, "fence it before it is stopped"); err != nil {
+			return err
+		}
 	}
 	l := t.renewed()
-	l.StopUntil = c.now().Add(orderLife).Unix()
+	l.StopUntil, l.Started = c.now().Add(orderLife).Unix(), t.raw.StartTime.Int()
+	l.Reason, l.Expected = t.explanation(), unix(t.want.Expected)
 	if err := c.writeLease(ctx, t.job, l, "order it to stop: "+reason); err != nil {
 		return err
 	}
@@ -203,7 +226,7 @@ func (c *Cluster) ring(ctx context.Context, t *turn) error {
 	return err
 }
 
-// withdraw takes back the order to a running job, and then lifts its fence.
+// withdraw takes back the order to a running job, and then lifts any fence.
 // Gavel never stops a job that has not saved.
 func (c *Cluster) withdraw(ctx context.Context, t *turn) error {
 	if t.ordered() {
@@ -215,6 +238,9 @@ func (c *Cluster) withdraw(ctx context.Context, t *turn) error {
 		if err := c.writeLease(ctx, t.job, l, "withdraw the order to stop"); err != nil {
 			return err
 		}
+	}
+	if !t.lease.Held {
+		return nil
 	}
 	if t.heldByUs() {
 		if err := c.release(ctx, t.job, "lift the fence, since it runs on"); err != nil {

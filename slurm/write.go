@@ -31,7 +31,7 @@ func (c *Cluster) update(ctx context.Context, j *job, u rest.JobUpdate, reason s
 	if err := c.wire.Update(ctx, j.why(reason), int64(j.id), u); err != nil {
 		return err
 	}
-	j.record = c.decode(predict(j.raw, u))
+	j.record = c.decode(predict(j.raw, u), j.record)
 	return nil
 }
 
@@ -44,7 +44,7 @@ func (c *Cluster) confirm(ctx context.Context, j *job, expected func(*record) bo
 	if err := c.read(ctx, j, "check what a write did"); err != nil {
 		return err
 	}
-	if j.gone || j.record == nil || j.sealed || j.run() != run || !expected(j.record) {
+	if j.gone || j.record == nil || j.sealed != nil || j.run() != run || !expected(j.record) {
 		return errOvertaken
 	}
 	return nil

@@ -20,8 +20,8 @@ import (
 	"golang.org/x/time/rate"
 )
 
-// To take more of the API, edit cutspec/keep.go, and run cutspec on a
-// slurmrestd's /openapi/v3 before generating.
+// To take more of the API, edit cutspec/keep.go and run `make generate`.
+//go:generate go run ./cutspec
 //go:generate go run github.com/oapi-codegen/oapi-codegen/v2/cmd/oapi-codegen@v2.9.0 -config oapi-codegen.yaml openapi.json
 
 // maxReply is far above the largest honest reply, in bytes.

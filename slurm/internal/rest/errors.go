@@ -13,7 +13,7 @@ var (
 	ErrToken       = errors.New("no valid token")
 	ErrRights      = errors.New("too few rights")
 	ErrConfig      = errors.New("wrong settings")
-	// ErrNoJob means that Slurm has forgotten the job, or never had it.
+	// ErrNoJob means that Slurm does not have the job, or that it is too late to change it.
 	ErrNoJob = errors.New("no such job")
 	// ErrRefused means that Slurm turned a write down. It may have applied a part.
 	ErrRefused = errors.New("refused by Slurm")
@@ -29,6 +29,8 @@ const (
 	errnoAccessDenied  = 2002
 	errnoNotYours      = 2010
 	errnoInvalidJob    = 2017
+	errnoAlreadyDone   = 2021
+	errnoFinished      = 2084
 	errnoTimeout       = 5004
 )
 
@@ -56,7 +58,7 @@ func kind(status int, errno int64, refusal bool) error {
 		return ErrToken
 	case status == http.StatusForbidden, errno == errnoAccessDenied, errno == errnoNotYours:
 		return ErrRights
-	case errno == errnoInvalidJob:
+	case errno == errnoInvalidJob, refusal && (errno == errnoAlreadyDone || errno == errnoFinished):
 		return ErrNoJob
 	case status == http.StatusNotFound && errno == 0:
 		return errNoPath

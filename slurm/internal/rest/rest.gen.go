@@ -40,6 +40,7 @@ type Job struct {
 	ExcludedNodes      string `json:"excluded_nodes,omitempty"`
 	Extra              string `json:"extra,omitempty"`
 	Features           string `json:"features,omitempty"`
+	Flags              Words  `json:"flags,omitempty"`
 	GRESDetail         Words  `json:"gres_detail,omitempty"`
 	HetJobID           Number `json:"het_job_id,omitempty"`
 	JobID              int64  `json:"job_id,omitempty"`
@@ -75,7 +76,6 @@ type Job struct {
 	TRESPerSocket      string `json:"tres_per_socket,omitempty"`
 	TRESPerTask        string `json:"tres_per_task,omitempty"`
 	TRESReqStr         string `json:"tres_req_str,omitempty"`
-	UserID             int64  `json:"user_id,omitempty"`
 	UserName           string `json:"user_name,omitempty"`
 }
 
@@ -112,7 +112,6 @@ type Node struct {
 	AllocCPUs         int64  `json:"alloc_cpus,omitempty"`
 	AllocMemory       int64  `json:"alloc_memory,omitempty"`
 	EffectiveCPUs     int64  `json:"effective_cpus,omitempty"`
-	Features          Words  `json:"features,omitempty"`
 	GRES              string `json:"gres,omitempty"`
 	GRESUsed          string `json:"gres_used,omitempty"`
 	Name              string `json:"name,omitempty"`
@@ -126,10 +125,7 @@ type Node struct {
 
 // Partition defines model for Partition.
 type Partition struct {
-	Name  string `json:"name,omitempty"`
-	Nodes struct {
-		Configured string `json:"configured,omitempty"`
-	} `json:"nodes,omitempty"`
+	Name      string `json:"name,omitempty"`
 	Partition struct {
 		State Words `json:"state,omitempty"`
 	} `json:"partition,omitempty"`

@@ -3,6 +3,7 @@ package rest
 import (
 	"bytes"
 	"encoding/json"
+	"math"
 	"regexp"
 	"slices"
 	"strings"
@@ -19,14 +20,22 @@ type Number struct {
 // N returns a Number that is set.
 func N(n int64) Number { return Number{Set: true, Number: n} }
 
-// UnmarshalJSON also takes a plain number, as some releases send.
+// UnmarshalJSON also takes a plain number, as some releases send. What does not
+// fit counts as infinite, so that no one job can make a reply unreadable.
 func (n *Number) UnmarshalJSON(data []byte) error {
-	if bytes.HasPrefix(data, []byte("{")) {
-		type plain Number
-		return json.Unmarshal(data, (*plain)(n))
+	var wide struct {
+		Set, Infinite bool
+		Number        float64
 	}
-	*n = Number{Set: string(data) != "null"}
-	return json.Unmarshal(data, &n.Number)
+	var target any = &wide
+	if !bytes.HasPrefix(data, []byte("{")) {
+		target, wide.Set = &wide.Number, string(data) != "null"
+	}
+	err := json.Unmarshal(data, target)
+	if *n = (Number{Set: wide.Set, Infinite: wide.Infinite || math.Abs(wide.Number) > 1<<53}); !n.Infinite {
+		n.Number = int64(wide.Number)
+	}
+	return err
 }
 
 // Int returns the value; 0 if it is unset or infinite.

@@ -24,9 +24,9 @@ type record struct {
 
 var records = []record{
 	{name: "Job", from: "job_info", fields: `
-		job_id name user_name user_id account qos partition resv_name batch_flag requeue restart_cnt
+		job_id name user_name account qos partition resv_name batch_flag requeue restart_cnt
 		array_job_id array_task_id array_task_string array_max_tasks het_job_id
-		job_state state_reason priority nice dependency deadline
+		job_state flags state_reason priority nice dependency deadline
 		submit_time eligible_time start_time time_limit time_minimum
 		admin_comment comment extra
 		tres_per_job tres_per_node tres_per_socket tres_per_task tres_req_str tres_alloc_str
@@ -40,9 +40,9 @@ var records = []record{
 	{name: "Signal", from: "kill_jobs_msg", fields: "jobs signal flags"},
 	{name: "SignalStatus", from: "kill_jobs_resp_job", fields: "error.code error.message"},
 	{name: "Node", from: "node", fields: `
-		name state reason partitions features active_features gres gres_used
+		name state reason partitions active_features gres gres_used
 		effective_cpus alloc_cpus threads real_memory specialized_memory alloc_memory`},
-	{name: "Partition", from: "partition_info", fields: "name nodes.configured partition.state"},
+	{name: "Partition", from: "partition_info", fields: "name partition.state"},
 	{name: "Reservation", from: "reservation_info", fields: "name node_list start_time end_time flags core_specializations.node"},
 	{name: "Share", from: "assoc_shares_obj_wrap", fields: "name parent type shares"},
 	{name: "User", from: "user", fields: "name administrator_level"},

@@ -1,16 +1,16 @@
-// Cutspec cuts slurmrestd's OpenAPI document down to the operations and fields
-// that Gavel uses, which have the same shape from v0.0.40 to v0.0.45.
-//
-//	cutspec < /openapi/v3 > openapi.json
+// Cutspec asks the sandbox's slurmrestd for its OpenAPI document, and writes to
+// openapi.json the operations and fields that Gavel uses. These have the same
+// shape from v0.0.40 to v0.0.45.
 package main
 
 import (
 	"encoding/json"
 	"fmt"
-	"log"
 	"os"
 	"slices"
 	"strings"
+
+	"github.com/gavel-slurm/gavel-slurm/test/sandbox"
 )
 
 // source is the version whose definitions are copied.
@@ -19,42 +19,49 @@ const source = "v0.0.42"
 type object = map[string]any
 
 func main() {
-	log.SetFlags(0)
-	var full object
-	if err := json.NewDecoder(os.Stdin).Decode(&full); err != nil {
-		log.Fatalf("cutspec: standard input is not slurmrestd's /openapi/v3: %v", err)
-	}
+	sandbox.Main(func(t sandbox.T) {
+		var full object
+		if err := sandbox.Start(t, sandbox.Options{Bare: true}).Get("/openapi/v3", &full); err != nil {
+			t.Fatalf("reading the document: %v", err)
+		}
+		text, err := json.MarshalIndent(cutter{t: t}.document(full), "", " ")
+		if err == nil {
+			err = os.WriteFile("openapi.json", append(text, '\n'), 0o644)
+		}
+		if err != nil {
+			t.Fatalf("%v", err)
+		}
+	})
+}
+
+func (c cutter) document(full object) object {
 	paths, schemas := object{}, object{}
 	for _, op := range operations {
 		path := strings.Replace(op.path, source, "{version}", 1)
 		if paths[path] == nil {
 			paths[path] = object{}
 		}
-		at(paths, path)[op.method] = cutOperation(at(full, "paths", op.path, op.method), op)
+		c.at(paths, path)[op.method] = cutOperation(c.at(full, "paths", op.path, op.method), op)
 	}
-	all := at(full, "components", "schemas")
+	c.schemas = c.at(full, "components", "schemas")
 	for _, kept := range records {
-		schemas[kept.name] = cutter{all, kept.request}.record(at(all, source+"_"+kept.from), strings.Fields(kept.fields))
+		c.request = kept.request
+		schemas[kept.name] = c.record(c.at(c.schemas, source+"_"+kept.from), strings.Fields(kept.fields))
 	}
-	encoder := json.NewEncoder(os.Stdout)
-	encoder.SetIndent("", " ")
-	err := encoder.Encode(object{
+	return object{
 		"openapi":    full["openapi"],
 		"info":       object{"title": "The part of Slurm's REST API that Gavel uses", "version": source},
 		"paths":      paths,
 		"components": object{"schemas": schemas},
-	})
-	if err != nil {
-		log.Fatal(err)
 	}
 }
 
 // at walks down nested objects, and ends the program if a key is missing.
-func at(o object, keys ...string) object {
+func (c cutter) at(o object, keys ...string) object {
 	for _, key := range keys {
 		next, ok := o[key].(object)
 		if !ok {
-			log.Fatalf("cutspec: the document has no %s", strings.Join(keys, " > "))
+			c.t.Fatalf("the document has no %s", strings.Join(keys, " > "))
 		}
 		o = next
 	}
@@ -85,6 +92,7 @@ func reference(name string) object { return object{"$ref": "#/components/schemas
 
 // A cutter copies schemas. Only a request tells an absent field from a zero one.
 type cutter struct {
+	t       sandbox.T
 	schemas object
 	request bool
 }
@@ -98,7 +106,7 @@ func (c cutter) record(full object, fields []string) object {
 	}
 	properties := object{}
 	for name, rest := range inner {
-		property := c.schema(at(full, "properties", name), rest)
+		property := c.schema(c.at(full, "properties", name), rest)
 		if !c.request {
 			property["x-go-type-skip-optional-pointer"] = true
 		}
@@ -116,13 +124,13 @@ func (c cutter) schema(full object, fields []string) object {
 		if i := slices.IndexFunc(records, func(r record) bool { return r.from == from }); i >= 0 {
 			return reference(records[i].name)
 		}
-		return c.schema(at(c.schemas, source+"_"+from), fields)
+		return c.schema(c.at(c.schemas, source+"_"+from), fields)
 	}
 	switch kind := fmt.Sprint(full["type"]); kind {
 	case "object":
 		return c.record(full, fields)
 	case "array":
-		items := c.schema(at(full, "items"), fields)
+		items := c.schema(c.at(full, "items"), fields)
 		if items["type"] == "string" {
 			return object{"x-go-type": "Words"}
 		}
