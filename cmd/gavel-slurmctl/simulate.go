@@ -2,12 +2,9 @@ package main
 
 import (
 	"bytes"
-	"fmt"
 	"os"
-	"path/filepath"
 	"time"
 
-	"github.com/google/renameio/v2"
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -69,11 +66,8 @@ func simulate(command *cobra.Command, options study.Options, f simulateFlags) er
 	if err != nil {
 		return err
 	}
-	if f.report != "" {
-		// Fail now rather than after a long run.
-		if _, err := os.Stat(filepath.Dir(f.report)); err != nil {
-			return fmt.Errorf("--report: %w", err)
-		}
+	if err := f.checkReportPath(); err != nil {
+		return err
 	}
 	bar := progressbar.NewOptions(s.Work(),
 		progressbar.OptionSetWriter(os.Stderr),
@@ -97,5 +91,5 @@ func simulate(command *cobra.Command, options study.Options, f simulateFlags) er
 	if err := report.Write(&page, s.Page()); err != nil {
 		return err
 	}
-	return renameio.WriteFile(f.report, page.Bytes(), 0o644)
+	return os.WriteFile(f.report, page.Bytes(), 0o644)
 }

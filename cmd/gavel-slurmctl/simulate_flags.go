@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -53,6 +55,21 @@ func (f simulateFlags) checkRanges(given func(flag string) bool) error {
 		return errors.New("--rate must be a number of jobs per hour above 0")
 	case !isAmount(f.Noise) || f.Noise > 1:
 		return errors.New("--noise must be from 0 to 1; 0.05 means 5%")
+	}
+	return nil
+}
+
+// checkReportPath fails before a long run rather than after it.
+func (f simulateFlags) checkReportPath() error {
+	if _, err := os.Stat(filepath.Dir(f.report)); err != nil {
+		return fmt.Errorf("--report: %w", err)
+	}
+	// A file that does not exist is the same as no other.
+	page, _ := os.Stat(f.report)
+	for _, path := range []string{f.TraceFile, f.SacctFile, f.ThroughputsFile} {
+		if input, _ := os.Stat(path); os.SameFile(page, input) {
+			return fmt.Errorf("--report would overwrite %s", path)
+		}
 	}
 	return nil
 }

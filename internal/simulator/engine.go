@@ -204,11 +204,6 @@ func (e *engine) setPace(j *job, p pace) {
 	}
 }
 
-// roundEnd is the next multiple of the round's length.
-func (e *engine) roundEnd() time.Duration {
-	return (e.now/e.config.Round + 1) * e.config.Round
-}
-
 func (e *engine) warn(warnings []string) {
 	const kept = 20
 	for _, w := range warnings {

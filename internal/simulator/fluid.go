@@ -86,7 +86,7 @@ func (f *fluid) pose(e *engine) {
 		if j.Deadline > 0 {
 			posed.DeadlineSeconds = max(0, j.Arrival+j.Deadline-e.now).Seconds()
 		}
-		if f.pairs && j.GPUs == 1 {
+		if f.pairs && j.GPUs == 1 && !j.Fixed {
 			posed.Model = pairClass(j.key)
 			sharers[j.key] = true
 		}

@@ -49,7 +49,7 @@ func (g *gandiva) schedule(_ context.Context, e *engine) (time.Duration, error) 
 		g.deal(e, e.pool.clone(), func(j *job) bool { return j.running() })
 		return g.roundEnd, nil
 	}
-	g.roundEnd = e.roundEnd()
+	g.roundEnd = (e.now/e.config.Round + 1) * e.config.Round
 	g.pack(e)
 	g.accrue(e)
 	free := e.machines.emptyPool()

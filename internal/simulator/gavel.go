@@ -83,7 +83,7 @@ func (g *gavel) schedule(ctx context.Context, e *engine) (time.Duration, error) 
 		decide()
 	}
 	e.warn(g.scheduler.Warnings())
-	return e.roundEnd(), nil
+	return g.scheduler.NextWake().Sub(epoch), nil
 }
 
 // observe brings the snapshot up to date in place, since most of it never changes.
@@ -117,7 +117,7 @@ func (g *gavel) submit(e *engine, j *job) cluster.Job {
 		Account:   account,
 		Submitted: epoch.Add(j.Arrival),
 		Request:   cluster.Request{GPUs: j.GPUs, MinNodes: j.Nodes, MaxNodes: j.Nodes, Types: j.Types},
-		Profile:   cluster.Profile{Model: j.key.Model, Throughputs: j.declared, Steps: j.Steps, Share: g.pairs},
+		Profile:   cluster.Profile{Model: j.key.Model, Throughputs: j.declared, Steps: j.Steps, Share: g.pairs && !j.Fixed},
 		Movable:   !j.Fixed,
 	}
 	if e.config.Estimate {

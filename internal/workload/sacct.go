@@ -147,7 +147,7 @@ func replay(records []record) Trace {
 	for _, r := range records {
 		i, seen := latest[r.id]
 		switch {
-		case seen && jobs[i][len(jobs[i])-1] == r: // Files that overlap were joined.
+		case seen && slices.Contains(jobs[i], r): // Files that overlap were joined.
 		case seen && jobs[i][len(jobs[i])-1].leadsTo(r):
 			jobs[i] = append(jobs[i], r)
 		default:

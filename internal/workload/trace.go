@@ -95,6 +95,8 @@ func readJob(row table.Row) (Job, error) {
 		return Job{}, row.Errorf("model is empty")
 	case row.Text("arrival_seconds") == "":
 		return Job{}, row.Errorf("arrival_seconds is empty")
+	case row.Has("command") && row.Text("gpus") == "": // Only our own CSV has a default.
+		return Job{}, row.Errorf("gpus is empty; is the line cut short?")
 	case timed == (row.Text("steps") != ""):
 		return Job{}, row.Errorf("give the job's length as either steps or run_seconds")
 	case job.Weight == 0 && row.Text("weight") != "":

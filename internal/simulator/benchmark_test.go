@@ -1,0 +1,43 @@
+package simulator
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/gavel-slurm/gavel-slurm/internal/throughput"
+	"github.com/gavel-slurm/gavel-slurm/internal/workload"
+)
+
+// authorsData reads one of the Gavel authors' traces, with their speeds.
+func authorsData(tb testing.TB, name string) (workload.Trace, throughput.Table) {
+	tb.Helper()
+	const folder = "../../../shared/gavel-data/"
+	data, err := os.ReadFile(folder + "traces/" + name + ".trace")
+	if errors.Is(err, fs.ErrNotExist) {
+		tb.Skip("the Gavel authors' data is not beside the repository")
+	}
+	trace, parseErr := workload.ParseTrace(name, data)
+	speeds, readErr := throughput.Read(folder + "simulation_throughputs.json")
+	if err := errors.Join(err, parseErr, readErr); err != nil {
+		tb.Fatal(err)
+	}
+	return trace, speeds
+}
+
+func BenchmarkPaperSingle(b *testing.B) {
+	trace, speeds := authorsData(b, "paper-single-5.6")
+	for _, mechanism := range []string{"paper", "credit"} {
+		b.Run(mechanism, func(b *testing.B) {
+			config := Config{
+				GPUs: map[string]int{"v100": 36, "p100": 36, "k80": 36}, Throughputs: speeds,
+				Mechanism: mechanism, Round: 6 * time.Minute, Measure: Range{4000, 5000},
+			}
+			for b.Loop() {
+				b.ReportMetric(simulate(b, trace, config, "las").AvgJCTHours, "h/job")
+			}
+		})
+	}
+}
