@@ -10,48 +10,29 @@ import (
 )
 
 // enact brings the active jobs to the places of a plan that lists them in
-// order. Stopping takes no time: the whole cost of a restart is paid at the start.
+// order. As on Slurm, a job must restart to gain, lose or change a partner,
+// unless the partner ends. Stopping takes no time: a restart is paid for at the start.
 func (e *engine) enact(plan []cluster.Decision) (stopped bool) {
+	// All are listed before any stops, since stopping one of a pair changes the other.
+	e.leaving = e.leaving[:0]
 	for i, j := range e.active {
-		if j.running() && !samePlace(j.placement, plan[i].Placement) {
-			e.stop(j)
-			stopped = true
+		if want := &plan[i].Placement; j.running() && (!samePlace(j.placement, *want) || j.placement.Partner != want.Partner) {
+			e.leaving = append(e.leaving, j)
 		}
 	}
-	for i, j := range e.active {
-		if want := plan[i].Placement.Partner; j.running() && j.placement.Partner != want {
-			stopped = e.regroup(j, want) || stopped
-		}
+	for _, j := range e.leaving {
+		e.stop(j)
 	}
 	for i, j := range e.active {
-		if want := plan[i].Placement; !j.running() && !want.IsZero() {
-			e.start(j, want)
+		if want := &plan[i].Placement; !j.running() && !want.IsZero() {
+			e.start(j, *want)
 		}
 	}
-	return stopped
+	return len(e.leaving) > 0
 }
 
 func samePlace(a, b cluster.Placement) bool {
 	return a.GPUType == b.GPUType && slices.Equal(a.Slots, b.Slots)
-}
-
-// regroup frees a job for another partner. Two running jobs cannot part, or
-// come together, unless one changes its GPU; that falls to the later starter.
-func (e *engine) regroup(j *job, want cluster.JobID) (stopped bool) {
-	stopLater := func(other *job) {
-		if other.started < j.started {
-			other = j
-		}
-		e.stop(other)
-		stopped = true
-	}
-	if j.partner != nil {
-		stopLater(j.partner)
-	}
-	if want != 0 && j.running() && e.job(want).running() {
-		stopLater(e.job(want))
-	}
-	return stopped
 }
 
 // start runs a job if its GPUs are free, or held by its partner alone.
@@ -63,7 +44,7 @@ func (e *engine) start(j *job, where cluster.Placement) {
 	switch {
 	case slices.Contains(j.failedOn, where.GPUType):
 		return
-	case partner != nil && partner.partner == nil:
+	case partner != nil && partner.partner == nil && !j.failedInPair:
 	case partner == nil && e.pool.fits(where):
 		e.pool.take(where)
 	default:
@@ -80,6 +61,16 @@ func (e *engine) start(j *job, where cluster.Placement) {
 	if partner != nil {
 		e.runBeside(partner, j)
 	}
+}
+
+// crash requeues a job that did not fit. Like gavel-srun, it remembers why.
+func (e *engine) crash(j *job) {
+	if j.partner != nil {
+		j.failedInPair = true
+	} else {
+		j.failedOn = append(j.failedOn, j.placement.GPUType)
+	}
+	e.stop(j)
 }
 
 func (e *engine) stop(j *job) {
@@ -109,9 +100,9 @@ func (e *engine) runBeside(j, partner *job) {
 	}
 	p.cost = p.gpus * e.machines.prices[j.gpuType] / time.Hour.Seconds()
 	e.setPace(j, p)
-	if j.speeds[j.gpuType] == 0 {
-		// Only a scheduler that has to guess does this. The job crashes once it is up.
-		j.pace.steps, j.ends = 0, max(e.now, j.ready)
+	if p.steps == 0 {
+		// Only a scheduler that has to guess puts a job where it does not fit. It crashes once it is up.
+		j.ends = max(e.now, j.ready)
 	}
 	if e.config.Timeline && j.measured {
 		j.spans = append(j.spans, report.Span{GPUType: j.placement.GPUType, From: e.now, To: never, Shared: partner != nil})

@@ -46,8 +46,9 @@ type job struct {
 	// ends is when the job will finish or fail at this pace, or when it finished.
 	ends     time.Duration
 	finished bool
-	// failedOn lists the types on which the job has crashed.
-	failedOn []string
+	// failedOn lists the types on which the job has crashed alone.
+	failedOn     []string
+	failedInPair bool
 
 	wrapper wrapper
 	spans   []report.Span
@@ -72,6 +73,8 @@ type engine struct {
 	jobs    []job
 	arrived int
 	active  []*job
+	// leaving is scratch space for enact.
+	leaving []*job
 	pool    *pool
 	random  *rand.Rand
 
@@ -177,8 +180,7 @@ func (e *engine) retire() {
 			return false
 		}
 		if j.pace.steps == 0 {
-			j.failedOn = append(j.failedOn, j.placement.GPUType)
-			e.stop(j)
+			e.crash(j)
 			return false
 		}
 		e.stop(j)

@@ -137,6 +137,9 @@ func refresh(e *engine, j *job, seen *cluster.Job) {
 	}
 	seen.Progress = j.wrapper.progress
 	seen.Progress.Steps = j.doneAt(e.now)
+	if j.failedInPair {
+		seen.Profile.Share = false
+	}
 	if len(j.failedOn) > len(seen.Profile.Throughputs) {
 		seen.Profile.Throughputs = map[string]float64{}
 		for _, gpuType := range j.failedOn {
