@@ -59,15 +59,14 @@ class GavelIterator(Generic[T]):
         else:
             yield from self._loader
 
-    def epochs(self, count: int) -> Iterator[int]:
-        """Counts like ``range(count)``, leaving out epochs that earlier runs finished.
+    def epochs(self, *bounds: int) -> Iterator[int]:
+        """Counts like ``range(*bounds)``, leaving out epochs that earlier runs finished.
 
         With ``range`` itself those epochs yield no items, but the code between
         them runs again.
         """
-        if self._run:
-            return self._run.epochs(self._member, range(count))
-        return iter(range(count))
+        numbers = range(*bounds)
+        return self._run.epochs(self._member, numbers) if self._run else iter(numbers)
 
     @property
     def start(self) -> int:

@@ -89,6 +89,7 @@ class Mover:
         return items
 
     def _save(self, name: str, write: Callable[[Path], object]) -> bool:
+        """Tells whether every rank's part is written, and the whole is published."""
         draft = self._store.draft(name)
 
         def write_part() -> None:
@@ -99,21 +100,18 @@ class Mover:
             if self.ranks.rank == 0:
                 self._store.publish(draft, self.steps)
 
-        if self._all_do(f"wrote-{name}", write_part) and self._all_do(f"kept-{name}", publish):
-            return True
-        if self.ranks.rank == 0:
-            shutil.rmtree(draft, ignore_errors=True)
-        return False
-
-    def _all_do(self, topic: str, task: Callable[[], None]) -> bool:
-        """Tells whether a task succeeds on every rank."""
-        outcome = "ok"
-        try:
-            task()
-        except Exception:  # The work is still in memory, and to raise would lose it.
-            traceback.print_exc()
-            outcome = "failed"
-        return self.ranks.gather(topic, outcome) == {"ok"}
+        for stage, task in ("wrote", write_part), ("published", publish):
+            outcome = "ok"
+            try:
+                task()
+            except Exception:  # The work is still in memory, and to raise would lose it.
+                traceback.print_exc()
+                outcome = "failed"
+                shutil.rmtree(draft, ignore_errors=True)  # Under a full quota not even a note fits.
+            if self.ranks.gather(f"{stage}-{name}", outcome) != {"ok"}:
+                shutil.rmtree(draft, ignore_errors=True)
+                return False
+        return True
 
     def _report(self) -> bool:
         if self.steps == self._reported:

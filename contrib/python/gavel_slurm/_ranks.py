@@ -16,6 +16,7 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from pathlib import Path
 
 from ._wrapper import POLL_SECONDS, READY, STOP, Wrapper
 
@@ -139,7 +140,7 @@ class Together:
 
     def leave(self) -> None:
         with suppress(OSError):
-            self._vote(_NEVER)
+            self._note("vote", _word(_NEVER)).touch()
 
     def _watch(self) -> None:
         if self.rank == 0:
@@ -160,7 +161,16 @@ class Together:
         self._write("vote", _word(point))
 
     def _write(self, topic: str, word: str) -> None:
-        (self._notes / f"{topic}.{word}.{self.rank}").touch()
+        # The others wait for this note, and to raise would lose the work of all.
+        while True:
+            try:
+                return self._note(topic, word).touch()
+            except OSError as error:
+                self._wrapper.complain(error)
+                time.sleep(POLL_SECONDS)
+
+    def _note(self, topic: str, word: str) -> Path:
+        return self._notes / f"{topic}.{word}.{self.rank}"
 
     def _read(self) -> list[list[str]]:
         with suppress(OSError):

@@ -35,7 +35,7 @@ _USE_EPOCHS = (
 class Epoch(TypedDict):
     """The start of the epoch that a call of GavelIterator.epochs has reached."""
 
-    number: int
+    done: int  # epochs before it; sys.maxsize once the loop is over
     passes: int
     members: int  # made so far
     randomness: Randomness
@@ -105,13 +105,13 @@ class Run:
 
     def epochs(self, member: Member, numbers: range) -> Iterator[int]:
         self._close(member)
-        key = member.number, self._passes
+        key, done = (member.number, self._passes), 0
         if self._place and (epoch := self._place["epochs"].get(key)):
-            numbers = numbers[epoch["number"] :]
+            done = epoch["done"]
             self._passes, self._made = epoch["passes"], epoch["members"]
             _randomness.restore(epoch["randomness"])
-        for number in numbers:
-            self._epochs[key] = self._epoch(number)
+        for index, number in enumerate(numbers[done:], done):
+            self._epochs[key] = self._epoch(index)
             try:
                 yield number
             except GeneratorExit:  # A break: the next run must leave the loop here too.
@@ -183,9 +183,9 @@ class Run:
             if old.origin == member.origin and old is not member and old.owner() is None:
                 del self._members[old.number]
 
-    def _epoch(self, number: int) -> Epoch:
+    def _epoch(self, done: int) -> Epoch:
         randomness = _randomness.capture()
-        return Epoch(number=number, passes=self._passes, members=self._made, randomness=randomness)
+        return Epoch(done=done, passes=self._passes, members=self._made, randomness=randomness)
 
     def _save(self, draft: Path) -> Place:
         assert self._leader

@@ -41,7 +41,7 @@ class Wrapper:
         try:
             (self.control / marker).touch()
         except OSError as error:
-            self._complain(error)
+            self.complain(error)
 
     def unmark(self, marker: str) -> None:
         with suppress(OSError):
@@ -53,9 +53,10 @@ class Wrapper:
                 file.write(f"{steps}\n")
             os.replace(self._progress + ".new", self._progress)
         except OSError as error:
-            self._complain(error)
+            self.complain(error)
 
-    def _complain(self, error: OSError) -> None:
+    def complain(self, error: OSError) -> None:
+        """Logs the first fault of the control directory."""
         if not self._complained:
             say(f"cannot reach gavel-srun: {error}")
         self._complained = True

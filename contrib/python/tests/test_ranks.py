@@ -59,7 +59,7 @@ class TestRanks(unittest.TestCase):
         want_outputs = Job(self, IN_STEP).run_ranks(3, EPOCHS=epochs)
         self.assertEqual(job.run_ranks(3, EPOCHS=epochs), want_outputs)
 
-    def test_uneven_epochs_meet_at_the_start_of_the_next(self) -> None:
+    def test_uneven_epochs_stop_at_a_point_that_both_have(self) -> None:
         program = """
     it = GavelIterator(range(2 + 4 * rank), load, save)
     for epoch in it.epochs(10**6):
@@ -69,8 +69,8 @@ class TestRanks(unittest.TestCase):
         """
         job = Job(self, COLLECTIVE + program)
         self.assertEqual(job.run_ranks(2, STOP=1), ["", ""])
-        epochs = len(saved(job, 0)) // 2
-        self.assertEqual((len(saved(job, 0)), len(saved(job, 1))), (2 * epochs, 6 * epochs))
+        epochs, items = divmod(len(saved(job, 0)), 2)
+        self.assertEqual(len(saved(job, 1)), 6 * epochs + items)
 
     def test_a_rank_that_has_finished_frees_the_others(self) -> None:
         program = """

@@ -15,7 +15,7 @@ SHUFFLED = """
 PROGRAMS = {
     "epochs": """
         it = GavelIterator("abc", load, save)
-        for epoch in it.epochs(3):
+        for epoch in it.epochs(1, 4):
             for item in it:
                 step(epoch, item)
             seen.append(item)  # A NameError, if a resumed epoch were empty.
