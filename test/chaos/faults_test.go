@@ -1,0 +1,107 @@
+package chaos
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/gavel-slurm/gavel-slurm/test/sandbox"
+)
+
+// fault is one thing that goes wrong. It reports false if it found no occasion.
+type fault struct {
+	name   string
+	strike func(*run) bool
+}
+
+// occasion is how long a fault waits for a move: a few rounds.
+const occasion = 20 * time.Second
+
+// deck returns one fault of each kind.
+func deck() []fault {
+	faults := []fault{
+		{"restart slurmctld", func(r *run) bool { return r.restart("slurmctld") }},
+		{"restart slurmrestd", func(r *run) bool { return r.restart("slurmrestd") }},
+		{"lose a node", (*run).loseNode},
+		{"let the token expire, and rotate it", (*run).rotateToken},
+		{"cancel a job in mid-move", (*run).cancelInMidMove},
+	}
+	for _, p := range phases {
+		faults = append(faults, fault{"kill the controller at the " + string(p), func(r *run) bool { return r.killAt(p) }})
+	}
+	return faults
+}
+
+// outage lets a fault last for up to three seconds.
+func (r *run) outage() {
+	time.Sleep(time.Duration(r.random.IntN(3000)) * time.Millisecond)
+}
+
+func (r *run) killAt(p phase) bool {
+	applied := r.random.IntN(4) > 0
+	if !r.trap.at(p, applied, occasion, func(string) { r.controller.Kill() }) {
+		return false
+	}
+	r.outage()
+	r.startController("")
+	return true
+}
+
+func (r *run) cancelInMidMove() bool {
+	return r.trap.at(phases[r.random.IntN(len(phases))], true, occasion, func(id string) {
+		r.s.Run("root", "scancel "+id)
+		r.cancelled[id] = true
+	})
+}
+
+func (r *run) restart(daemon string) bool {
+	r.s.StopDaemon(daemon)
+	r.outage()
+	r.s.StartDaemon(daemon)
+	return true
+}
+
+func (r *run) rotateToken() bool {
+	seen := len(r.s.Audit())
+	r.s.WriteFile("gavel", sandbox.TokenFile, r.s.Run("root", "scontrol token username=gavel lifespan=1 | cut -d= -f2"))
+	r.s.Await("a request with the expired token", func() bool {
+		for _, request := range r.s.Audit()[seen:] {
+			if request.Status == 511 || request.Status == 401 {
+				return true
+			}
+		}
+		return false
+	})
+	r.outage()
+	r.s.WriteFile("gavel", sandbox.TokenFile, r.s.Token("gavel"))
+	return true
+}
+
+// powerOff kills a node's slurmd, and the step daemons with all below them. They
+// are frozen first, so that none lives to report another's death.
+const powerOff = `
+daemon kill "$1"
+below() { for child in $(pgrep -P "$1"); do echo "$child"; below "$child"; done; }
+all=$(for pid in $(ss -Hxlp | grep "/var/spool/slurm/$1/" | grep -oP 'pid=\K\d+'); do echo "$pid"; below "$pid"; done)
+kill -STOP $all 2>/dev/null || true
+kill -KILL $all $(for pid in $all; do below "$pid"; done) 2>/dev/null || true
+scontrol update node="$1" state=down reason=chaos`
+
+func (r *run) loseNode() bool {
+	lost := loss{node: r.nodes[r.random.IntN(len(r.nodes))], from: time.Now()}
+	r.s.Run("root", powerOff, lost.node)
+	r.outage()
+	r.s.StartDaemon(lost.node)
+	r.s.Await(fmt.Sprint("the return of ", lost.node), func() bool {
+		_, _ = r.s.Try("root", "scontrol update state=resume node="+lost.node) // refused once it is back
+		return r.s.Run("root", "sinfo -h -t down,no_respond -o %N") == ""
+	})
+	lost.to = time.Now()
+	r.losses = append(r.losses, lost)
+	return true
+}
+
+// loss is a time during which a node was away.
+type loss struct {
+	node     string
+	from, to time.Time
+}
