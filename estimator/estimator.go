@@ -53,8 +53,12 @@ type Options struct {
 	RestartCost time.Duration
 }
 
-// noticesPerRound limits how often Observe reports a change, as each one costs a solve.
-const noticesPerRound = 12
+// Each change that Observe reports costs a solve, so news is gathered first.
+const (
+	noticesPerRound = 12
+	// driftRounds is how long news waits if it only refines what was known.
+	driftRounds = 8
+)
 
 // Estimator holds what has been learned. Its methods must not be called at the same time.
 type Estimator struct {
@@ -66,6 +70,8 @@ type Estimator struct {
 	now, noticed time.Time
 	// news holds the users whose estimates have moved since noticed.
 	news map[string]bool
+	// urgent is set if some of the news is more than drift.
+	urgent bool
 
 	// The rest is derived, and is dropped when a change is reported.
 	views  map[string]*view
@@ -100,10 +106,14 @@ func (e *Estimator) Observe(snapshot cluster.Snapshot) (changed bool, warnings [
 	if first {
 		e.trials = newTrials(snapshot)
 	}
-	if len(e.news) == 0 || e.now.Sub(e.noticed).Abs() < e.options.Round/noticesPerRound {
+	wait := driftRounds * e.options.Round
+	if e.urgent {
+		wait = e.options.Round / noticesPerRound
+	}
+	if len(e.news) == 0 || e.now.Sub(e.noticed).Abs() < wait {
 		return false, o.warnings
 	}
-	e.noticed = e.now
+	e.noticed, e.urgent = e.now, false
 	e.trials = newTrials(snapshot)
 	e.refresh(e.store.evict(snapshot.Jobs))
 	if o.splitPoorPairs() {

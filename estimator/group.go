@@ -146,9 +146,12 @@ func (e *Estimator) groupOfKind(key Key) *group {
 }
 
 // groupOf returns nil for a job that may not share a GPU.
-func (e *Estimator) groupOf(job *cluster.Job) *group {
+func (e *Estimator) groupOf(job *cluster.Job, r *row) *group {
 	if !e.options.Pairs || !job.Profile.Share || job.Request.GPUs != 1 {
 		return nil
 	}
-	return e.groupOfKind(keyOf(job))
+	if r.group == nil {
+		r.group = e.groupOfKind(r.key)
+	}
+	return r.group
 }

@@ -157,7 +157,7 @@ func (o *observation) read(job *cluster.Job, t *track) {
 		return
 	}
 	if o.kindOf(job).noteOverheads(p, t.base) {
-		o.news[job.User] = true
+		o.announce(job)
 	}
 	t.base.StartSeconds, t.base.SaveSeconds = p.StartSeconds, p.SaveSeconds
 	steps, seconds := p.RunSteps-t.base.RunSteps, p.RunSeconds-t.base.RunSeconds
@@ -237,8 +237,11 @@ func (o *observation) kindOf(job *cluster.Job) *kind {
 func (o *observation) failPair(job *cluster.Job, s setting) {
 	c := o.kindOf(job).cell(s)
 	*c = cell{setting: s}
-	o.news[job.User] = true
+	o.announce(job)
 }
+
+// announce notes news of a job that should be acted on soon.
+func (o *observation) announce(job *cluster.Job) { o.news[job.User], o.urgent = true, true }
 
 func (o *observation) measure(job *cluster.Job, t *track, s setting, m sample) {
 	k := o.kindOf(job)
@@ -255,10 +258,15 @@ func (o *observation) measure(job *cluster.Job, t *track, s setting, m sample) {
 			k.rescale(c, c.Speed/c.settled)
 		}
 		t.steady = false
-	case first, strayed:
+		o.announce(job)
+	case first:
+		o.announce(job)
+	case strayed:
 	}
-	// The longer a kind has run, the more a trial is worth.
-	if doubled := k.addSeconds(m.seconds); c.isNews() || doubled {
+	if k.addSeconds(m.seconds) && job.Profile.Steps == 0 {
+		o.announce(job) // A trial may now pay: see trialGain.
+	}
+	if c.isNews() {
 		o.news[job.User] = true
 	}
 }

@@ -150,48 +150,56 @@ func (s *sharing) rate(own, partner *group) float64 {
 	return min(max(predict(s.rates.rows[i], s.rates.columns[j])+optimism, 0), 1)
 }
 
-// PairClass names the jobs that get the same answers from Speed and Pair. It
-// is "" for a job that may not share a GPU, or whose speed alone is not known.
-func (e *Estimator) PairClass(job *cluster.Job) string {
-	g := e.groupOf(job)
-	if g == nil {
-		return ""
-	}
+// A sharer is a job that may share a GPU, with all that is known of it.
+type sharer struct {
+	job   *cluster.Job
+	view  *view
+	row   *row
+	group *group
+}
+
+func (e *Estimator) sharer(job *cluster.Job) (sharer, bool) {
 	v, r := e.rowOf(job)
-	if len(r.facts) == 0 {
-		return ""
-	}
-	class := fmt.Appendf(nil, "%q %q %q", v.scope, g.leader.User, g.leader.Model)
-	for _, gpuType := range e.trials.types {
-		class = fmt.Appendf(class, " %.6g", e.alone(job, g, gpuType))
-	}
-	return string(class)
+	s := sharer{job, v, r, e.groupOf(job, r)}
+	return s, s.group != nil && len(r.facts) > 0
 }
 
 // alone returns the speed that the job's rates on a type are fractions of; 0
 // if it is only a guess, since nobody could then tell a good pair from a poor one.
-func (e *Estimator) alone(job *cluster.Job, g *group, gpuType string) float64 {
-	speed := e.Speed(job, gpuType)
-	if speed.Relative || speed.Source == fromSimilar && g.level(gpuType) == nil {
+func (e *Estimator) alone(s sharer, gpuType string) float64 {
+	speed := e.speed(s.job, s.view, s.row, gpuType)
+	if speed.Source == fromSimilar && s.group.level(gpuType) == nil {
 		return 0
 	}
 	return speed.Packed
 }
 
+// PairClass names the jobs that get the same answers from Pair. It is "" for a
+// job that may not share a GPU, or whose speed alone is not known.
+func (e *Estimator) PairClass(job *cluster.Job) string {
+	s, ok := e.sharer(job)
+	if !ok {
+		return ""
+	}
+	class := fmt.Appendf(nil, "%q %q %q", s.view.scope, s.group.leader.User, s.group.leader.Model)
+	for _, gpuType := range e.trials.types {
+		class = fmt.Appendf(class, " %.6g", e.alone(s, gpuType))
+	}
+	return string(class)
+}
+
 // Pair returns the steps per second of a and of b while they share one GPU. It
 // returns zeros if they do not fit together, or would do no better than by taking turns.
 func (e *Estimator) Pair(a, b *cluster.Job, gpuType string) [2]float64 {
-	ga, gb := e.groupOf(a), e.groupOf(b)
-	if ga == nil || gb == nil {
+	x, okX := e.sharer(a)
+	y, okY := e.sharer(b)
+	if !okX || !okY {
 		return [2]float64{}
 	}
-	rateA := e.sharing(e.view(a.User), gpuType).rate(ga, gb)
-	rateB := e.sharing(e.view(b.User), gpuType).rate(gb, ga)
-	if rateA+rateB < minRateSum {
-		return [2]float64{}
-	}
-	speeds := [2]float64{rateA * e.alone(a, ga, gpuType), rateB * e.alone(b, gb, gpuType)}
-	if speeds[0] == 0 || speeds[1] == 0 {
+	rateX := e.sharing(x.view, gpuType).rate(x.group, y.group)
+	rateY := e.sharing(y.view, gpuType).rate(y.group, x.group)
+	speeds := [2]float64{rateX * e.alone(x, gpuType), rateY * e.alone(y, gpuType)}
+	if rateX+rateY < minRateSum || speeds[0] == 0 || speeds[1] == 0 {
 		return [2]float64{}
 	}
 	return speeds

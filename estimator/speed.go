@@ -45,6 +45,7 @@ type row struct {
 	declared map[string]float64
 	// guesses remembers answers.
 	guesses []fact
+	group   *group
 }
 
 // fact is one speed, with the standard deviation of its log.
@@ -159,10 +160,14 @@ func (v *view) lookUp(r *row, s setting) fact {
 
 // Speed returns what to assume of the job on one GPU type.
 func (e *Estimator) Speed(job *cluster.Job, gpuType string) Speed {
-	if speed, ok := job.Profile.Throughputs[gpuType]; ok && speed == 0 {
+	v, r := e.rowOf(job)
+	return e.speed(job, v, r, gpuType)
+}
+
+func (e *Estimator) speed(job *cluster.Job, v *view, r *row, gpuType string) Speed {
+	if speed, ok := r.declared[gpuType]; ok && speed == 0 {
 		return Speed{Source: fromOwner}
 	}
-	v, r := e.rowOf(job)
 	if source := r.barred[gpuType]; source != "" {
 		return Speed{Source: source}
 	}
@@ -174,7 +179,7 @@ func (e *Estimator) Speed(job *cluster.Job, gpuType string) Speed {
 	} else if slices.ContainsFunc(r.facts, func(f fact) bool { return f.Spread }) && slices.Contains(v.fit().columns, spread) {
 		speed.Spread = v.lookUp(r, spread).speed
 	}
-	if g := e.groupOf(job); g != nil {
+	if g := e.groupOf(job, r); g != nil {
 		if alike, ok := g.speed(gpuType); ok && f.source != fromOwner {
 			speed.Packed = alike
 		}

@@ -64,7 +64,7 @@ func (e *Estimator) Trial(job *cluster.Job, gpuTypes []string) string {
 	var best fact
 	var untried []fact
 	for _, gpuType := range gpuTypes {
-		if e.Speed(job, gpuType).Packed == 0 {
+		if e.speed(job, v, r, gpuType).Packed == 0 {
 			continue
 		}
 		f := v.lookUp(r, setting{GPUType: gpuType})
