@@ -83,6 +83,9 @@ func simulate(command *cobra.Command, options study.Options, f simulateFlags) er
 	write := s.WriteText
 	if f.json {
 		write = s.WriteJSON
+		if n := s.Skipped(); n > 0 {
+			command.PrintErrf("gavel-slurmctl: jobs left out: %d; the key \"skipped\" names them\n", n)
+		}
 	}
 	if err := write(command.OutOrStdout()); err != nil || f.report == "" {
 		return err

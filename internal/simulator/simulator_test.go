@@ -164,7 +164,7 @@ func TestEachRestartIsChargedOnce(t *testing.T) {
 
 func TestJobsThatCannotRunAreNamed(t *testing.T) {
 	trace := jobs(t, "gpus,types,id",
-		"DULL,0,1,1,,fine", "other,0,1,1,,a", "dull,0,1,2,,b", "wide,0,1,2,,c", "picky,0,1,1,,d",
+		"ＤULL,0,1,1,,fine", "other,0,1,1,,a", "dull,0,1,2,,b", "wide,0,1,2,,c", "picky,0,1,1,,d",
 		"dull,0,1,1,h100,e", "dull,0,0,1,,f", "dull,0,1e12,1,,g", "dull,0,1,0,,h")
 	s, err := New(t.Context(), trace, clusterOf(t, 0, 1))
 	if err != nil {

@@ -32,7 +32,7 @@ type task struct {
 type binder struct {
 	config Config
 	empty  *pool
-	// folded finds a key of the table whatever the letter case of its model.
+	// folded finds a key of the table however its model is spelled.
 	folded   map[throughput.Key]throughput.Key
 	declared map[shape]map[string]float64
 }
@@ -52,7 +52,7 @@ func newBinder(config Config, m *machines) *binder {
 }
 
 func fold(key throughput.Key) throughput.Key {
-	key.Model = strings.ToLower(key.Model)
+	key.Model = workload.FoldModel(key.Model)
 	return key
 }
 

@@ -70,6 +70,10 @@ func hideBars(text []byte) []byte {
 	var out bytes.Buffer
 	at, width := -1, 0
 	for line := range strings.Lines(string(text)) {
+		if quoted := strings.TrimSpace(line); strings.HasPrefix(quoted, `"`) && strings.Contains(quoted, `"|"`) {
+			// Another program has saved the file, with every cell in quotes.
+			line = strings.ReplaceAll(strings.Trim(quoted, `"`), `"|"`, "|") + "\n"
+		}
 		cells := strings.Split(line, "|")
 		if at < 0 {
 			at = slices.IndexFunc(cells, func(c string) bool { return strings.EqualFold(strings.TrimSpace(c), "JobName") })
@@ -133,6 +137,8 @@ func readRecord(row table.Row) (record, error) {
 		return record{}, c.err
 	case r.id == "":
 		return record{}, row.Errorf("JobID is empty")
+	case row.Text("Submit") == "":
+		return record{}, row.Errorf("Submit is empty")
 	case r.elapsed < 0:
 		return record{}, row.Errorf("End is before Start; add the column Elapsed if the clocks changed")
 	}

@@ -16,7 +16,7 @@ func isUnset(text string) bool {
 // dateLayouts are sacct's own, and those of spreadsheets that cannot be misread.
 var dateLayouts = []string{
 	"2006-01-02T15:04:05", "2006-01-02 15:04:05", "2006-01-02T15:04", "2006-01-02 15:04", time.RFC3339, "2006-01-02T15:04:05Z0700",
-	"2006/1/2 15:04:05", "2006/1/2 15:04", "2.1.2006 15:04:05", "2.1.2006 15:04",
+	"2006/1/2 15:04:05", "2006/1/2 15:04", "2.1.2006 15:04:05", "2.1.2006 15:04", "2 Jan 2006 15:04:05",
 }
 
 // date returns the zero time for a cell that has none.

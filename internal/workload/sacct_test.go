@@ -37,11 +37,12 @@ func TestARequeuedJobIsOneJob(t *testing.T) {
 		{ID: "235930", Model: "eval", User: "bo", Account: "nlp", Arrival: 30 * time.Minute, GPUs: 1, Nodes: 1, Runs: []Run{{"a100", time.Minute}}},
 	}
 	for name, text := range map[string]string{
-		"as printed":         requeuedJob,
-		"saved on Windows":   "\ufeff" + strings.ReplaceAll(requeuedJob, "\n", "\r\n"),
-		"with closing bars":  strings.ReplaceAll(requeuedJob, "\n", "|\n"),
-		"saved with ;":       strings.ReplaceAll(requeuedJob, "|", ";"),
-		"two files that lap": requeuedJob + requeuedJob,
+		"as printed":           requeuedJob,
+		"saved on Windows":     "\ufeff" + strings.ReplaceAll(requeuedJob, "\n", "\r\n"),
+		"with closing bars":    strings.ReplaceAll(requeuedJob, "\n", "|\n"),
+		"with cells in quotes": `"` + strings.NewReplacer("|", `"|"`, "\n", "\"\n\"").Replace(strings.TrimSpace(requeuedJob)) + `"`,
+		"saved with ;":         strings.ReplaceAll(requeuedJob, "|", ";"),
+		"two files that lap":   requeuedJob + requeuedJob,
 	} {
 		t.Run(name, func(t *testing.T) {
 			got := parseSacct(t, text)
@@ -115,7 +116,7 @@ func TestParseSacctNamesTheCause(t *testing.T) {
 		"day or month":    {sacctHeader + "1|x|01/02/2024 10:00|01:00|COMPLETED|gpu:1", `f:2: Submit is "01/02/2024 10:00", which is not a time`},
 		"bad elapsed":     {sacctHeader + "1|x|2024-03-01T10:00:00|0.04|COMPLETED|gpu:1", `f:2: Elapsed is "0.04"`},
 		"bad count":       {sacctHeader + "1|x|2024-03-01T10:00:00|01:00|COMPLETED|gres/gpu=two", `f:2: AllocTRES holds "gres/gpu=two"`},
-		"time runs back":  {"JobID|Submit|Start|End|AllocTRES\n1||2024-03-01T10:00:00|2024-03-01T09:00:00|gpu:1", "f:2: End is before Start"},
+		"time runs back":  {"JobID|Submit|Start|End|AllocTRES\n1|Unknown|2024-03-01T10:00:00|2024-03-01T09:00:00|gpu:1", "f:2: End is before Start"},
 	}
 	for name, tt := range tests {
 		t.Run(name, func(t *testing.T) {

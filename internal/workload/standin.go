@@ -6,8 +6,15 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/text/unicode/norm"
+
 	"github.com/gavel-slurm/gavel-slurm/internal/throughput"
 )
+
+// FoldModel makes model names equal that differ only in letter case, spacing or Unicode form.
+func FoldModel(name string) string {
+	return strings.Join(strings.Fields(strings.ToLower(norm.NFKC.String(name))), " ")
+}
 
 // ChooseStandIns gives a model of the table to each job that is known only by
 // its run time and a name that the table lacks. It is picked by owner and name,
@@ -16,12 +23,12 @@ import (
 func (t *Trace) ChooseStandIns(speeds throughput.Table) {
 	known := map[string]bool{}
 	for key := range speeds.Alone {
-		known[strings.ToLower(key.Model)] = true
+		known[FoldModel(key.Model)] = true
 	}
 	models, chosen := modelsBySize(speeds), 0
 	for i := range t.Jobs {
 		job := &t.Jobs[i]
-		if len(job.Runs) == 0 || known[strings.ToLower(job.Model)] {
+		if len(job.Runs) == 0 || known[FoldModel(job.Model)] {
 			continue
 		}
 		candidates := slices.DeleteFunc(slices.Clone(models[job.GPUs]), func(key throughput.Key) bool {

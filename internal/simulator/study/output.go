@@ -78,7 +78,7 @@ func (s *Study) WriteText(w io.Writer) error {
 func (s *Study) facts() []report.Fact {
 	o, simulation := s.options, s.levels[0].simulation
 	jobs := fmt.Sprintf("%d measured", simulation.Measured())
-	if n := len(simulation.Skipped()); n > 0 {
+	if n := s.Skipped(); n > 0 {
 		jobs += fmt.Sprintf(", %d left out", n)
 	}
 	if rate := s.trace.Rate(); rate > 0 {

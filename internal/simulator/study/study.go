@@ -130,6 +130,9 @@ func (s *Study) Run(ctx context.Context, finished func()) error {
 // Results has an entry for each policy, once Run has succeeded.
 func (s *Study) Results() []simulator.Result { return s.levels[0].results }
 
+// Skipped counts the jobs that are left out.
+func (s *Study) Skipped() int { return len(s.levels[0].simulation.Skipped()) }
+
 // Page returns the report of a study that was loaded for one.
 func (s *Study) Page() report.Page {
 	page := report.Page{
