@@ -26,11 +26,12 @@ func (p *Planner) follow(j *job) {
 	case stillThere && (j.State != cluster.Running || j.Movable && p.now.Sub(j.leaving.revoked) <= p.patience()):
 	case j.State == cluster.Stopping:
 		p.stopLeaving(j)
-		if j.leaving = j.seat; !j.seat.isAt(j.Placement) || j.seat.mode() == paired {
-			j.leaving = p.seatAt(j)
-			j.seat.leave(j)
+		j.leaving, p.stale = p.seatAt(j), true
+		if s := j.seat; s != nil && s.mode() == paired && !s.taken && !s.retried {
+			s.retried = true
+		} else {
+			p.unseat(j)
 		}
-		j.seat, p.stale = nil, true
 	case !stillThere && j.seat.isAt(j.Placement) && p.partnerAgrees(j):
 		p.stopLeaving(j)
 		p.settle(j)
@@ -44,8 +45,8 @@ func (p *Planner) follow(j *job) {
 // partnerAgrees reports whether the job shares its GPU as its seat says, or may yet.
 func (p *Planner) partnerAgrees(j *job) bool {
 	if partner := j.seat.partner(j); partner != nil {
-		return j.Placement.Partner == partner.id || j.State != cluster.Running || partner.State != cluster.Running ||
-			partner.leaving != nil && partner.Run == partner.seen.run
+		return j.Placement.Partner == partner.id || partner.State != cluster.Running ||
+			!j.seat.taken && p.now.Sub(j.seat.ready) <= p.patience()
 	}
 	return p.seenPartner(j) == nil
 }
@@ -70,7 +71,7 @@ func (p *Planner) settle(j *job) {
 	}
 	j.seen.failures = 0
 	partner := j.seat.partner(j)
-	j.seat.taken = partner == nil || partner.State == cluster.Running && partner.leaving == nil
+	j.seat.taken = partner == nil || j.Placement.Partner == partner.id && partner.State == cluster.Running && partner.leaving == nil
 	p.stale = p.stale || j.seat.taken
 }
 
@@ -123,7 +124,7 @@ func (p *Planner) watchStarts() {
 	}
 	for _, j := range promised {
 		s := j.seat
-		if s.ready.IsZero() || slices.ContainsFunc(s.members, func(m *job) bool { return m.leaving != nil }) ||
+		if slices.ContainsFunc(s.members, func(m *job) bool { return m.leaving != nil }) ||
 			slices.ContainsFunc(s.placement.Slots, func(sl cluster.Slot) bool { return vacating[sl.Node] }) {
 			s.ready = p.now
 		}

@@ -16,9 +16,8 @@ func (p *Planner) noteCutoff(b *bid) {
 // expect updates when a waiting job should next run. A forecast that is still
 // about right stands, so that it is not written to Slurm at every tick.
 func (p *Planner) expect(j *job, queue *backlog) {
-	at := p.forecast(j, queue)
-	if ahead := j.expected.Sub(p.now); at.IsZero() || ahead <= slack ||
-		at.Sub(j.expected).Abs() > max(ahead/2, p.options.Round) {
+	at, ahead := p.forecast(j, queue), j.expected.Sub(p.now)
+	if ahead <= slack || p.atRoundEnd && at.Sub(j.expected).Abs() > max(ahead/2, p.options.Round) {
 		j.expected = at
 	}
 }

@@ -77,6 +77,8 @@ type job struct {
 	// trial is the type that the job should try; -1 if there is none.
 	trial int
 	shape *shape
+	// group is nil if it is in none.
+	group *group
 
 	// seat is where the job should be, and leaving is where it still is
 	// after it was told to stop, or began to by itself. Either may be nil.

@@ -21,6 +21,7 @@ type News struct {
 // and relies on its maps and slices of strings never being changed in place.
 func (p *Planner) Observe(snapshot cluster.Snapshot) News {
 	seconds := p.advance(snapshot.Time)
+	p.accrueGroups(seconds)
 	relaid := p.board == nil || !p.board.shows(snapshot.Nodes, snapshot.Switches)
 	changed := p.readvise
 	if relaid {

@@ -159,6 +159,36 @@ func TestPair(t *testing.T) {
 	}
 }
 
+func TestPairThatLandsApartGetsOneMoreTry(t *testing.T) {
+	s := newSite(t, defaults, gpuNode("v", "v100", 2))
+	s.Nodes[0].Shards = map[string]int{"v100": 2}
+	s.shares = []Share{{Job: s.Submit(1, sharing), Partner: s.Submit(1, sharing), GPUType: "v100", Fraction: 1}}
+	s.Step()
+	var partners []cluster.JobID
+	for _, state := range []cluster.State{cluster.Running, cluster.Stopping, cluster.Running, cluster.Stopping} {
+		s.Job(1).Placement.Partner, s.Job(2).Placement.Partner, s.Job(2).State = 0, 0, state
+		if state == cluster.Running {
+			s.Job(2).Run++
+		}
+		s.Look()
+		partners = append(partners, s.Decision(1).Placement.Partner)
+	}
+	if diff := cmp.Diff([]cluster.JobID{2, 2, 2, 0}, partners); diff != "" {
+		t.Errorf("planned partners (-want +got):\n%s", diff)
+	}
+}
+
+func TestOrderToStopLapsesIfNothingComesOfIt(t *testing.T) {
+	s := handingOver(t)
+	s.Time = s.Time.Add(round + s.Tick)
+	s.allot(1, "v100", 1)
+	s.allot(2, "v100", 0)
+	s.Look()
+	if diff := cmp.Diff([]string{"v:2", ""}, s.where()); diff != "" {
+		t.Errorf("places (-want +got):\n%s", diff)
+	}
+}
+
 // The world checks every plan for capacity, requests and unmovable jobs. This
 // adds that plans settle, that only a round's end stops a job, and that no GPU idles.
 func TestAnySeriesOfEvents(t *testing.T) {
@@ -246,6 +276,8 @@ func drawEvent(t *rapid.T, s *site, options Options) {
 		s.planner, s.Plan.Decisions = newPlanner(t, options, s.advisor), nil
 	case 10, 11:
 		s.allot(job.ID, rapid.SampledFrom(twoTypes).Draw(t, "type"), rapid.Float64Range(0, 1).Draw(t, "share"))
+	case 14:
+		s.planner.SetGroups([]Group{{Name: "a", Due: 2}, {Name: "a/x", Parent: "a", Jobs: []cluster.JobID{job.ID, anyJob().ID}}, {Name: "b", Jobs: []cluster.JobID{anyJob().ID}}})
 	case 12, 13:
 		s.shares = append(s.shares, Share{Job: job.ID, Partner: anyJob().ID, GPUType: "v100", Fraction: 1})
 	}

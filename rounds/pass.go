@@ -38,6 +38,8 @@ type turn struct {
 	// shutOut is set if it found no room although it was not outbid, and
 	// counted once that has been added to job.passedOver.
 	shutOut, counted bool
+	// counts is set once it has been counted against its group's quota, and beyond if it overstepped.
+	counts, beyond bool
 	// before is the seat that it had when the pass began.
 	before *seat
 }
@@ -68,6 +70,7 @@ func (p *Planner) replan() {
 			ps.bids = p.rankAsPaper(ps.bids)
 		} else {
 			ps.bids = p.rankByCredit(ps.bids)
+			p.rankByGroup(ps.bids)
 		}
 		p.rankSeats()
 		p.seatInteractive()

@@ -1,7 +1,8 @@
 // Package rounds turns a policy's shares of time into a Plan: which jobs run
 // now, and on which nodes. It does no I/O and reads no clock.
 //
-// For each Snapshot, call Observe, then Allot if there are new shares, then Plan.
+// For each Snapshot, call Observe, then SetGroups and Allot if there is
+// anything new to give them, then Plan.
 package rounds
 
 import (
@@ -78,6 +79,10 @@ type Planner struct {
 	inherited map[cluster.JobID]jobHistory
 
 	pairs []pairShare
+	// groups are by name. Top is above them all, and deepest the depth of the lowest.
+	groups  map[string]*group
+	top     *group
+	deepest int
 	// reservations are indexed by GPU type.
 	reservations []reservation
 	// cutoffs holds, for each type, the score that it last took to get GPUs.

@@ -22,6 +22,8 @@ type seat struct {
 	ready time.Time
 	// taken is set once its members have run in it.
 	taken bool
+	// retried is set once a pair that landed on two GPUs has been let try again.
+	retried bool
 	// revoked is when its members were told to leave it; zero if they were not.
 	revoked time.Time
 
@@ -48,6 +50,7 @@ func (p *Planner) seatAt(j *job) *seat {
 		placement: cluster.Placement{GPUType: j.Placement.GPUType, Slots: slices.Clone(j.Placement.Slots)},
 		gpuType:   p.types.index(j.Placement.GPUType),
 		granted:   p.now,
+		ready:     p.now,
 		taken:     j.State != cluster.Starting,
 	}
 	if s.taken && !j.Started.IsZero() && j.Started.Before(p.now) {
@@ -70,7 +73,7 @@ func (p *Planner) newSeat(members []*job, s *shape, slots []slot) *seat {
 		granted = p.roundBegan()
 	}
 	return &seat{
-		members: slices.Clone(members), placement: placement, gpuType: t, granted: granted,
+		members: slices.Clone(members), placement: placement, gpuType: t, granted: granted, ready: p.now,
 		shape: s, slots: slots, laidOn: p.board, whole: true,
 	}
 }

@@ -2,14 +2,24 @@ package rounds
 
 import (
 	"cmp"
+	"flag"
 	"fmt"
 	"slices"
 	"strings"
+	"testing"
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
 	"github.com/gavel-slurm/gavel-slurm/internal/clustertest"
 )
+
+// TestMain seeds the properties, unless the command line does.
+func TestMain(m *testing.M) {
+	if err := flag.Set("rapid.seed", "1"); err != nil {
+		panic(err)
+	}
+	m.Run()
+}
 
 const round = time.Minute
 

@@ -20,6 +20,7 @@ type question struct {
 	// are too few for compete in next, for the first GPUs that fixed jobs will
 	// free. That way they too earn their place in the queue by the policy.
 	now, next policy.Problem
+	groups    []rounds.Group
 }
 
 // pose builds the question for the present snapshot.
@@ -52,7 +53,7 @@ func (s *Scheduler) pose() question {
 	}
 	q.now.Pairs = s.advisor.pairsOf(pairing.classes, pairing.typesAmong(capacity.GPUs))
 	q.now.Accounts = weights.accounts()
-	q.next.Accounts = q.now.Accounts
+	q.next.Accounts, q.groups = q.now.Accounts, weights.groups()
 	warnings = slices.Concat(warnings, s.setPrices(&q.now), s.setPrices(&q.next))
 	s.warnings.set(ofProblem, slices.Compact(warnings)...)
 	return q

@@ -80,6 +80,7 @@ func (s *Scheduler) Decide(ctx context.Context, snapshot cluster.Snapshot) clust
 	answered := s.take(s.solver.poll())
 	if s.unasked && !s.solver.busy() && s.mayAsk(news) {
 		s.unasked, s.question = false, s.pose()
+		s.planner.SetGroups(s.question.groups)
 		answered = s.take(s.solver.start(ctx, s.question, s.options.SolveTimeout)) || answered
 	}
 	if answered || changed && s.options.Mechanism != string(rounds.Paper) {

@@ -41,6 +41,9 @@ type owner struct {
 	free float64
 	// scale is what is left of the weight after the fixed jobs have been counted.
 	scale float64
+	// due is the GPUs that it would get if no job were fixed.
+	due  float64
+	jobs []cluster.JobID
 }
 
 // weights holds the owners that have jobs.
@@ -107,6 +110,7 @@ func (w *weights) readAccounts(accounts []cluster.Account) (warnings []string) {
 
 func (w *weights) count(job *cluster.Job, standing *rounds.Standing) {
 	leaf := w.leafOf(job)
+	leaf.jobs = append(leaf.jobs, job.ID)
 	if w.given == nil {
 		weight := w.options.userWeight(job.User)
 		leaf.weight += weight
@@ -147,7 +151,10 @@ func (w *weights) pathOf(job *cluster.Job) (path []string) {
 	if w.given == nil {
 		return []string{job.User}
 	}
-	if w.given[job.Account] == nil || w.inner[job.Account] {
+	if w.given[job.Account] == nil {
+		return []string{"/" + job.User}
+	}
+	if w.inner[job.Account] {
 		path = append(path, job.Account+"/"+job.User)
 	}
 	for a := w.given[job.Account]; a != nil && a.Name != ""; a = w.given[a.Parent] {
@@ -203,11 +210,11 @@ func (o *owner) share(gpus float64) {
 	}
 	for _, child := range children {
 		due := level * child.weight
-		child.scale = 1
+		child.scale, child.due = 1, min(due, child.demand)
 		if child.fixed > 0 {
 			child.scale = max(1-child.fixed/due, leastScale)
 		}
-		child.share(min(child.demand, max(due, child.fixed)))
+		child.share(child.due)
 	}
 }
 
@@ -223,6 +230,17 @@ func (w *weights) of(job *cluster.Job) (weight float64, account string) {
 		weight = max(weight*min(user.scale*user.weight/user.free, 1), leastWeight)
 	}
 	return weight, ""
+}
+
+// groups returns the accounts as the rounds see them. Users are no groups: they share by the job.
+func (w *weights) groups() (groups []rounds.Group) {
+	if w.given == nil {
+		return nil
+	}
+	for _, o := range w.ordered {
+		groups = append(groups, rounds.Group{Name: o.name, Parent: o.parent.name, Jobs: o.jobs, Due: o.due})
+	}
+	return groups
 }
 
 func (w *weights) accounts() (accounts []policy.Account) {
