@@ -83,11 +83,11 @@ func fields(text string) map[string]string {
 		}
 	}
 	for _, line := range lineStart.Split(text, -1) {
-		line, _, _ = strings.Cut(line, " JobName=")
-		if key, value, _ := strings.Cut(line, "="); key == "Extra" || strings.HasSuffix(key, "Comment") && !strings.Contains(key, " ") {
+		if key, value, _ := strings.Cut(line, "="); slices.Contains([]string{"Extra", "Comment", "AdminComment", "SystemComment"}, key) {
 			add(key, strings.TrimSuffix(value, " "))
 			continue
 		}
+		line, _, _ = strings.Cut(line, " JobName=")
 		for word := range strings.FieldsSeq(line) {
 			key, value, _ := strings.Cut(word, "=")
 			add(key, value)

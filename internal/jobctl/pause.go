@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/internal/jobspec"
 	"github.com/gavel-slurm/gavel-slurm/internal/lease"
@@ -67,11 +68,33 @@ func pause(job Job) (string, error) {
 	case !report.Movable:
 		return "", fmt.Errorf("a pause would lose its work: %s", printable.Line(report.Note))
 	}
-	if err := markPaused(job, true); err != nil {
+	if err := insistOnPause(job); err != nil {
 		return "", err
 	}
+	// The first ring reaches a wrapper in the batch script, the second one under srun.
 	_, err := call("scancel", "--full", "--signal=CONT", job.Label)
+	_, _ = call("scancel", "--signal=CONT", job.Label) // there may be no step
 	return "will save a checkpoint, and then pause.", err
+}
+
+// insistOnPause marks a running job as paused. Its wrapper writes the same
+// record, and a report that was under way would undo the mark.
+func insistOnPause(job Job) error {
+	for range 3 {
+		if err := markPaused(job, true); err != nil {
+			return err
+		}
+		time.Sleep(250 * time.Millisecond)
+		jobs, err := Show(job.Label)
+		if err != nil {
+			return err
+		}
+		job = jobs[0]
+		if report, _ := job.Report(); report.Paused {
+			return nil
+		}
+	}
+	return errors.New("its record keeps being overwritten; try again")
 }
 
 func resume(job Job) (string, error) {

@@ -29,7 +29,7 @@ type Call struct {
 func (j *Job) Claim(workDir string, command []string) (*Call, error) {
 	fresh := State{
 		Command: jobspec.Digest(append([]string{workDir}, command...)...),
-		Shape:   jobspec.Digest(filepath.Base(command[0]), strconv.Itoa(len(command))),
+		Shape:   shape(command),
 	}
 	calls, err := j.calls()
 	if err != nil {
@@ -40,15 +40,33 @@ func (j *Job) Claim(workDir string, command []string) (*Call, error) {
 			return call, nil
 		}
 	}
-	if next := j.next(calls); next != nil && next.Shape == fresh.Shape && next.claim() == nil {
-		if !next.Finished {
-			next.Command, next.Adopted = fresh.Command, true
-			return next, next.Save()
-		}
+	next := j.next(calls)
+	if next == nil || next.Shape != fresh.Shape || next.claim() != nil {
+		return j.add(len(calls)+1, fresh)
+	}
+	if next.Finished {
 		// To skip a command that never ran would lose its work; to repeat one only takes time.
 		next.Close()
+		fresh.Repeats = next.Name()
+		at := slices.IndexFunc(calls, func(call *Call) bool { return call.Repeats == fresh.Repeats && !call.Finished })
+		if at < 0 || calls[at].claim() != nil {
+			return j.add(len(calls)+1, fresh)
+		}
+		next = calls[at]
 	}
-	return j.add(len(calls)+1, fresh)
+	next.Command, next.Adopted = fresh.Command, true
+	return next, next.Save()
+}
+
+// shape returns a digest of a command's program, its scripts and its length.
+func shape(command []string) string {
+	words := []string{filepath.Base(command[0]), strconv.Itoa(len(command))}
+	for _, word := range command[1:] {
+		if slices.Contains([]string{".py", ".sh", ".jl", ".R"}, filepath.Ext(word)) {
+			words = append(words, filepath.Base(word))
+		}
+	}
+	return jobspec.Digest(words...)
 }
 
 // calls returns the job's calls, in the order of their first starts.
@@ -65,11 +83,11 @@ func (j *Job) calls() ([]*Call, error) {
 	return calls, nil
 }
 
-// next returns the first call that this run has not come to, and that it has not passed over.
+// next returns the call after the last of an earlier run's that this run has come to.
 func (j *Job) next(calls []*Call) *Call {
 	passed := 0
 	for i, call := range calls {
-		if exists(call.RunDir()) && call.First < j.run.Number {
+		if exists(call.RunDir()) && call.First < j.run.Number && call.Repeats == "" {
 			passed = i + 1
 		}
 	}

@@ -65,9 +65,11 @@ func Open(dir string, run Run) (*Job, error) {
 // State is what one call of the wrapper remembers.
 type State struct {
 	// Command is a digest of the directory and the command; Shape, of the
-	// program's name and the number of its arguments.
+	// parts of the command that do not change between runs.
 	Command string `json:"command"`
 	Shape   string `json:"shape"`
+	// Repeats names the finished call in whose place this one came, with other arguments.
+	Repeats string `json:"repeats,omitempty"`
 	// First is the number of the run that first made the call.
 	First int `json:"first"`
 	// Finished is set once the program has done all its work.

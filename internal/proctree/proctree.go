@@ -98,6 +98,17 @@ func (t Tree) Descendants(pid int) []Process {
 	return found
 }
 
+// Above returns the candidates that are ancestors of any of the processes.
+func (t Tree) Above(processes, candidates []Process) []Process {
+	above := map[int]bool{}
+	for _, process := range processes {
+		for pid := process.parent; pid != 0 && !above[pid]; pid = t.processes[pid].parent {
+			above[pid] = true
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(candidates), func(p Process) bool { return !above[p.PID] })
+}
+
 // Roots returns the pids of the processes that match and whose parents do not.
 func (t Tree) Roots(match func(Process) bool) []int {
 	var roots []int

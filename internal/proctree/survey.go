@@ -28,8 +28,8 @@ var (
 
 // Survey sorts the processes of a program by their part in a checkpoint.
 type Survey struct {
-	// Shells are the scripts above the workers. They would go on to their next
-	// line if a worker exited.
+	// Shells are the scripts that no worker has started. One would go on to its
+	// next line if a worker below it exited.
 	Shells []Process
 	// Workers are the topmost processes that are neither shells nor launchers.
 	Workers []Process

@@ -42,10 +42,11 @@ func (c control) read() marks {
 	return found
 }
 
-func (c control) mark(name string) {
-	if err := os.WriteFile(filepath.Join(string(c), name), nil, 0o666); err != nil {
-		say("%v", err)
-	}
+// mark sets a marker, and reports whether it could.
+func (c control) mark(name string) bool {
+	err := os.WriteFile(filepath.Join(string(c), name), nil, 0o666)
+	warnOf(err)
+	return err == nil
 }
 
 func (c control) unmark(names ...string) {

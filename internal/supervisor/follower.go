@@ -66,6 +66,9 @@ func joinLead(spec *jobspec.Spec) int {
 			return follow(spec, program, b.Env)
 		}
 	}
+	if program.terminated {
+		return statusTerminated
+	}
 	return fault(errors.New("no word from the first task in " + jobDirs()[0] + "; set " + envRoot + " to a directory that all nodes share"))
 }
 
@@ -94,14 +97,14 @@ func follow(spec *jobspec.Spec, program *process, env []string) int {
 // when it should be left to end by itself.
 func (t *task) obey() bool {
 	for {
-		m := t.control.read()
+		m := t.marks()
 		if m[markStop] {
 			t.heed(m)
 		} else if !m.heard() {
 			t.thaw()
 		}
 		switch stopped := t.stopped(m); {
-		case stopped && t.complete(t.control.read()):
+		case stopped && t.complete(t.marks()):
 			t.thaw()
 			return false
 		case stopped, t.terminated && m.heard():
@@ -134,7 +137,7 @@ func carryWarning(spec *jobspec.Spec) int {
 		})
 	}
 	for ; !t.terminated; t.wait(5 * stopTick) {
-		m := t.control.read()
+		m := t.marks()
 		if !t.warned && (!m[markStop] || len(t.roots(proctree.Read())) == 0) {
 			break
 		}
@@ -142,7 +145,7 @@ func carryWarning(spec *jobspec.Spec) int {
 			break
 		}
 	}
-	if t.warned && !t.complete(t.control.read()) && slices.ContainsFunc(t.frozen, proctree.Process.Alive) {
+	if t.warned && !t.complete(t.marks()) && slices.ContainsFunc(t.frozen, proctree.Process.Alive) {
 		t.control.mark(markCut)
 		for _, shell := range t.frozen {
 			shell.Signal(syscall.SIGKILL)

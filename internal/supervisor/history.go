@@ -78,7 +78,7 @@ func (l *lead) diagnose() cause {
 func (l *lead) failedAtOnce() bool {
 	measured := l.meter.read()
 	usual := time.Duration(l.call.StartSeconds * float64(time.Second))
-	finished := l.spec.Steps > 0 && measured.steps >= l.spec.Steps || l.control.read()[markDone]
+	finished := l.spec.Steps > 0 && measured.steps >= l.spec.Steps || l.marks()[markDone]
 	return !finished && max(measured.steps-l.call.Steps, measured.runSteps) <= firstSteps && time.Since(l.meter.launched) < firstTime+2*usual
 }
 

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/internal/jobspec"
@@ -108,14 +107,6 @@ func (l *lead) open(role Role) error {
 		}
 	}
 	return os.MkdirAll(l.checkpointDir, 0o777)
-}
-
-// needsSrun reports whether the command is to run once for each task of the job.
-func needsSrun(spec *jobspec.Spec) bool {
-	if inStep() || slices.Contains([]string{"srun", "mpirun", "mpiexec"}, filepath.Base(spec.Command[0])) {
-		return false
-	}
-	return len(spec.Slurm) > 0 || envInt("SLURM_NTASKS") > 1 || envInt("SLURM_JOB_NUM_NODES") > 1
 }
 
 // introduce tells the owner how this run stands to the earlier ones.
@@ -233,7 +224,7 @@ func (l *lead) closeTaps() {
 // watch returns when there is a cause to stop the program, or with noCause when it is over.
 func (l *lead) watch() cause {
 	for start := time.Now(); ; l.wait(min(pace(start), time.Until(l.nextRead))) {
-		m := l.control.read()
+		m := l.marks()
 		l.sample()
 		switch {
 		case l.terminated:
@@ -284,20 +275,24 @@ func (l *lead) arm(m marks) bool {
 
 // finish records the program's own end, and returns its status.
 func (l *lead) finish() int {
-	m := l.control.read()
-	status := l.status
-	if l.terminated && m.heard() && status == 0 {
-		status = statusTerminated
+	m := l.marks()
+	if l.terminated {
+		if m.heard() {
+			return cmp.Or(l.status, statusTerminated)
+		}
+		return l.status
 	}
-	l.call.Finished = status == 0 && !l.terminated && !m[markFailed]
+	// A program that has requeued its job may exit before Slurm's TERM arrives.
+	if l.persist(patience, l.refresh); l.job.ID != "" && l.job.Run != l.run {
+		return l.linger()
+	}
+	l.call.Finished = l.status == 0 && !m[markFailed]
 	l.call.Steps = l.meter.read().steps
 	l.remember()
 	l.prune()
 	_ = os.Remove(l.call.CheckpointDir()) // only if it is empty
-	if !l.terminated {
-		l.signOff()
-	}
-	return status
+	l.publish(lease.Exited)
+	return l.status
 }
 
 // remember saves the call's state. Failing that is no reason to stop a job.

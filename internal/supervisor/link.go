@@ -19,8 +19,10 @@ const (
 
 // link is the lead's view of Slurm.
 type link struct {
-	// job is the last record read; its ID is empty before the first.
-	job jobctl.Job
+	// job is the last record read; its ID is empty before the first. It is fresh
+	// unless a later read has failed.
+	job   jobctl.Job
+	fresh bool
 	// lease is the controller's record for this run; leased is set if there is one.
 	lease  lease.Lease
 	leased bool
@@ -70,6 +72,7 @@ func (l *lead) refresh() bool {
 	if err == nil {
 		l.take(job)
 	} else {
+		l.fresh = false
 		l.note(err)
 	}
 	l.nextRead = time.Now().Add(l.interval())
@@ -77,10 +80,13 @@ func (l *lead) refresh() bool {
 }
 
 func (l *lead) take(job jobctl.Job) {
-	l.job = job
+	l.job, l.fresh = job, true
 	// A lease that already speaks of the next run leaves this one's placement as it was.
 	record, found := job.Lease()
 	if l.lease.StopUntil = 0; found && record.Run == l.run {
+		if record.RoundSeconds != l.lease.RoundSeconds {
+			l.nextReport = time.Time{}
+		}
 		l.lease, l.leased = record, true
 	}
 }
@@ -108,27 +114,14 @@ func (l *lead) sync(news bool) {
 }
 
 // publish writes a report beside the text that was last read.
-func (l *lead) publish(phase lease.Phase) bool {
-	if l.job.ID == "" || l.job.Run != l.run {
-		return false
+func (l *lead) publish(phase lease.Phase) {
+	if !l.fresh || l.job.Run != l.run {
+		return
 	}
 	l.nextRead = time.Now().Add(l.interval())
-	if !l.note(jobctl.Publish(l.job, l.report(phase))) {
-		return false
+	if l.note(jobctl.Publish(l.job, l.report(phase))) {
+		l.nextReport = l.nextRead
 	}
-	l.nextReport = l.nextRead
-	return true
-}
-
-// signOff tells the controller that nobody listens for the doorbell any more.
-func (l *lead) signOff() {
-	l.persist(patience, func() bool {
-		read := l.refresh()
-		if read {
-			l.publish(lease.Exited)
-		}
-		return read
-	})
 }
 
 func (l *lead) report(phase lease.Phase) lease.Report {
@@ -224,7 +217,8 @@ func (l *lead) leave(why cause) (status int, left bool) {
 func (l *lead) expire() int {
 	say("the time limit is near; to go on in a new job, give it --checkpoint-dir %s", l.checkpointDir)
 	l.call.Note = "saved ahead of the time limit"
-	l.signOff()
+	l.persist(patience, l.refresh)
+	l.publish(lease.Exited)
 	l.note(jobctl.Expire(l.job))
 	// A site's OverTimeLimit may let the job stay for ever.
 	if l.sleep(time.Until(l.job.End) + 2*time.Minute); l.terminated {

@@ -60,12 +60,15 @@ func (l *lead) checkpoint(why cause) bool {
 	if why == causeTimeLimit && l.refresh() && l.wanted() != why {
 		return false // the limit has been raised
 	}
-	if l.workDone(l.control.read()) && why != causeProgram {
+	if l.workDone(l.marks()) && why != causeProgram {
 		l.giveUp(why, "the program has done its steps, and is about to end")
 		return false
 	}
+	if !l.control.mark(markStop) && why != causeProgram {
+		l.giveUp(why, "its directory cannot be written, so a checkpoint might not be either")
+		return false
+	}
 	before := ledger.Checkpoints(".")
-	l.control.mark(markStop)
 	for asked := time.Now(); l.deliver(why, asked); {
 		heard := time.Now()
 		l.meter.pause(true)
@@ -100,9 +103,9 @@ func (l *lead) checkpoint(why cause) bool {
 func (l *lead) deliver(why cause, asked time.Time) bool {
 	for ; !l.terminated; l.wait(pace(asked)) {
 		if !l.relay {
-			l.heed(l.control.read())
+			l.heed(l.marks())
 		}
-		m := l.control.read()
+		m := l.marks()
 		l.sample()
 		if m.heard() {
 			return true
@@ -117,7 +120,7 @@ func (l *lead) deliver(why cause, asked time.Time) bool {
 			continue
 		}
 		// The marker goes first: a follower that saw it may be delivering just now.
-		if l.control.unmark(markStop); l.control.read().heard() {
+		if l.control.unmark(markStop); l.marks().heard() {
 			l.control.mark(markStop)
 			return true
 		}
@@ -162,7 +165,7 @@ const (
 func (l *lead) awaitSave(why cause, heard time.Time) (saveEnd, marks) {
 	say("%s; waiting up to %s for a checkpoint", why, l.spec.Grace)
 	for reported := false; ; l.wait(min(pace(heard), 5*stopTick)) {
-		m := l.control.read()
+		m := l.marks()
 		if !l.relay {
 			l.heed(m)
 		}
@@ -172,15 +175,14 @@ func (l *lead) awaitSave(why cause, heard time.Time) (saveEnd, marks) {
 		case !m.heard():
 			return saveDropped, m
 		case l.stopped(m) && (m.saved() || l.relay || !m.followed()):
-			return saveDone, l.control.read()
+			return saveDone, l.marks()
 		case time.Since(heard) > l.spec.Grace:
 			return saveHung, m
 		case !reported && time.Since(heard) > time.Second:
 			// A quicker save is over before anybody could use the news.
 			reported = true
-			if l.refresh() {
-				l.publish(lease.Saving)
-			}
+			l.refresh()
+			l.publish(lease.Saving)
 		}
 	}
 }

@@ -12,6 +12,7 @@ package supervisor
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"strconv"
 	"syscall"
 
@@ -70,6 +71,9 @@ func Run(spec *jobspec.Spec, role Role) int {
 
 // runAlone runs the command outside Slurm, with the variables that it may count on.
 func runAlone(spec *jobspec.Spec) int {
+	if _, err := exec.LookPath("sbatch"); err == nil {
+		say("running on this machine; to submit a job, add Slurm's options, such as --gpus=1")
+	}
 	scratch, err := os.MkdirTemp("", "gavel-")
 	if err != nil {
 		return fault(err)

@@ -37,6 +37,16 @@ func newTask(spec *jobspec.Spec, program *process, dir control) *task {
 	return &task{process: program, spec: spec, control: dir, roots: func(proctree.Tree) []int { return []int{program.pid} }}
 }
 
+// marks reads the control directory. A warning that this process gave counts
+// even if its marker could not be written.
+func (t *task) marks() marks {
+	m := t.control.read()
+	if t.warned {
+		m[markWarned] = true
+	}
+	return m
+}
+
 // heed takes the next step towards a checkpoint. It is called for as long as one is wanted.
 func (t *task) heed(m marks) {
 	switch {
@@ -52,13 +62,13 @@ func (t *task) heed(m marks) {
 func (t *task) guardIterator() {
 	gone := func(p proctree.Process) bool { return !p.Alive() }
 	// The markers are read last, so that they are no older than an exit.
-	if len(t.awaited) > 0 && (!slices.ContainsFunc(t.awaited, gone) || t.control.read().heard()) {
+	if len(t.awaited) > 0 && (!slices.ContainsFunc(t.awaited, gone) || t.marks().heard()) {
 		return
 	}
 	t.thaw() // a program has ended in the ordinary way
 	tree := proctree.Read()
 	if survey := tree.Survey(0, t.roots(tree)...); len(survey.Workers) > 0 {
-		t.freeze(survey.Shells)
+		t.freeze(tree.Above(survey.Workers, survey.Shells))
 		t.awaited = survey.Workers
 	}
 }
@@ -72,15 +82,15 @@ func (t *task) warn() {
 		survey.Trainers = survey.Workers
 	}
 	if survey.Remote && !inStep() {
-		t.sendMessengers(survey.Shells)
+		t.sendMessengers(tree.Above(survey.Workers, survey.Shells))
 		return
 	}
-	if len(survey.Trainers) == 0 && (!t.spec.Restartable || len(survey.Shells) == 0) {
-		return
+	switch {
+	case len(survey.Trainers) > 0:
+		t.freeze(tree.Above(survey.Trainers, survey.Shells))
+	case t.spec.Restartable:
+		t.freeze(survey.Shells) // a script between two commands
 	}
-	t.freeze(slices.DeleteFunc(survey.Shells, func(shell proctree.Process) bool {
-		return slices.ContainsFunc(survey.Trainers, func(p proctree.Process) bool { return p.PID == shell.PID })
-	}))
 	t.awaited = slices.DeleteFunc(survey.Trainers, func(p proctree.Process) bool { return !p.Signal(signal) })
 	if t.warned = len(t.awaited) > 0 || t.spec.Restartable && len(t.frozen) > 0; t.warned {
 		t.control.mark(markWarned)
@@ -167,11 +177,4 @@ func (t *task) clear(m marks) {
 		}
 	}
 	t.killAll()
-}
-
-// throughSrun returns the command that runs gavel-srun in a role as the tasks of a step.
-func throughSrun(spec *jobspec.Spec, role Role, options []string) ([]string, error) {
-	self, err := os.Executable()
-	own := slices.DeleteFunc(slices.Clone(spec.Own), func(word string) bool { return strings.HasPrefix(word, "--"+string(BatchScript)) })
-	return slices.Concat([]string{"srun", "--export=ALL"}, options, []string{self, "--" + string(role)}, own, []string{"--"}, spec.Command), err
 }

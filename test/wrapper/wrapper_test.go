@@ -1,0 +1,74 @@
+package wrapper
+
+import (
+	"testing"
+
+	"github.com/gavel-slurm/gavel-slurm/test/sandbox"
+)
+
+func TestWrapper(t *testing.T) {
+	runAll(t, sandbox.Options{}, map[string]func(cluster){
+		"a job saves ahead of its time limit": timeLimit,
+
+		"arguments reach the program unchanged": oddArguments,
+		"an exit status reaches sacct":          exitStatus,
+		"a wrong option submits nothing":        wrongOptions,
+		"sbatch's options are all let through":  sbatchOptions,
+		"the owner's text in Extra is kept":     textInExtra,
+
+		"a moved job does each step once":         moves,
+		"a restartable job resumes":               restartable,
+		"an array task moves alone":               arrayTask,
+		"a finished stage is not run again":       stages,
+		"a script does not run its next line":     scriptStops,
+		"a job that ends as it is told is done":   endsAsTold,
+		"an exit before the warning is the end":   endsBeforeWarning,
+		"a printed last step is the end":          endsAloud,
+		"a lapsed order stops nothing":            lapsedOrder,
+		"a cancel during a save is final":         cancelled,
+		"a refused requeue resumes the program":   requeueRefused,
+		"tasks move when we start srun":           tasks("gavel-srun --signal USR1 " + endless),
+		"tasks move under srun":                   tasks("srun gavel-srun --signal USR1 " + endless),
+		"tasks move when the program starts srun": tasks("gavel-srun --signal USR1 sh -c 'srun " + endless + "; true'"),
+
+		"ranks save behind a launcher":          behindLauncher,
+		"only the trainer is signalled":         onlyTrainer,
+		"a hung save is killed":                 hungSave,
+		"exit 0 after a warning is not the end": exitZero,
+		"a warning waits for its handler":       lateHandler,
+		"a program with no handler runs on":     noHandler,
+		"a program may requeue itself":          requeuesItself,
+		"a requeue past us is not the end":      requeuesPastUs,
+		"an iterator gets no signal":            iterator,
+		"a job that gets no further stays":      stalls,
+
+		"a type that fails at once is barred": barred,
+		"a failure on a shared GPU ends that": sharedFailure,
+		"same-type refuses another type":      sameType,
+		"a running job is paused and resumed": pauseRunning,
+		"waiting tasks are paused":            pauseWaiting,
+	})
+}
+
+func TestSiteWithExtraConstraints(t *testing.T) {
+	options := sandbox.Options{Nodes: []string{"v1", "k1"}, Conf: []string{"SchedulerParameters=batch_sched_delay=0,extra_constraints"}}
+	runAll(t, options, map[string]func(cluster){
+		"the report goes to Comment, and outlasts slurmctld": func(c cluster) {
+			id := c.submit("gavel-srun --signal USR1 "+endless+" --save 3s", "--comment=mine", "-w", "v1")
+			c.AwaitMovable(id)
+			c.awaitSteps(id, id)
+			c.equal("Extra", "", c.Job(id).Extra)
+			c.contains(c.Job(id).Comment, "mine gavel:v1:")
+
+			c.Order(id)
+			c.awaitOutput(id, "waiting up to")
+			c.StopDaemon("slurmctld")
+			c.awaitOutput(id, "Unable to contact")
+			c.StartDaemon("slurmctld")
+			c.Place(id, "k80", 1, "k1")
+			c.awaitSteps(id, id)
+			c.finish(id)
+			c.exactlyOnce(id, "v100", "k80")
+		},
+	})
+}
