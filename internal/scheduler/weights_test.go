@@ -68,8 +68,9 @@ func TestLargeJobOfASmallAccountGetsItsShare(t *testing.T) {
 	s := newSite(t, siteOptions("hierarchical"), gpuNode("v", "v100", 8))
 	s.Accounts = twoAccounts()
 	a, b := s.submitMany(10, owned("a", "alice")), s.Submit(8, owned("b", "bob"))
-	s.Run(300 * shortRound)
-	checkNear(t, "the ratio of service", s.ran(a...)/(8*s.ran(b)), 3, 0.1)
+	s.Tick = shortRound
+	s.Run(1500 * shortRound)
+	checkNear(t, "the ratio of service", s.ran(a...)/(8*s.ran(b)), 3, 0.05)
 }
 
 func TestFixedJobsCountAgainstTheirOwner(t *testing.T) {
