@@ -20,7 +20,7 @@ import (
 // that the real one will not produce on demand, and it fails the test on each
 // request that would harm a job there.
 type double struct {
-	t     *testing.T
+	t     testing.TB
 	clock time.Time
 	nodes []*fakeNode
 	jobs  []*fakeJob
@@ -64,7 +64,7 @@ type fakeJob struct {
 	owner rest.Job
 }
 
-func newDouble(t *testing.T, nodes ...*fakeNode) *double {
+func newDouble(t testing.TB, nodes ...*fakeNode) *double {
 	if len(nodes) == 0 {
 		nodes = []*fakeNode{{name: "k1", gpuType: "k80", gpus: 2}, {name: "v1", gpuType: "v100", gpus: 2}}
 	}

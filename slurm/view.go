@@ -92,6 +92,10 @@ func (c *Cluster) viewActive(j *job, v *cluster.Job, now time.Time) bool {
 	if j.demand.spread = j.profile().Spread; j.unfit == "" {
 		v.Request = c.request(j, now)
 	}
+	// A request per socket gets fewer GPUs where the job's CPUs fit on fewer sockets.
+	if j.asked.PerSocket != "" && gpus < v.Request.GPUs && len(j.placement.Slots) == v.Request.MaxNodes && gpus%v.Request.MaxNodes == 0 {
+		v.Request.GPUs = gpus
+	}
 	// Slurm may have given it more than was asked, or in a way that Gavel would not.
 	if nodes := len(j.placement.Slots); v.Request.GPUs != gpus {
 		v.Request = cluster.Request{GPUs: gpus, MinNodes: nodes, MaxNodes: nodes, Exclusive: j.demand.exclusive}

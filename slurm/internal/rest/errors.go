@@ -1,6 +1,7 @@
 package rest
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"net/http"
@@ -44,6 +45,10 @@ func failure(status int, write bool, failures []Failure, body []byte) error {
 			errno = f.ErrorNumber
 		}
 		texts = append(texts, fmt.Sprintf("%s (%d: %s)", f.Description, f.ErrorNumber, f.Error))
+	}
+	// Slurm 25.11 sends its refusal of a request's headers as a 500.
+	if bytes.HasPrefix(body, []byte("Authentication ")) {
+		errno = errnoAuthProtocol
 	}
 	text := strings.Join(texts, "; ")
 	if text == "" {
