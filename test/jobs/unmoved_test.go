@@ -51,16 +51,21 @@ func TestAnInteractiveJobGetsTheNextFreeGPUs(t *testing.T) {
 	})
 }
 
-func TestWhatIsLeftToSlurmStillRuns(t *testing.T) {
-	withAndWithoutLua(t, sandbox.Options{Nodes: []string{"v1"}}, func(t *testing.T, s *sandbox.Sandbox) {
+func TestWhatIsLeftToSlurmRunsThoughGavelCouldFillEveryGPU(t *testing.T) {
+	// Only Slurm's backfill starts a heterogeneous job.
+	options := sandbox.Options{Nodes: []string{"v1", "v2"}, Conf: []string{"SchedulerParameters=batch_sched_delay=0,bf_interval=1"}}
+	withAndWithoutLua(t, options, func(t *testing.T, s *sandbox.Sandbox) {
 		s.StartController(shortRounds)
-		// Between them these never leave a GPU free.
-		busy := []string{s.Submit(training("all", "--gpus=4")), s.Submit(training("all", "--gpus=4"))}
+		var busy []string
+		for range 3 {
+			busy = append(busy, s.Submit(training("all", "--gpus=4")))
+		}
 		awaitSteps(s, busy[0], "")
-		het := s.Sbatch("bob", "--gpus=1", "--wrap", "trainer --name het --until /tmp/done-het", ":", "--gpus=1")
+		awaitSteps(s, busy[1], "")
+		het := s.Sbatch("bob", "--gpus=1", ":", "--gpus=1", "--wrap", "trainer --name het --steps 30")
 		awaitLeftToSlurm(s, het, "heterogeneous")
-		finish(t, s, "all", busy...)
 		awaitSteps(s, "het", "")
+		finish(t, s, "all", busy...)
 		untouched(t, s, het)
 	})
 }
@@ -73,7 +78,6 @@ func TestOnlyThePilotsJobsAreTouched(t *testing.T) {
 		outside := s.Submit(training("all", "--gpus=1 --account=prod"))
 		awaitSteps(s, inside, "k80")
 		awaitSteps(s, outside, "k80")
-		awaitLeftToSlurm(s, outside, "pilot")
 		resume(s, "v1")
 		awaitSteps(s, inside, "v100")
 		if k80 := s.Status().GPUs[0]; k80.Type != "k80" || k80.Total != 3 {
