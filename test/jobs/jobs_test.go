@@ -35,14 +35,14 @@ func finish(t *testing.T, s *sandbox.Sandbox, name string, ids ...string) {
 	}
 }
 
-// withAndWithoutLua runs a test on two sites.
-func withAndWithoutLua(t *testing.T, options sandbox.Options, test func(*testing.T, *sandbox.Sandbox)) {
+// withAndWithoutLua runs a test on two sites. The edits are old and new texts of the script.
+func withAndWithoutLua(t *testing.T, options sandbox.Options, test func(*testing.T, *sandbox.Sandbox), edits ...string) {
 	script, err := os.ReadFile(sandbox.Path("etc/job_submit.lua"))
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Parallel()
-	for name, lua := range map[string]string{"plain": "", "job_submit.lua": string(script)} {
+	for name, lua := range map[string]string{"plain": "", "job_submit.lua": strings.NewReplacer(edits...).Replace(string(script))} {
 		options := options
 		options.JobSubmit = lua
 		t.Run(name, func(t *testing.T) {

@@ -76,7 +76,7 @@ func TestTheOwnersChoiceOfHardwareBinds(t *testing.T) {
 				}
 			}
 		}
-	})
+	}, `partitions = { "gpu" }`, `partitions = { "gpu", "old", "pascal" }`)
 }
 
 func TestAnExclusiveJobTakesTurnsWithTheOthers(t *testing.T) {

@@ -85,7 +85,7 @@ func TestOnlyThePilotsJobsAreTouched(t *testing.T) {
 		}
 		finish(t, s, "all", inside, outside)
 		untouched(t, s, outside)
-	})
+	}, "pilot_accounts = {}", `pilot_accounts = { "vision" }`)
 }
 
 // This needs job_submit.lua to be exact: without it Slurm starts a job on an
