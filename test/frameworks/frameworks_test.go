@@ -127,6 +127,7 @@ func moveThrough(t *testing.T, s *sandbox.Sandbox, options, script string, stays
 	controller := byhand.New(t, s)
 	controller.Place(id, stays[0].gpuType, 1, stays[0].nodes...)
 	for run, next := range stays[1:] {
+		controller.AwaitMovable(id) // far cheaper than reading the output all through start-up
 		line := fmt.Sprintf("run %d waits on %s", run, stays[run].gpuType)
 		s.AwaitJob(id, line, func(sandbox.Job) bool { return strings.Contains(s.Output(id), line) })
 		controller.Move(id, next.gpuType, next.nodes...)

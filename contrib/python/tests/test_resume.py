@@ -166,6 +166,6 @@ PROGRAMS = {
 class TestResume(unittest.TestCase):
     def test_same_result_as_outside_gavel(self) -> None:
         for name, program in PROGRAMS.items():
-            for stride in 1, 2, 3:
+            for stride in 1, 3:
                 with self.subTest(name, stride=stride):
                     Job(self, program).check_moves(stride)

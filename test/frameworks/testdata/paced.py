@@ -12,7 +12,7 @@ import time
 
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
-run = int(os.environ.get("GAVEL_RESTART_COUNT", 0))
+run = int(os.environ.get("GAVEL_RESTART_COUNT", "0"))
 limits = [int(word) for word in sys.argv[1].split(",")]
 steps = 0
 
