@@ -35,6 +35,7 @@ type job struct {
 type record struct {
 	raw   rest.Job
 	label string
+	state row
 	// lease is zero unless leased. Sealed is the fault of one that cannot be
 	// read, such as a later release's; the job is then never written to.
 	lease  lease.Lease
@@ -83,7 +84,7 @@ type notes struct {
 // decode reads a job; it returns nil for one that Gavel need not look at. What
 // has not changed since the reading before, if any, is not parsed again.
 func (c *Cluster) decode(raw rest.Job, before *record) *record {
-	r := &record{raw: raw, label: labelOf(&raw), leaf: leafName(raw.Account, raw.UserName)}
+	r := &record{raw: raw, label: labelOf(&raw), state: rowOf(raw.JobState), leaf: leafName(raw.Account, raw.UserName)}
 	if before != nil && before.raw.AdminComment == raw.AdminComment {
 		r.lease, r.leased, r.sealed = before.lease, before.leased, before.sealed
 	} else {
@@ -173,11 +174,9 @@ func (j *job) set(r *record, now time.Time) {
 func (r *record) run() int { return int(r.raw.RestartCnt) }
 
 // No state is final while a job is completing, and it still occupies its nodes.
-func (r *record) completing() bool { return r.raw.JobState.Has("COMPLETING") }
-func (r *record) pending() bool    { return r.raw.JobState.Has("PENDING") && !r.completing() }
-func (r *record) running() bool {
-	return r.raw.JobState.Has("RUNNING", "SUSPENDED") && !r.completing()
-}
+func (r *record) completing() bool { return r.state.completing }
+func (r *record) pending() bool    { return r.state.pending && !r.state.completing }
+func (r *record) running() bool    { return r.state.running && !r.state.completing }
 
 // unsplit reports whether the record stands for several tasks of an array.
 func (r *record) unsplit() bool {
@@ -253,7 +252,10 @@ func (r *record) renewed() lease.Lease {
 	l := r.lease
 	if l.Run != r.run() {
 		l.UsedSeconds = r.usedSeconds()
-		l = withoutRun(l)
+		if l = withoutRun(l); r.running() && r.pinned() {
+			// Slurm has restarted it under the old pin.
+			l.GPUType, l.Shared = r.lease.GPUType, r.lease.Shared
+		}
 	}
 	if !r.parked() {
 		l.Parked = 0

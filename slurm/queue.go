@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/gavel-slurm/gavel-slurm/cluster"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
 )
@@ -44,10 +46,11 @@ type queue struct {
 	// ended has the jobs that finished since their dependents were last looked for.
 	ended []*job
 	lanes [2]lane
+	hints *rate.Limiter
 }
 
 func newQueue() queue {
-	return queue{jobs: map[cluster.JobID]*job{}, lanes: newLanes()}
+	return queue{jobs: map[cluster.JobID]*job{}, lanes: newLanes(), hints: rate.NewLimiter(1, 300)}
 }
 
 // row is the state of a record, as cheaply listed.

@@ -163,9 +163,11 @@ func (q *queue) watchDependents(now time.Time) {
 }
 
 // readHints looks for the wrapper in the batch scripts of jobs that have never
-// run. A hint only improves a job's first placement, so a failure is passed over.
+// run. A hint only improves a job's first placement, so a failure is passed
+// over, and after a flood of submissions the hints come slowly.
 func (c *Cluster) readHints(ctx context.Context, deadline time.Time) {
-	if c.config == nil {
+	hints := c.queue.hints
+	if c.config == nil || hints.TokensAt(c.now()) < 2 {
 		return
 	}
 	lacking := slices.DeleteFunc(slices.Clone(c.queue.order), func(j *job) bool {
@@ -178,6 +180,9 @@ func (c *Cluster) readHints(ctx context.Context, deadline time.Time) {
 		if array := c.arrayOf(j); array != nil && array.hinted {
 			j.hint, j.hinted = array.hint, true
 			continue
+		}
+		if !hints.AllowN(c.now(), 1) {
+			return
 		}
 		script, err := c.wire.Show(ctx, j.why("look for gavel-srun in its batch script"), "write", "batch_script", fmt.Sprint(j.id), "-")
 		if j.hinted = true; err != nil {

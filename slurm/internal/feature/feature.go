@@ -30,7 +30,7 @@ func Parse(text string) (Constraint, error) {
 // expression and operand return nil if text does not start with one.
 func expression(text string, depth int) (Constraint, string) {
 	result, text := operand(text, depth)
-	for result != nil && text != "" && strings.Contains("&,|", text[:1]) {
+	for result != nil && text != "" && strings.ContainsAny(text[:1], "&,|") {
 		left, either := result, text[0] == '|'
 		var right Constraint
 		if right, text = operand(text[1:], depth); right == nil {
