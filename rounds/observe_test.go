@@ -2,6 +2,7 @@ package rounds
 
 import (
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -210,18 +211,15 @@ func TestAnySeriesOfEvents(t *testing.T) {
 			}
 			checkNothingIdles(t, s)
 			s.Step()
-			if diff := cmp.Diff(placements(plan), placements(s.Plan.Decisions)); diff != "" {
-				t.Fatalf("the same snapshot got another plan (-first +second):\n%s", diff)
+			if !slices.EqualFunc(plan, s.Plan.Decisions, sameDecision) {
+				t.Fatalf("the same snapshot got another plan (-first +second):\n%s", cmp.Diff(plan, s.Plan.Decisions))
 			}
 		}
 	})
 }
 
-func placements(decisions []cluster.Decision) (all []string) {
-	for _, d := range decisions {
-		all = append(all, fmt.Sprint(d.Job, d.Placement, d.Reason))
-	}
-	return all
+func sameDecision(a, b cluster.Decision) bool {
+	return a.Reason == b.Reason && reflect.DeepEqual(a.Placement, b.Placement)
 }
 
 var twoTypes = []string{"k80", "v100"}
@@ -286,7 +284,7 @@ func drawEvent(t *rapid.T, s *site, options Options) {
 func checkNoNewStops(t *rapid.T, s *site, last []cluster.Decision) {
 	for _, d := range last {
 		if job := s.Job(d.Job); job != nil && job.State == cluster.Running &&
-			slices.Equal(job.Placement.Slots, d.Placement.Slots) && !cmp.Equal(s.Decision(d.Job).Placement, job.Placement) {
+			slices.Equal(job.Placement.Slots, d.Placement.Slots) && !reflect.DeepEqual(s.Decision(d.Job).Placement, job.Placement) {
 			t.Fatalf("job %d is stopped within a round", d.Job)
 		}
 	}
@@ -297,9 +295,10 @@ func checkNothingIdles(t *rapid.T, s *site) {
 	if slices.ContainsFunc(s.planner.reservations, func(r reservation) bool { return r.owner != nil }) {
 		return
 	}
-	used := strings.Join(s.where(), " ")
+	places := s.where()
+	used := strings.Join(places, " ")
 	for i, job := range s.Jobs {
-		if job.State != cluster.Waiting || s.where()[i] != "" || !cmp.Equal(job.Request, cluster.Request{GPUs: 1}) || s.planner.jobs[i].seen.failures > 0 {
+		if job.State != cluster.Waiting || places[i] != "" || !sameRequest(&job.Request, &cluster.Request{GPUs: 1}) || s.planner.jobs[i].seen.failures > 0 {
 			continue
 		}
 		for _, node := range s.Nodes {

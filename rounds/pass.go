@@ -38,8 +38,8 @@ type turn struct {
 	// shutOut is set if it found no room although it was not outbid, and
 	// counted once that has been added to job.passedOver.
 	shutOut, counted bool
-	// counts is set once it has been counted against its group's quota, and beyond if it overstepped.
-	counts, beyond bool
+	// inQuota is set once one of its bids fits its group's quota.
+	inQuota bool
 	// before is the seat that it had when the pass began.
 	before *seat
 }
