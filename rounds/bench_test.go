@@ -3,7 +3,6 @@ package rounds
 import (
 	"fmt"
 	"math/rand/v2"
-	"syscall"
 	"testing"
 	"time"
 
@@ -73,11 +72,11 @@ func newCrowd(b *testing.B, jobs, gpus int) *crowd {
 
 // round plans and enacts one round, and returns the CPU time of the planning.
 func (c *crowd) round() time.Duration {
-	before := cpuTime()
+	before := clustertest.CPUTime()
 	c.planner.Observe(c.snapshot)
 	c.planner.Allot(c.shares)
 	plan := c.planner.Plan()
-	took := cpuTime() - before
+	took := clustertest.CPUTime() - before
 	for i, d := range plan.Decisions {
 		job := &c.snapshot.Jobs[i]
 		if d.Placement.IsZero() {
@@ -89,12 +88,4 @@ func (c *crowd) round() time.Duration {
 	}
 	c.snapshot.Time = c.snapshot.Time.Add(round)
 	return took
-}
-
-func cpuTime() time.Duration {
-	var usage syscall.Rusage
-	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
-		panic(err)
-	}
-	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }

@@ -150,8 +150,8 @@ func (p *Planner) lineUpYielding() {
 	}
 }
 
+// seatWinner places one winner. If there is no room after all, its members keep the seats that they have.
 func (p *Planner) seatWinner(w winner) {
-	ps := &p.pass
 	var own []*seat
 	for _, j := range w.jobs() {
 		if j.seat != nil {
@@ -159,40 +159,51 @@ func (p *Planner) seatWinner(w winner) {
 			p.board.lift(j.seat)
 		}
 	}
-	key := p.missOf(w.jobs(), w.shape, w.gpuType, nearFullSpeed)
-	for stack := &ps.yielding[w.gpuType]; !ps.misses[key] || w.fallback; {
-		if slots := p.search(w.jobs(), w.shape, w.gpuType, nearFullSpeed); slots != nil {
-			p.grant(w.jobs(), w.shape, slots)
-			return
-		}
-		if !p.liftNext(stack, w.rank) {
-			break
-		}
+	slots := p.search(w.jobs(), w.shape, w.gpuType, nearFullSpeed)
+	if slots == nil && w.shape.mayBeSpread() {
+		slots = p.makeRoom(w, narrowest)
 	}
-	ps.misses[key] = true
+	if slots == nil {
+		slots = p.makeRoom(w, nearFullSpeed)
+	}
+	if slots != nil {
+		p.grant(w.jobs(), w.shape, slots)
+		return
+	}
 	for _, s := range own {
-		if s.kept = p.board.holds(s); s.kept {
+		if s.onBoard || p.board.holds(s) {
+			s.kept = true
 			p.board.put(s)
 		}
 	}
-	p.putBack()
 }
 
-// liftNext lifts the next seat of a stack, if it ranks below the rival.
-func (p *Planner) liftNext(stack *[]*seat, rival int) bool {
-	for len(*stack) > 0 {
+// makeRoom lifts seats that rank below a winner, lowest first, until it fits.
+// If it never does, they all go back.
+func (p *Planner) makeRoom(w winner, least standard) []slot {
+	ps := &p.pass
+	key := p.missOf(w.jobs(), w.shape, w.gpuType, least)
+	if ps.misses[key] && !w.fallback { // a like winner of higher rank found none
+		return nil
+	}
+	each := w.shape.gpus / w.shape.splits[len(w.shape.splits)-1]
+	for stack := &ps.yielding[w.gpuType]; len(*stack) > 0 && (*stack)[len(*stack)-1].rank > w.rank; {
 		s := (*stack)[len(*stack)-1]
-		if s.rank < rival {
-			break
-		}
 		*stack = (*stack)[:len(*stack)-1]
-		if s.onBoard && !s.kept && s.openGPUs() > 0 {
-			p.board.lift(s)
-			p.pass.lifted = append(p.pass.lifted, s)
-			return true
+		if !s.onBoard || s.kept || s.openGPUs() == 0 {
+			continue
+		}
+		p.board.lift(s)
+		ps.lifted = append(ps.lifted, s)
+		if slices.ContainsFunc(s.slots, func(sl slot) bool { return sl.pool.room >= each }) {
+			if slots := p.search(w.jobs(), w.shape, w.gpuType, least); slots != nil {
+				return slots
+			}
 		}
 	}
-	return false
+	ps.misses[key] = true
+	p.putBack()
+	return nil
 }
 
 // putBack returns to the board the lifted seats that nobody took, best first.

@@ -5,13 +5,10 @@ import (
 	"slices"
 )
 
-// fastEnough judges a way to spread a job, by its number of nodes and slowest link.
-type fastEnough func(nodes int, bandwidth float64) bool
-
 // find returns free slots for a whole job, or nil. It takes the fewest nodes,
 // then the lowest switch, then the domain with the least room, so that large
-// domains stay whole. The slots are valid until the next call.
-func (b *board) find(s *shape, gpuType int, accept fastEnough) []slot {
+// domains stay whole. It asks before it spreads the job. The slots are valid until the next call.
+func (b *board) find(s *shape, gpuType int, accept func(reach) bool) []slot {
 	if b.room(gpuType) < s.gpus {
 		return nil
 	}
@@ -68,7 +65,7 @@ type search struct {
 }
 
 // spread picks the nodes in the narrowest and tightest domain that has them.
-func (b *board) spread(q search, accept fastEnough) bool {
+func (b *board) spread(q search, accept func(reach) bool) bool {
 	var domains []*domain
 	for _, d := range b.domains {
 		if d.spans[q.gpuType].room >= q.shape.gpus {
@@ -79,7 +76,7 @@ func (b *board) spread(q search, accept fastEnough) bool {
 		return cmp.Or(cmp.Compare(d.height, e.height), tighter(d, e, q.gpuType))
 	})
 	for _, d := range domains {
-		if b.pickRequired(q, d) && b.pick(q, d, q.nodes-len(b.picked)) && accept(q.nodes, slowestLink(b.picked)) {
+		if b.pickRequired(q, d) && b.pick(q, d, q.nodes-len(b.picked)) && accept(reachOf(b.picked)) {
 			return true
 		}
 	}

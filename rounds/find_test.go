@@ -49,7 +49,7 @@ func TestGangsLandOnTheirOwnLinks(t *testing.T) {
 			for _, name := range strings.Fields(strings.ReplaceAll(place, ":1", "")) {
 				slots = append(slots, slot{s.planner.board.byName[name].pools[0], 1})
 			}
-			seconds = append(seconds, allReduceSeconds(len(slots), gradient, slowestLink(slots)))
+			seconds = append(seconds, allReduceSeconds(len(slots), gradient, reachOf(slots).bandwidth))
 		}
 		return seconds
 	}
@@ -230,6 +230,33 @@ func TestRivalDisplacesOnlyWhatItMust(t *testing.T) {
 	}
 	if diff := cmp.Diff([]string{"a:1", "a:1", "", "", "b:2"}, s.where()); diff != "" {
 		t.Errorf("places (-want +got):\n%s", diff)
+	}
+}
+
+func TestGangThatDisplacesOthersStaysUnderOneSwitch(t *testing.T) {
+	s := newSite(t, defaults, gpuNode("a", "v100", 1), gpuNode("b", "v100", 1), gpuNode("c", "v100", 1), gpuNode("d", "v100", 1))
+	s.Switches = []cluster.Switch{{Name: "x", Nodes: []string{"a", "b"}}, {Name: "y", Nodes: []string{"c", "d"}}}
+	for i, node := range []string{"a", "c", "b", "d"} { // the two lowest are under different switches
+		s.add(1, 0.01*float64(i), runningOn(node))
+	}
+	gang := s.add(2, 1, spanning(2, 2))
+	s.Tick = 10 * round
+	for s.Record(gang).Ran == 0 {
+		s.Step()
+	}
+	if got := s.where()[4]; got != "a:1 b:1" {
+		t.Errorf("placed on %q", got)
+	}
+}
+
+func TestCapacityLeavesOutWhatFixedJobsHold(t *testing.T) {
+	s := newSite(t, defaults, gpuNode("a", "v100", 4), gpuNode("b", "v100", 4), gpuNode("c", "v100", 4))
+	s.add(2, 0, fixed, spanning(2, 2), runningOn("a", "b"))
+	s.add(1, 0, fixed, runningOn("c"), func(j *cluster.Job) { j.Request.Exclusive = true })
+	s.add(1, 1, runningOn("a"))
+	s.Look()
+	if got := s.planner.Capacity(); got.GPUs["v100"] != 6 || got.Fixed != 6 {
+		t.Errorf("capacity is %+v, want 6 GPUs to share and 6 fixed", got)
 	}
 }
 

@@ -105,7 +105,7 @@ func (p *Planner) patience() time.Duration { return max(p.options.Round, 30*time
 
 // watchStarts takes back seats whose jobs do not start although their GPUs are
 // free. Such a job rests, longer each time, so that it cannot keep GPUs idle.
-func (p *Planner) watchStarts() {
+func (p *Planner) watchStarts(seconds float64) {
 	patience := p.patience()
 	var vacating map[string]bool
 	var promised []*job
@@ -124,7 +124,8 @@ func (p *Planner) watchStarts() {
 	}
 	for _, j := range promised {
 		s := j.seat
-		if slices.ContainsFunc(s.members, func(m *job) bool { return m.leaving != nil }) ||
+		// After a long silence, the plan may never have been enacted.
+		if seconds >= min(patience, 2*p.options.Round).Seconds() || slices.ContainsFunc(s.members, func(m *job) bool { return m.leaving != nil }) ||
 			slices.ContainsFunc(s.placement.Slots, func(sl cluster.Slot) bool { return vacating[sl.Node] }) {
 			s.ready = p.now
 		}

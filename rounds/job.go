@@ -161,7 +161,7 @@ func (p *Planner) advise(j *job) {
 		o.best, o.barred = 0, false
 		if i := slices.Index(names, name); i >= 0 {
 			o.speed = traits.Speeds[i]
-			o.best = j.speedAt(t, j.shape.homes[t].nodes, j.shape.homes[t].bandwidth)
+			o.best = j.speedAt(t, j.shape.homes[t].reach)
 			o.barred = o.best == 0
 		}
 		if o.best > 0 {
@@ -182,35 +182,6 @@ func (j *job) growOptions(types int) {
 	if missing := types - len(j.options); missing > 0 {
 		j.options = append(j.options, make([]option, missing)...)
 	}
-}
-
-// speedAt returns the job's speed on that many nodes of a type, joined at that
-// bandwidth. Where no spread speed is known, each step gains an all-reduce.
-func (j *job) speedAt(gpuType, nodes int, bandwidth float64) float64 {
-	speed, h := j.options[gpuType].speed, j.shape.homes[gpuType]
-	if !usable(speed.Packed) {
-		return 0
-	}
-	base, included := speed.Packed, 0.0
-	isSpread := nodes > j.shape.splits[0]
-	if isSpread && usable(speed.Spread) {
-		base = speed.Spread
-		if nodes > h.nodes {
-			return base
-		}
-	}
-	if nodes == 1 || speed.Relative || !usable(j.Profile.GradientBytes) {
-		return base
-	}
-	if !isSpread || usable(speed.Spread) || j.shape.splits[0] > 1 {
-		// The figure is for several nodes already, taken to be the best joined.
-		included = allReduceSeconds(j.shape.gpus, j.Profile.GradientBytes, h.bandwidth)
-	}
-	extra := allReduceSeconds(j.shape.gpus, j.Profile.GradientBytes, bandwidth) - included
-	if extra <= 0 {
-		return base
-	}
-	return 1 / (1/base + extra)
 }
 
 func usable(x float64) bool { return x > 0 && !math.IsInf(x, 1) }

@@ -114,10 +114,17 @@ func tighter(d, e *domain, gpuType int) int {
 	return cmp.Or(cmp.Compare(s.room, t.room), cmp.Compare(s.size, t.size))
 }
 
-// slowestLink returns the least known bandwidth between the slots; 0 if none is known.
-func slowestLink(slots []slot) float64 {
+// A reach says how far a placement is spread.
+type reach struct {
+	// height is that of the lowest switch over all its nodes.
+	nodes, height int
+	// bandwidth is the least known between them; 0 if none is known.
+	bandwidth float64
+}
+
+func reachOf(slots []slot) reach {
 	if len(slots) < 2 {
-		return 0
+		return reach{nodes: len(slots)}
 	}
 	slowest := 0.0
 	note := func(d *domain) {
@@ -139,7 +146,7 @@ func slowestLink(slots []slot) float64 {
 			}
 		}
 	}
-	return slowest
+	return reach{len(slots), top.height, slowest}
 }
 
 // allReduceSeconds is the time of one ring all-reduce, which moves 2(n-1)/n

@@ -37,7 +37,7 @@ func (p *Planner) Observe(snapshot cluster.Snapshot) News {
 		p.accrue(j, seconds, fade)
 	}
 	p.accruePairs(seconds)
-	p.watchStarts()
+	p.watchStarts(seconds)
 	p.readvise = false
 	p.stale = p.stale || changed || relaid
 	return News{RoundEnded: p.atRoundEnd, Changed: changed}
@@ -128,6 +128,11 @@ func (p *Planner) review(j *job, relaid bool) bool {
 	}
 	if !edited && !relaid && !p.readvise {
 		return false
+	}
+	if j.Profile.Model != j.seen.profile.Model && !j.arrived { // other work, which is worth new trials
+		for t := range j.options {
+			j.options[t].tried = false
+		}
 	}
 	before := j.standing
 	j.seen.profile = j.Profile

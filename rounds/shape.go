@@ -36,9 +36,8 @@ type amounts struct {
 
 // A home is the best that a shape can get of one type in an empty cluster.
 type home struct {
-	// nodes is 0 if it does not fit at all.
-	nodes     int
-	bandwidth float64
+	// reach has no nodes if it does not fit at all.
+	reach
 	// footprint counts the GPUs that it takes, or keeps from others.
 	footprint int
 }
@@ -87,6 +86,8 @@ func pairShape(s, t *shape) *shape {
 	return both
 }
 
+func (s *shape) mayBeSpread() bool { return len(s.splits) > 0 && s.splits[len(s.splits)-1] > 1 }
+
 // needs returns what the job takes on a node where it has that many GPUs.
 func (a *amounts) needs(gpus int) (cpus int, memoryMB int64) {
 	return a.cpusPerNode + gpus*a.cpusPerGPU, a.memoryMBPerNode + int64(gpus)*a.memoryMBPerGPU
@@ -117,11 +118,9 @@ func (s *shape) findHomes(b *board, types *typeList) {
 			continue
 		}
 		h := &s.homes[t]
-		better := func(nodes int, bandwidth float64) bool {
-			return h.nodes == 0 || nodes == h.nodes && bandwidth > h.bandwidth
-		}
+		better := func(r reach) bool { return h.nodes == 0 || r.nodes == h.nodes && r.bandwidth > h.bandwidth }
 		for slots := b.find(s, t, better); slots != nil; slots = b.find(s, t, better) {
-			*h = home{nodes: len(slots), bandwidth: slowestLink(slots), footprint: s.footprint(slots)}
+			*h = home{reachOf(slots), s.footprint(slots)}
 			if h.bandwidth == 0 {
 				break
 			}
@@ -130,11 +129,11 @@ func (s *shape) findHomes(b *board, types *typeList) {
 }
 
 func (s *shape) footprint(slots []slot) (gpus int) {
-	if !s.exclusive {
-		return s.gpus
-	}
 	for _, sl := range slots {
-		gpus += sl.pool.size
+		if s.exclusive {
+			sl.gpus = sl.pool.size
+		}
+		gpus += sl.gpus
 	}
 	return gpus
 }

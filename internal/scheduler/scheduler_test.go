@@ -205,6 +205,23 @@ func TestNothingChangesWhileNothingHappens(t *testing.T) {
 	}
 }
 
+func TestSameEventsGiveTheSamePlans(t *testing.T) {
+	plans := func() (all [][]string) {
+		s := newSite(t, siteOptions("hierarchical"), gpuNode("k", "k80", 4), gpuNode("v", "v100", 4))
+		s.Accounts = twoAccounts()
+		for i := range 100 {
+			id := s.Submit(1+i%2, speedup(float64(2+i%3)), owned([]string{"a", "b"}[i%2], []string{"alice", "bob"}[i%2]))
+			s.Record(id).Length = time.Duration(1+i%9) * shortRound
+			s.Step()
+			all = append(all, s.types())
+		}
+		return all
+	}
+	if diff := cmp.Diff(plans(), plans()); diff != "" {
+		t.Errorf("two runs differ:\n%s", diff)
+	}
+}
+
 func TestHistoryCarriesCreditOverARestart(t *testing.T) {
 	s := newSite(t, siteOptions("las"), gpuNode("v", "v100", 1))
 	s.submitMany(3)

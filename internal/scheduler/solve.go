@@ -17,10 +17,9 @@ import (
 type answer struct {
 	at     time.Time
 	shares []rounds.Share
-	// solved holds the jobs that the policy considered. It is complete if that is all that were posed.
-	solved   [][]policy.Job
-	complete bool
-	missed   []string
+	// solved holds the jobs that the policy considered, and missed those whose deadlines it did not admit.
+	solved [][]policy.Job
+	missed []string
 	// refusals has a warning for each job that the policy could not take.
 	refusals []string
 }
@@ -121,7 +120,7 @@ func (s *solver) poll() *result {
 }
 
 func (s *solver) solve(ctx context.Context, q question) (r *result) {
-	r = &result{answer: answer{at: q.at, complete: true}}
+	r = &result{answer: answer{at: q.at}}
 	began := time.Now()
 	defer func() {
 		r.took = time.Since(began)
@@ -155,7 +154,7 @@ func (a *answer) add(ctx context.Context, solve solveFunc, problem policy.Proble
 		if len(rest) == len(problem.Jobs) {
 			return err
 		}
-		problem.Jobs, a.complete = rest, false
+		problem.Jobs = rest
 	}
 	return nil
 }
