@@ -54,7 +54,10 @@ func each(out io.Writer, id string, act func(Job) (string, error)) error {
 func pause(job Job) (string, error) {
 	report, _ := job.Report()
 	switch {
-	case job.State == "PENDING", job.State == "COMPLETING" && report.Phase == lease.Saved:
+	case job.State == "COMPLETING" && report.Phase == lease.Saved:
+		// Should it start again all the same, its wrapper will hold it.
+		return "is paused.", markPaused(job, true)
+	case job.State == "PENDING":
 		// A hold by Gavel swallows ours, so the wish goes in the report as well.
 		if err := markPaused(job, true); err != nil {
 			return "", err
@@ -104,7 +107,7 @@ func resume(job Job) (string, error) {
 	if err := markPaused(job, false); err != nil {
 		return "", err
 	}
-	if job.Reason != "JobHeldAdmin" { // Gavel's own hold, or an administrator's
+	if job.Reason != "JobHeldAdmin" && job.State != "RUNNING" { // that hold is Gavel's own, or an administrator's
 		if _, err := call("scontrol", "release", target(job)); err != nil {
 			return "", err
 		}

@@ -33,11 +33,10 @@ func (c Controller) AwaitMovable(id string) sandbox.Job {
 	})
 }
 
-// Order holds a running job, writes an order to stop into its lease, and rings.
+// Order writes an order to stop into a running job's lease, and rings.
 func (c Controller) Order(id string) {
 	c.t.Helper()
 	job := c.s.Job(id)
-	c.s.Run("gavel", `scontrol hold "$1"`, id)
 	c.writeLease(id, lease.Lease{Run: job.Restarts, GPUType: job.GPUType(), StopUntil: time.Now().Add(10 * time.Minute).Unix()})
 	c.s.Run("gavel", `for flag in FULL_JOB FULL_STEPS_ONLY; do
 		rest DELETE "/slurm/v0.0.42/job/$1?signal=SIGCONT&flags=$flag"
@@ -51,9 +50,10 @@ func (c Controller) Place(id, gpuType string, gpus int, nodes ...string) sandbox
 	c.writeLease(id, lease.Lease{Run: job.Restarts, GPUType: gpuType})
 	// Slurm fails a job that starts on the same node in the second of its requeue.
 	c.s.Run("gavel", `scontrol update job="$1" TresPerNode="$2" ReqNodeList="$3"
-		scontrol update job="$1" StartTime=now+1
-		scontrol release "$1"`, id, fmt.Sprintf("gres/gpu:%s:%d", gpuType, gpus), strings.Join(nodes, ","))
-	return c.s.AwaitJob(id, "its next run", func(job sandbox.Job) bool { return !strings.HasPrefix(job.State, "PENDING") })
+		scontrol update job="$1" StartTime=now+1`, id, fmt.Sprintf("gres/gpu:%s:%d", gpuType, gpus), strings.Join(nodes, ","))
+	return c.s.AwaitJob(id, "its next run", func(now sandbox.Job) bool {
+		return !strings.HasPrefix(now.State, "PENDING") || now.Restarts > job.Restarts // a run can be over at once
+	})
 }
 
 // Move takes a job with one GPU on each node, once it is movable, to other nodes.

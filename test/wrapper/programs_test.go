@@ -1,6 +1,7 @@
 package wrapper
 
 import (
+	"strings"
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/internal/lease"
@@ -66,7 +67,7 @@ func requeuesItself(c cluster) {
 	c.awaitEvents(id, 1)
 	c.AwaitMovable(id)
 	c.Order(id)
-	c.equal("the reason to wait", "JobHeldAdmin", c.AwaitState(id, "PENDING").Reason)
+	c.AwaitState(id, "PENDING")
 	c.equal("the phase", lease.Saved, c.report(id).Phase)
 	c.Place(id, "k80", 1, "k2")
 	c.equal("restarts", 1, c.AwaitState(id, "COMPLETED").Restarts)
@@ -152,13 +153,18 @@ func pauseRunning(c cluster) {
 		c.t.Errorf("bob paused alice's job: %s", output)
 	}
 	c.Run("alice", `gavel-srun --pause "$1"`, id)
-	c.equal("the reason to wait", true, c.AwaitState(id, "PENDING").Held)
+	c.equal("held", true, c.AwaitState(id, "PENDING").Held)
 	c.contains(c.Run("alice", `gavel-srun --status "$1"`, id), "is paused")
 
 	c.Run("alice", `scontrol update job="$1" StartTime=now+2; gavel-srun --resume "$1"`, id)
 	c.awaitSteps(id, id)
 	c.finish(id)
 	c.exactlyOnce(id, "p100", "p100")
+
+	// A hold on a running job would blank its eligible time, and hide the run from sreport.
+	runs := func() string { return c.Run("alice", `sacct -DXnP -j "$1" -o State,Eligible`, id) }
+	c.Await("both runs in sacct", func() bool { return strings.Contains(runs(), "COMPLETED") })
+	c.contains(runs(), "REQUEUED|2")
 }
 
 func pauseWaiting(c cluster) {

@@ -6,8 +6,11 @@ import (
 	"github.com/gavel-slurm/gavel-slurm/test/sandbox"
 )
 
+// eager has Slurm notice at once that a begin time has passed.
+const eager = "SchedulerParameters=batch_sched_delay=0,sched_interval=1"
+
 func TestWrapper(t *testing.T) {
-	runAll(t, sandbox.Options{}, map[string]func(cluster){
+	runAll(t, sandbox.Options{Conf: []string{eager}}, map[string]func(cluster){
 		"a job saves ahead of its time limit": timeLimit,
 
 		"arguments reach the program unchanged": oddArguments,
@@ -51,7 +54,7 @@ func TestWrapper(t *testing.T) {
 }
 
 func TestSiteWithExtraConstraints(t *testing.T) {
-	options := sandbox.Options{Nodes: []string{"v1", "k1"}, Conf: []string{"SchedulerParameters=batch_sched_delay=0,extra_constraints"}}
+	options := sandbox.Options{Nodes: []string{"v1", "k1"}, Conf: []string{eager + ",extra_constraints"}}
 	runAll(t, options, map[string]func(cluster){
 		"the report goes to Comment, and outlasts slurmctld": func(c cluster) {
 			id := c.submit("gavel-srun --signal USR1 "+endless+" --save 3s", "--comment=mine", "-w", "v1")
