@@ -119,6 +119,7 @@ func TestLargeJobAmongSmallOnesGetsItsTurn(t *testing.T) {
 		"movable":                nil,
 		"fixed, with limits":     {fixed, limit(12 * round)},
 		"fixed, with no limit":   {fixed},
+		"every other one fixed":  {func(j *cluster.Job) { j.Movable = j.ID%2 == 0 }},
 		"near their time limits": {limit(round)},
 	} {
 		for _, mechanism := range mechanisms {

@@ -26,6 +26,7 @@ func (p *Planner) seatInteractive() {
 func (p *Planner) seatRest() {
 	for i := range p.pass.bids {
 		b := &p.pass.bids[i]
+		p.pass.cap.closed = p.pass.cap.closed || b.members[0].turn.capped
 		if b.seat == nil && p.board.room(b.gpuType) == 0 || slices.ContainsFunc(b.jobs(), (*job).seated) {
 			continue
 		}

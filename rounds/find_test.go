@@ -1,6 +1,7 @@
 package rounds
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -139,7 +140,7 @@ func TestTrees(t *testing.T) {
 			for _, name := range strings.Fields("a b c d e f") {
 				s.Nodes = append(s.Nodes, gpuNode(name, "v100", 1))
 			}
-			s.Switches = append(tt.upper, leaves...)
+			s.Switches = slices.Concat(tt.upper, leaves)
 			s.add(tt.gpus, 1, spanning(1, tt.gpus))
 			s.Step()
 			if got := s.where()[0]; got != tt.want {

@@ -24,7 +24,8 @@ func (p *Planner) follow(j *job) {
 	stillThere := j.leaving.isAt(j.Placement) && j.Run == was.run && (j.State == was.state || j.State == cluster.Stopping)
 	switch {
 	case stillThere && (j.State != cluster.Running || j.Movable && p.now.Sub(j.leaving.revoked) <= p.patience()):
-	case j.State == cluster.Stopping:
+		// Its hand-over goes on.
+	case j.State == cluster.Stopping: // unasked
 		p.stopLeaving(j)
 		j.leaving, p.stale = p.seatAt(j), true
 		if s := j.seat; s != nil && s.mode() == paired && !s.taken && !s.retried {
@@ -105,8 +106,10 @@ func (p *Planner) patience() time.Duration { return max(p.options.Round, 30*time
 
 // watchStarts takes back seats whose jobs do not start although their GPUs are
 // free. Such a job rests, longer each time, so that it cannot keep GPUs idle.
-func (p *Planner) watchStarts(seconds float64) {
+func (p *Planner) watchStarts(seconds float64) (changed bool) {
 	patience := p.patience()
+	// After a long silence, the plan may never have been enacted.
+	silence := seconds >= min(patience, 2*p.options.Round).Seconds()
 	var vacating map[string]bool
 	var promised []*job
 	for _, j := range p.jobs {
@@ -124,8 +127,7 @@ func (p *Planner) watchStarts(seconds float64) {
 	}
 	for _, j := range promised {
 		s := j.seat
-		// After a long silence, the plan may never have been enacted.
-		if seconds >= min(patience, 2*p.options.Round).Seconds() || slices.ContainsFunc(s.members, func(m *job) bool { return m.leaving != nil }) ||
+		if silence || slices.ContainsFunc(s.members, func(m *job) bool { return m.leaving != nil }) ||
 			slices.ContainsFunc(s.placement.Slots, func(sl cluster.Slot) bool { return vacating[sl.Node] }) {
 			s.ready = p.now
 		}
@@ -138,6 +140,7 @@ func (p *Planner) watchStarts(seconds float64) {
 		if j.State == cluster.Starting {
 			j.leaving = p.seatAt(j)
 		}
-		p.judge(j)
+		changed = p.judge(j) || changed
 	}
+	return changed
 }

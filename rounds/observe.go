@@ -37,7 +37,7 @@ func (p *Planner) Observe(snapshot cluster.Snapshot) News {
 		p.accrue(j, seconds, fade)
 	}
 	p.accruePairs(seconds)
-	p.watchStarts(seconds)
+	changed = p.watchStarts(seconds) || changed
 	p.readvise = false
 	p.stale = p.stale || changed || relaid
 	return News{RoundEnded: p.atRoundEnd, Changed: changed}

@@ -62,17 +62,9 @@ func (a *allowance) admits(j *job) bool {
 // replan gives out the GPUs: those that are free, and at the end of a round
 // also those whose jobs may be stopped.
 func (p *Planner) replan() {
-	ps := &p.pass
 	p.setBoard()
-	ps.bids = ps.bids[:0]
 	if p.atRoundEnd || p.anyRoom() {
-		if p.options.Mechanism == Paper {
-			ps.bids = p.rankAsPaper(ps.bids)
-		} else {
-			ps.bids = p.rankByCredit(ps.bids)
-			p.rankByGroup(ps.bids)
-		}
-		p.rankSeats()
+		p.rank()
 		p.seatInteractive()
 		p.serveReservations()
 		p.choose()
@@ -90,15 +82,10 @@ func (p *Planner) replan() {
 func (p *Planner) setBoard() {
 	ps := &p.pass
 	ps.seats, ps.vacating, ps.cap = ps.seats[:0], ps.vacating[:0], allowance{gpus: p.fixedCap()}
-	if ps.misses == nil {
-		ps.misses = map[miss]bool{}
-	}
-	clear(ps.misses)
 	ps.unfixed, ps.granted = ps.unfixed[:0], ps.granted[:0]
+	clear(ps.misses)
 	for t := range p.board.racks {
 		ps.unfixed, ps.granted = append(ps.unfixed, p.board.room(t)), append(ps.granted, false)
-	}
-	for t := range p.reservations {
 		p.reservations[t].ghost = nil
 	}
 	var promised []*seat
@@ -172,8 +159,14 @@ func (p *Planner) anyRoom() bool {
 	return false
 }
 
-// rankSeats tells each open seat the rank of its bid, and drops those that have none.
-func (p *Planner) rankSeats() {
+// rank orders the bids, tells each open seat the rank of its own, and drops the seats that have none.
+func (p *Planner) rank() {
+	if p.options.Mechanism == Paper {
+		p.pass.bids = p.rankAsPaper(p.pass.bids[:0])
+	} else {
+		p.pass.bids = p.rankByCredit(p.pass.bids[:0])
+		p.rankByGroup(p.pass.bids)
+	}
 	for rank, b := range p.pass.bids {
 		if b.seat != nil {
 			b.seat.rank = rank

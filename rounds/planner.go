@@ -1,6 +1,9 @@
 // Package rounds turns a policy's shares of time into a Plan: which jobs run
 // now, and on which nodes. It does no I/O and reads no clock.
 //
+// A job, or a pair, bids for a GPU type and wins a seat: GPUs on a board that
+// mirrors the nodes. The bids are ranked by credit, the time that a job is owed.
+//
 // For each Snapshot, call Observe, then SetGroups and Allot if there is
 // anything new to give them, then Plan.
 package rounds
@@ -96,7 +99,7 @@ type Planner struct {
 
 // New returns a planner with no history, or says which option is wrong.
 func New(options Options, advisor Advisor) (*Planner, error) {
-	p := &Planner{advisor: advisor, byID: map[cluster.JobID]*job{}}
+	p := &Planner{advisor: advisor, byID: map[cluster.JobID]*job{}, pass: pass{misses: map[miss]bool{}}}
 	if err := p.SetOptions(options); err != nil {
 		return nil, err
 	}

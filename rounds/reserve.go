@@ -101,22 +101,30 @@ func (p *Planner) clearWay(j *job, gpuType int) (slots []slot, lifted []*seat, u
 	type obstacle struct {
 		*seat
 		free time.Time
-		room int
 	}
 	var obstacles []obstacle
+	// endless counts, by pool, the GPUs that will be free at no known time.
+	endless := map[*pool]int{}
 	for _, s := range p.pass.seats {
 		if !s.onBoard || !slices.ContainsFunc(s.slots, func(sl slot) bool { return sl.pool.node.pool(gpuType) != nil }) {
 			continue
 		}
-		o := obstacle{s, p.now, s.slots[0].pool.room}
+		o := obstacle{s, p.now}
 		if !s.open {
 			o.free = p.freeAt(s)
 		}
+		if o.free.Sub(p.now) >= forever {
+			for _, sl := range s.slots {
+				endless[sl.pool] += sl.gpus
+			}
+		}
 		obstacles = append(obstacles, o)
 	}
-	// Among seats that are free at the same time, or at no known time, the emptiest node drains first.
+	// Among seats that are free at the same time, or at no known time, the node
+	// with most room drains first. Backfill must not change which that is.
+	room := func(o obstacle) int { return o.slots[0].pool.size - endless[o.slots[0].pool] }
 	slices.SortStableFunc(obstacles, func(a, b obstacle) int {
-		return cmp.Or(a.free.Compare(b.free), cmp.Compare(b.room, a.room),
+		return cmp.Or(a.free.Compare(b.free), cmp.Compare(room(b), room(a)),
 			cmp.Compare(a.slots[0].pool.index, b.slots[0].pool.index), cmp.Compare(b.rank, a.rank))
 	})
 	until = p.now
