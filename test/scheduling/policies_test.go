@@ -25,7 +25,7 @@ func TestAccountsAreServedByTheirShares(t *testing.T) {
 			return false
 		})
 	}
-	s.StartController("policy: hierarchical")
+	s.StartController("policy: hierarchical\nround: 4s")
 	model := sandbox.Model{Name: "even", V100: 10, P100: 7, K80: 5}
 	research := submit(s, 7, sandbox.Training{User: "bob", Model: model, GPUs: 1})
 	prod := submit(s, 14, sandbox.Training{User: "alice", Model: model, GPUs: 1, Sbatch: "--account prod"})
@@ -36,11 +36,11 @@ func TestAccountsAreServedByTheirShares(t *testing.T) {
 		return spent["v100"].Seconds()*model.V100 + spent["k80"].Seconds()*model.K80
 	}
 	// Rounds hand out whole GPUs, so the ratio holds over many of them: at least
-	// eight here, and more where a slow machine needs them.
+	// twelve here, and more where a slow machine needs them.
 	expect := func(name string, larger, smaller []string) {
 		s.AwaitRounds(3)
 		from := time.Now()
-		s.AwaitRounds(7)
+		s.AwaitRounds(11)
 		s.Await(name+" to have three times the service", func() bool {
 			s.AwaitRounds(1)
 			to := time.Now()

@@ -2,7 +2,6 @@ package scheduling
 
 import (
 	"encoding/json"
-	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -84,16 +83,20 @@ func TestAnOverloadedClusterDoesAllItsWork(t *testing.T) {
 			}
 		}
 	})
-	// A hold on a running job would strike that run from sacct's lists and from sreport.
+	// A hold on a running job would erase the run's eligible time, and with that strike
+	// it from sacct's lists and from sreport.
 	t.Run("Slurm's accounting has every run", func(t *testing.T) {
 		s := s.For(t)
-		runs := 0
-		for _, j := range journals {
-			runs += len(j)
+		for id, j := range journals {
+			var runs string
+			s.Await("the end of job "+id+" in sacct", func() bool {
+				runs = s.Run("root", "sacct --allocations --duplicates -nP -o state,eligible,start --jobs "+id)
+				return strings.Contains(runs, "COMPLETED")
+			})
+			if strings.Count(runs, "REQUEUED") != len(j)-1 || strings.Contains(runs, "Unknown") {
+				t.Errorf("job %s ran %d times, and sacct has:\n%s", id, len(j), runs)
+			}
 		}
-		s.Await(fmt.Sprint("sacct to list ", runs, " runs"), func() bool {
-			return strings.Count(s.Run("root", "sacct --allusers --allocations --duplicates -nP -o alloctres"), "gres/gpu=") >= runs
-		})
 	})
 	t.Run("Slurm's requeue delay is not paid", func(t *testing.T) {
 		for _, j := range journals {
@@ -127,11 +130,11 @@ func TestABusyCluster(t *testing.T) {
 	t.Parallel()
 	s := sandbox.Start(t, sandbox.Options{Nodes: []string{"v1", "k1"}})
 	s.StartController("")
-	// The flat jobs come first, and so take the V100s.
-	flats := submit(s, 5, sandbox.Training{User: "bob", Model: flat, GPUs: 1})
+	// The flat jobs come first, and so take the V100s. The policy then wants them on
+	// the K80s, and the steep ones to share the V100s.
+	flats := submit(s, 4, sandbox.Training{User: "bob", Model: flat, GPUs: 1})
 	awaitSteps(s, flats...)
-	steeps := submit(s, 5, sandbox.Training{Model: steep, GPUs: 1})
-	awaitSteps(s, steeps...)
+	steeps := submit(s, 8, sandbox.Training{Model: steep, GPUs: 1})
 
 	t.Run("models that gain most from V100s get most V100 time", func(t *testing.T) {
 		s := s.For(t)
@@ -148,7 +151,7 @@ func TestABusyCluster(t *testing.T) {
 		from := time.Now()
 		s.AwaitRounds(6)
 		ofSteep, ofFlat := timeByType(s, steeps, from, time.Now()), timeByType(s, flats, from, time.Now())
-		if ofSteep["v100"] <= 3*ofFlat["v100"] || ofFlat["k80"] <= 3*ofSteep["k80"] {
+		if ofSteep["v100"] <= 3*ofSteep["k80"] || ofFlat["k80"] <= 3*ofFlat["v100"] {
 			t.Errorf("steep jobs had %v, and flat ones %v", ofSteep, ofFlat)
 		}
 	})

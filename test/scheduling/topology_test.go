@@ -12,7 +12,7 @@ func TestATwoNodeJobStaysUnderOneLeafWhenItCan(t *testing.T) {
 	s := sandbox.Start(t, sandbox.Options{Nodes: []string{"p1", "p2", "k2"}})
 	s.StartController("")
 	run := func() string {
-		// Held until the controller has seen it, or Slurm itself would place it.
+		// Without the begin time, Slurm would place it before the controller has seen it.
 		id := s.Submit(sandbox.Training{Model: flat, Steps: 10, Sbatch: "--nodes 2 --gpus-per-node p100:2 --begin now+5"})
 		job := s.AwaitState(id, "COMPLETED")
 		if job.RequiredNodes != job.Nodes {
