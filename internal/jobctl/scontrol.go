@@ -21,7 +21,7 @@ const callLimit = 90 * time.Second
 
 var (
 	// ErrNoSlurm means that Slurm's commands are not installed here.
-	ErrNoSlurm = errors.New("Slurm's commands are not on the PATH") //nolint:staticcheck // a name
+	ErrNoSlurm = errors.New("the commands of Slurm are not on the PATH")
 	// ErrNoJob means that Slurm does not know the job, or no longer.
 	ErrNoJob = errors.New("no such job")
 )

@@ -70,9 +70,9 @@ func runLead(spec *jobspec.Spec, role Role) int {
 			return status
 		}
 		if inStep() && envInt("SLURM_STEP_NUM_TASKS") > 1 {
-			return fault(errors.New("Slurm will not requeue this job; its checkpoints are in " + l.checkpointDir)) //nolint:staticcheck // a name
+			return fault(errors.New("the job cannot be requeued; its checkpoints are in " + l.checkpointDir))
 		}
-		say("Slurm will not requeue this job, so the program resumes here")
+		say("the job cannot be requeued, so the program resumes here")
 	}
 }
 
@@ -190,37 +190,6 @@ func (l *lead) launch() error {
 	return nil
 }
 
-// openTaps returns the files for the program's output: our own, unless it must be read.
-func (l *lead) openTaps() (stdout, stderr *os.File, err error) {
-	if l.spec.ProgressRegex == nil {
-		return os.Stdout, os.Stderr, nil
-	}
-	for _, out := range []*os.File{os.Stdout, os.Stderr} {
-		if out == os.Stderr && sameFile(os.Stdout, os.Stderr) {
-			break // one pipe keeps the order of the lines
-		}
-		t, err := newTap(&scanner{out: out, pattern: l.spec.ProgressRegex, meter: l.meter})
-		if err != nil {
-			return nil, nil, err
-		}
-		l.taps = append(l.taps, t)
-	}
-	return l.taps[0].writer, l.taps[len(l.taps)-1].writer, nil
-}
-
-func sameFile(a, b *os.File) bool {
-	first, errFirst := a.Stat()
-	second, errSecond := b.Stat()
-	return errFirst == nil && errSecond == nil && os.SameFile(first, second)
-}
-
-func (l *lead) closeTaps() {
-	for _, t := range l.taps {
-		t.close()
-	}
-	l.taps = nil
-}
-
 // watch returns when there is a cause to stop the program, or with noCause when it is over.
 func (l *lead) watch() cause {
 	for start := time.Now(); ; l.wait(min(pace(start), time.Until(l.nextRead))) {
@@ -304,10 +273,4 @@ func (l *lead) prune() {
 	}
 	_, err := ledger.Prune(ledger.Checkpoints(l.checkpointDir), l.spec.Keep)
 	warnOf(err)
-}
-
-func warnOf(err error) {
-	if err != nil {
-		say("warning: %v", err)
-	}
 }

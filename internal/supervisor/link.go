@@ -59,7 +59,7 @@ func (l *lead) hopeless() bool {
 // note logs the first of a series of faults, and reports whether there was none.
 func (l *lead) note(err error) bool {
 	if err != nil && (l.trouble == nil || err.Error() != l.trouble.Error()) {
-		say("warning: %v; the program is not affected", err)
+		warnOf(err)
 	}
 	l.trouble = err
 	return err == nil
@@ -188,8 +188,10 @@ func (l *lead) leave(why cause) (status int, left bool) {
 	if why == causeTimeLimit {
 		return l.expire(), true
 	}
-	for start := time.Now(); !l.terminated && !l.orphaned(); l.sleep(5 * pace(start)) {
+	for start := time.Now(); !l.terminated; l.sleep(5 * pace(start)) {
 		switch read := l.refresh(); {
+		case !read && errors.Is(l.trouble, jobctl.ErrNoJob):
+			return statusTerminated, true
 		case !read && l.hopeless(), read && (!l.job.Requeue || !l.job.Batch):
 			return 0, false
 		case !read:
@@ -197,7 +199,7 @@ func (l *lead) leave(why cause) (status int, left bool) {
 		case l.job.Run != l.run:
 			return l.linger(), true
 		}
-		// The next run may start before a later report arrived.
+		// The requeue ends this process, so the last report goes first.
 		l.publish(lease.Saved)
 		requeue := jobctl.Requeue
 		if l.paused() || why == causeStrayed && l.call.Strays > maxStrays {
@@ -219,6 +221,9 @@ func (l *lead) expire() int {
 	l.call.Note = "saved ahead of the time limit"
 	l.persist(patience, l.refresh)
 	l.publish(lease.Exited)
+	if !l.job.Batch {
+		return statusTimeLimit // someone at a terminal may want the last minutes
+	}
 	l.note(jobctl.Expire(l.job))
 	// A site's OverTimeLimit may let the job stay for ever.
 	if l.sleep(time.Until(l.job.End) + 2*time.Minute); l.terminated {

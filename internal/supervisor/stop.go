@@ -193,7 +193,7 @@ func (l *lead) workDone(m marks) bool {
 
 // finishedAnyway reports whether the program has done all its work as it was told to stop.
 func (l *lead) finishedAnyway(m marks) bool {
-	if l.exited {
+	if l.reap(); l.exited {
 		l.closeTaps()
 	}
 	if l.sample(); l.workDone(m) {

@@ -123,3 +123,9 @@ func fault(err error) int {
 	say("%v", err)
 	return statusFault
 }
+
+func warnOf(err error) {
+	if err != nil {
+		say("warning: %v", err)
+	}
+}

@@ -143,7 +143,7 @@ func (t *task) stopped(m marks) bool {
 // complete reports whether a program that has stopped had done all its work
 // anyway, as far as the control directory tells.
 func (t *task) complete(m marks) bool {
-	if m.saved() || m[markCut] || t.exited && t.status != 0 {
+	if t.reap(); m.saved() || m[markCut] || t.exited && t.status != 0 {
 		return false
 	}
 	steps, _, _ := readProgress(t.control.progressFile())

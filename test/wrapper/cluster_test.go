@@ -32,7 +32,7 @@ func runAll(t *testing.T, options sandbox.Options, cases map[string]func(cluster
 	options.Files = map[string]string{"/usr/local/bin/program.py": awkwardPrograms}
 	s := sandbox.Start(t, options)
 	var group errgroup.Group
-	group.SetLimit(6)
+	group.SetLimit(8)
 	for _, name := range slices.Sorted(maps.Keys(cases)) {
 		group.Go(func() error {
 			t.Run(name, func(t *testing.T) { cases[name](cluster{s.For(t), byhand.New(t, s), t}) })

@@ -34,7 +34,7 @@ func TestWrapper(t *testing.T) {
 		"tasks move under srun":                   tasks("srun gavel-srun --signal USR1 " + endless),
 		"tasks move when the program starts srun": tasks("gavel-srun --signal USR1 sh -c 'srun " + endless + "; true'"),
 
-		"ranks save behind a launcher":          behindLauncher,
+		"a launcher's ranks get time to save":   behindLauncher,
 		"only the trainer is signalled":         onlyTrainer,
 		"a hung save is killed":                 hungSave,
 		"exit 0 after a warning is not the end": exitZero,
@@ -56,22 +56,43 @@ func TestWrapper(t *testing.T) {
 func TestSiteWithExtraConstraints(t *testing.T) {
 	options := sandbox.Options{Nodes: []string{"v1", "k1"}, Conf: []string{eager + ",extra_constraints"}}
 	runAll(t, options, map[string]func(cluster){
-		"the report goes to Comment, and outlasts slurmctld": func(c cluster) {
-			id := c.submit("gavel-srun --signal USR1 "+endless+" --save 3s", "--comment=mine", "-w", "v1")
-			c.AwaitMovable(id)
-			c.awaitSteps(id, id)
-			c.equal("Extra", "", c.Job(id).Extra)
-			c.contains(c.Job(id).Comment, "mine gavel:v1:")
-
-			c.Order(id)
-			c.awaitOutput(id, "waiting up to")
-			c.StopDaemon("slurmctld")
-			c.awaitOutput(id, "Unable to contact")
-			c.StartDaemon("slurmctld")
-			c.Place(id, "k80", 1, "k1")
-			c.awaitSteps(id, id)
-			c.finish(id)
-			c.exactlyOnce(id, "v100", "k80")
+		"the report goes to Comment": func(c cluster) {
+			slurmAway(c)
+			pauseUnderController(c)
 		},
 	})
+}
+
+func slurmAway(c cluster) {
+	id := c.submit("gavel-srun --signal USR1 "+endless+" --save 3s", "--comment=mine", "-w", "v1")
+	c.AwaitMovable(id)
+	c.awaitSteps(id, id)
+	c.equal("Extra", "", c.Job(id).Extra)
+	c.contains(c.Job(id).Comment, "mine gavel:v1:")
+
+	c.Order(id)
+	c.awaitOutput(id, "waiting up to")
+	c.StopDaemon("slurmctld")
+	c.awaitOutput(id, "Unable to contact")
+	c.StartDaemon("slurmctld")
+	c.Place(id, "k80", 1, "k1")
+	c.awaitSteps(id, id)
+	c.finish(id)
+	c.exactlyOnce(id, "v100", "k80")
+}
+
+// A job that is paused while the controller holds it stays paused when the controller stops.
+func pauseUnderController(c cluster) {
+	controller := c.StartController("")
+	blocker := c.submit("sleep 999", "--gres=gpu:v100:4")
+	c.AwaitState(blocker, "RUNNING")
+	id := c.submit("gavel-srun --signal USR1 "+endless, "--gres=gpu:v100:1")
+	c.AwaitJob(id, "the controller's hold", func(job sandbox.Job) bool { return job.Reason == "JobHeldAdmin" })
+	c.contains(c.Run("alice", `gavel-srun --status "$1"`, id), "is waiting: ")
+
+	c.Run("alice", `gavel-srun --pause "$1"`, id)
+	controller.Stop()
+	c.equal("the reason to wait", "JobHeldUser", c.Job(id).Reason)
+	c.Run("alice", `scancel "$2"; gavel-srun --resume "$1"`, id, blocker)
+	c.finish(id)
 }

@@ -42,10 +42,10 @@ def launcher() -> None:
 
 
 def slow_rank() -> None:
-    """Takes longer to save than Slurm's KillWait, and leaves a process behind."""
+    """Saves for longer than torchrun or Slurm would wait, and leaves a process behind."""
     subprocess.Popen(["sleep", f"9999.{JOB}"], start_new_session=True)
     await_warning()
-    time.sleep(6)
+    time.sleep(40)
     note("saved")
 
 
