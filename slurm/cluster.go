@@ -45,6 +45,7 @@ type Cluster struct {
 	tree   tree
 	queue  queue
 	limits limits
+	way    way
 	// ledger is nil unless the last Snapshot succeeded.
 	ledger *ledger
 

@@ -89,6 +89,9 @@ func (c *Cluster) turns(plan cluster.Plan) (urgent, backlog []turn) {
 		} else if t.seen != nil {
 			t.want.Placement = t.seen.Placement
 		}
+		if c.way.evicts(t.want.Placement) {
+			t.want = cluster.Decision{Reason: "its node is " + c.way.reason()}
+		}
 		if t.carrier = carriers < heartbeatCarriers && j.kept(); t.carrier {
 			carriers++
 		}

@@ -224,7 +224,7 @@ func (s *site) allowed(r reach) map[string]bool {
 
 // matching lists the nodes that a place could ever use.
 func (s *site) matching(p place) []*node {
-	// decodeDemand has refused what cannot be parsed.
+	// A place with features that cannot be parsed never gets here.
 	qualifies, _ := feature.Parse(p.features)
 	names, _ := hostlist.Expand(p.excluded)
 	excluded, partitions := setOf(names), strings.Split(p.partitions, ",")

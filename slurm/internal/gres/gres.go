@@ -90,7 +90,7 @@ func parseEntry(item string) (Entry, bool) {
 	if len(parts) > 1 {
 		entry.Type = parts[1]
 	}
-	return entry, entry.Name != "" && len(parts) <= 2
+	return entry, entry.Name != "" && len(parts) <= 2 && !strings.ContainsAny(item+entry.Detail, "()")
 }
 
 // parseCount reads "4", "141G" or "1.50T".

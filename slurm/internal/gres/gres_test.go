@@ -67,7 +67,7 @@ func TestGPUsByType(t *testing.T) {
 }
 
 func TestParseRefuses(t *testing.T) {
-	for _, text := range []string{"gpu:a100:8(S:0", "gpu=-1", "gpu=1e9", "gpu:a:b:c", ":4", "gpu=99999999999P"} {
+	for _, text := range []string{"gpu:a100:8(S:0", "gpu=-1", "gpu=1e9", "gpu:a:b:c", ":4", "a)", "gpu=99999999999P"} {
 		if list, err := Parse(text); err == nil {
 			t.Errorf("%q reads as %v", text, list)
 		}
