@@ -61,6 +61,7 @@ func TestRoundsGoOnWithoutASolve(t *testing.T) {
 				}
 
 				time.Sleep(10 * limit)
+				synctest.Wait()
 				s.solver.now = policy.Solve
 				s.Run(2 * shortRound)
 				if outlook := s.Account(); outlook.Solve.Failures != 1 || outlook.Solve.Err != "" || len(outlook.Warnings) > 0 {
