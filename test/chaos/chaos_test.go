@@ -77,6 +77,7 @@ func TestChaos(t *testing.T) {
 	s.WriteFile("root", "/tmp/calm", "")
 	s.AwaitFor(time.Duration(2+decks*3)*time.Minute, "the end of all jobs", func() bool { return s.Run("root", "squeue -h") == "" })
 	r.checkJobs()
+	r.checkAccounting()
 	r.checkReleaseAll()
 }
 
@@ -137,6 +138,15 @@ func (r *run) checkJobs() {
 	}
 	r.t.Logf("%d jobs, %d cancelled; %d restarts, %d of them from an earlier step after the loss of a node",
 		len(r.ids), len(r.cancelled), restarts, repeats)
+}
+
+// checkAccounting looks for runs without an eligible time, which sreport leaves out.
+func (r *run) checkAccounting() {
+	for line := range strings.Lines(r.s.Run("root", "sacct -XDnP -o jobid,eligible,elapsedraw,state --jobs "+strings.Join(r.ids, ","))) {
+		if fields := strings.Split(line, "|"); fields[1] == "Unknown" && fields[2] != "0" {
+			r.t.Errorf("a run is lost to Slurm's accounting: %s", line)
+		}
+	}
 }
 
 // lost reports whether a run was cut short by the loss of its node. Its last word

@@ -49,8 +49,7 @@ func workload() []job {
 func main() {
 	sandbox.Main(func(t sandbox.T) {
 		fmt.Println("Starting Slurm in a sandbox on this machine ...")
-		s := sandbox.Start(t, sandbox.Options{})
-		controller := s.StartController(fmt.Sprint("round: ", round))
+		s := sandbox.Start(t, sandbox.Options{JobSubmit: sandbox.GavelJobSubmit(t)})
 		introduce(s)
 
 		jobs := workload()
@@ -58,6 +57,7 @@ func main() {
 			jobs[i].id = s.Submit(jobs[i].Training)
 		}
 		listJobs(jobs)
+		controller := s.StartController(fmt.Sprint("round: ", round))
 		watch(s, jobs)
 		controller.Stop()
 		if err := summarize(s, jobs); err != nil {

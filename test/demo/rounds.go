@@ -26,7 +26,8 @@ var columns = []column{
 // watch prints a line for each round, until all jobs have ended.
 func watch(s *sandbox.Sandbox, jobs []job) {
 	heading("Who runs where")
-	fmt.Print("One line a round, as Slurm reports it. A letter is a GPU held by that job.\n\n")
+	fmt.Print("One line a round, as Slurm reports it. A letter is a GPU held by that job.\n" +
+		"Jobs take turns by GPU time, so the wide ones wait longer.\n\n")
 	fmt.Println(bold(fmt.Sprintf("%12s%s", "", row(typeLabel))))
 	fmt.Println(dim(fmt.Sprintf("round  time %s   done  waiting", row(func(i int) string { return pad(columns[i].node, i) }))))
 

@@ -23,9 +23,14 @@ type usage struct {
 var typedGPU = regexp.MustCompile(`gres/gpu:(\w+)=`)
 
 // account reads sacct, which has a line for each run.
-func account(s *sandbox.Sandbox) map[string]usage {
+func account(s *sandbox.Sandbox, jobs []job) map[string]usage {
+	var ids []string
+	for _, j := range jobs {
+		ids = append(ids, j.id)
+	}
+	runs := s.Run("root", "sacct --allocations --duplicates -nP -o jobid,state,elapsedraw,alloctres --jobs "+strings.Join(ids, ","))
 	all := map[string]usage{}
-	for line := range strings.Lines(s.Run("root", "sacct --allusers --allocations --duplicates -nP -o jobid,state,elapsedraw,alloctres")) {
+	for line := range strings.Lines(runs) {
 		fields := strings.Split(line, "|")
 		u, seen := all[fields[0]]
 		if !seen {
@@ -45,7 +50,7 @@ func account(s *sandbox.Sandbox) map[string]usage {
 func summarize(s *sandbox.Sandbox, jobs []job) error {
 	var usages map[string]usage
 	s.Await("Slurm's accounting to catch up", func() bool {
-		usages = account(s)
+		usages = account(s, jobs)
 		for _, j := range jobs {
 			if !(sandbox.Job{State: usages[j.id].state}).Ended() {
 				return false

@@ -11,6 +11,17 @@ import (
 // leaves lists the nodes under each leaf switch.
 var leaves = [][]string{{"v1", "p1", "k1"}, {"v2", "p2", "k2"}}
 
+// GavelJobSubmit returns etc/job_submit.lua, for Options.JobSubmit. It keeps Slurm
+// from starting a new job before the controller has seen it.
+func GavelJobSubmit(t T) string {
+	t.Helper()
+	script, err := os.ReadFile(Path("etc/job_submit.lua"))
+	if err != nil {
+		t.Fatalf("%v", err)
+	}
+	return string(script)
+}
+
 // files returns all that is copied over the root, by path inside.
 func (o Options) files() (map[string]string, error) {
 	files := map[string]string{}

@@ -57,7 +57,7 @@ func TestAccountsAreServedByTheirShares(t *testing.T) {
 
 func TestOnlyATightDeadlineBuysTheFastType(t *testing.T) {
 	t.Parallel()
-	s := sandbox.Start(t, sandbox.Options{Nodes: []string{"v1", "k1"}})
+	s := sandbox.Start(t, sandbox.Options{Nodes: []string{"v1", "k1"}, JobSubmit: sandbox.GavelJobSubmit(t)})
 	s.StartController("policy: min-cost-slo\nprices: {v100: 2.48, k80: 0.45}")
 	// A step costs 0.25 on a V100 and 0.15 on a K80.
 	model := sandbox.Model{Name: "priced", V100: 10, P100: 5, K80: 3}
@@ -66,15 +66,12 @@ func TestOnlyATightDeadlineBuysTheFastType(t *testing.T) {
 	urgent := s.Submit(sandbox.Training{User: "bob", Model: model, GPUs: 1, Steps: 18_000, Wrapper: "--deadline 32m"})
 	awaitSteps(s, append(others, urgent)...)
 
-	// Slurm starts a job on an idle cluster before the controller has seen it.
-	s.AwaitRounds(5)
-	from := time.Now()
-	s.AwaitRounds(3)
-	if spent := timeByType(s, []string{urgent}, from, time.Now()); spent["v100"] <= 3*spent["k80"] {
+	s.AwaitRounds(4)
+	if spent := timeByType(s, []string{urgent}, time.Time{}, time.Time{}); spent["v100"] <= 3*spent["k80"] {
 		t.Errorf("the job with the deadline had %v", spent)
 	}
 	for _, id := range others {
-		if spent := timeByType(s, []string{id}, from, time.Now()); spent["v100"] > 0 || spent["k80"] == 0 {
+		if spent := timeByType(s, []string{id}, time.Time{}, time.Time{}); spent["v100"] > 0 || spent["k80"] == 0 {
 			t.Errorf("job %s, without a deadline, had %v", id, spent)
 		}
 	}

@@ -9,11 +9,10 @@ import (
 // P100s are on k2 and p2 under one leaf switch, and on p1 under the other.
 func TestATwoNodeJobStaysUnderOneLeafWhenItCan(t *testing.T) {
 	t.Parallel()
-	s := sandbox.Start(t, sandbox.Options{Nodes: []string{"p1", "p2", "k2"}})
+	s := sandbox.Start(t, sandbox.Options{Nodes: []string{"p1", "p2", "k2"}, JobSubmit: sandbox.GavelJobSubmit(t)})
 	s.StartController("")
 	run := func() string {
-		// Without the begin time, Slurm would place it before the controller has seen it.
-		id := s.Submit(sandbox.Training{Model: flat, Steps: 10, Sbatch: "--nodes 2 --gpus-per-node p100:2 --begin now+5"})
+		id := s.Submit(sandbox.Training{Model: flat, Steps: 10, Sbatch: "--nodes 2 --gpus-per-node p100:2"})
 		job := s.AwaitState(id, "COMPLETED")
 		if job.RequiredNodes != job.Nodes {
 			t.Errorf("the job was pinned to %q, and ran on %q", job.RequiredNodes, job.Nodes)

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"flag"
 	"fmt"
-	"os"
 	"strings"
 	"sync"
 	"time"
@@ -82,11 +81,7 @@ func (sched scheduler) start(t sandbox.T) *sandbox.Sandbox {
 	if !sched.gavel {
 		return sandbox.Start(t, options)
 	}
-	script, err := os.ReadFile(sandbox.Path("etc/job_submit.lua"))
-	if err != nil {
-		t.Fatalf("%v", err)
-	}
-	options.JobSubmit = string(script)
+	options.JobSubmit = sandbox.GavelJobSubmit(t)
 	s := sandbox.Start(t, options)
 	// The cap on restarts is the default, which is what the simulator uses.
 	s.StartController(fmt.Sprintf("round: %v\nrestart_cost: %v\nmax_restart_share: 0.1", round, restartCost))

@@ -56,13 +56,8 @@ func main() {
 }
 
 func measure(t sandbox.T, jobs int) result {
-	// The script keeps Slurm from starting a new job by itself, so that the time
-	// to its start is the controller's.
-	script, err := os.ReadFile(sandbox.Path("etc/job_submit.lua"))
-	if err != nil {
-		t.Fatalf("%v", err)
-	}
-	s := sandbox.Start(t, sandbox.Options{JobSubmit: string(script), Conf: []string{"MaxJobCount=" + strconv.Itoa(jobs+1000)}})
+	// With job_submit.lua, the time to a new job's start is the controller's.
+	s := sandbox.Start(t, sandbox.Options{JobSubmit: sandbox.GavelJobSubmit(t), Conf: []string{"MaxJobCount=" + strconv.Itoa(jobs+1000)}})
 	// The queue keeps off v2, which thus stays idle for the new job.
 	s.Run("alice", `seq "$1" | xargs -r -P 2 -I{} sbatch --quiet --gpus=1 --exclude=v2 --wrap "$2"`,
 		strconv.Itoa(jobs), sandbox.Training{Model: model}.Command())

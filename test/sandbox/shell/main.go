@@ -31,7 +31,7 @@ for home in /root /home/*; do echo 'PS1="\u@sandbox:\w\$ "' >>$home/.bashrc; don
 
 func main() {
 	sandbox.Main(func(t sandbox.T) {
-		s := sandbox.Start(t, sandbox.Options{})
+		s := sandbox.Start(t, sandbox.Options{JobSubmit: sandbox.GavelJobSubmit(t)})
 		s.Run("root", unlock)
 		s.StartController("round: 20s")
 		_, _ = os.Stdout.WriteString(welcome)
