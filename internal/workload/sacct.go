@@ -12,7 +12,8 @@ import (
 	"github.com/gavel-slurm/gavel-slurm/internal/table"
 )
 
-const sacctCommand = "sacct -a -D -X -P -S now-30days -o JobID,User,Account,Submit,Start,End,Elapsed,Timelimit,State,AllocTRES,JobName"
+// SacctCommand prints all that ParseSacct uses.
+const SacctCommand = "sacct -a -D -X -P -S now-30days -o JobID,User,Account,Submit,Start,End,Elapsed,Timelimit,State,AllocTRES,JobName"
 
 var sacctColumns = []table.Column{
 	{Name: "JobID"}, {Name: "JobIDRaw"}, {Name: "JobName"}, {Name: "User"}, {Name: "Account"}, {Name: "State"},
@@ -38,7 +39,7 @@ func ParseSacct(name string, data []byte) (Trace, error) {
 	}
 	rows, err := table.Parse(name, hideBars(text), sacctColumns)
 	if errors.Is(err, table.ErrNoHeader) {
-		return Trace{}, fmt.Errorf("%w; make the file with: %s", err, sacctCommand)
+		return Trace{}, fmt.Errorf("%w; make the file with: %s", err, SacctCommand)
 	}
 	if err != nil {
 		return Trace{}, err
@@ -102,7 +103,7 @@ func checkSacctColumns(name string, rows []table.Row) error {
 	default:
 		return nil
 	}
-	return fmt.Errorf("%s: the column %s is missing; make the file with: %s", name, missing, sacctCommand)
+	return fmt.Errorf("%s: the column %s is missing; make the file with: %s", name, missing, SacctCommand)
 }
 
 func jobID(row table.Row) string { return cmp.Or(row.Text("JobID"), row.Text("JobIDRaw")) }
