@@ -51,7 +51,7 @@ func TestTheAdminGuideLeadsFromThePackageToAMovedJob(t *testing.T) {
 	dist := t.TempDir()
 	s := sandbox.Start(t, sandbox.Options{
 		Bare: true, Nodes: []string{"v1", "k1"}, Mounts: map[string]string{"/dist": dist},
-		Files: map[string]string{"/usr/local/bin/systemctl": read(t, "test/install/testdata/systemctl")},
+		Files: map[string]string{"/usr/bin/systemctl": read(t, "test/install/testdata/systemctl")},
 	})
 	run(t, "", sandbox.Path("scripts/package"), dist)
 	if built, _ := filepath.Glob(dist + "/gavel-*"); len(built) != 6 {
