@@ -59,6 +59,7 @@ func TestAFlagBeatsAVariableWhichBeatsTheFile(t *testing.T) {
 	want := defaults()
 	want.Slurm.URL, want.Partitions = "http://127.0.0.1:6820", []string{"gpu"}
 	want.Policy, want.Round, want.MinRun = "sjf", 2*time.Minute, 90*time.Second
+	want.RestartCost = 10 * time.Second // the default follows a short round
 	want.Pilot.Users, want.Prices = []string{"alice", "bob"}, map[string]float64{"A100": 3}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)

@@ -73,6 +73,10 @@ func LoadPart(flags *pflag.FlagSet, prefix string) (Config, error) {
 			faults = append(faults, fmt.Errorf("%s: %s: %w", where, s.key, err))
 		}
 	}
+	if !layers.IsSet("restart_cost") {
+		// With short rounds, the usual guess would keep every job in place for many of them.
+		c.RestartCost = min(c.RestartCost, c.Round/12)
+	}
 	return c, errors.Join(faults...)
 }
 

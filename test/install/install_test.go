@@ -71,7 +71,8 @@ func TestTheAdminGuideLeadsFromThePackageToAMovedJob(t *testing.T) {
 	s.Run("root", "scontrol update NodeName=v1 State=RESUME")
 	s.AwaitJob(moved, "the move to V100s", func(j sandbox.Job) bool { return j.State == "RUNNING" && j.GPUType() == "v100" })
 
-	waiting := s.Sbatch("bob", "-N2", "--gres=gpu:4", "--begin=now+1hour", "--wrap", "true")
+	s.Run("root", "scontrol update NodeName=k1 State=DRAIN Reason=test")
+	waiting := s.Sbatch("bob", "--gpus=k80:1", "--wrap", "true")
 	isHeld := func(want bool) func(sandbox.Job) bool { return func(j sandbox.Job) bool { return j.Held == want } }
 	s.AwaitJob(waiting, "Gavel's hold", isHeld(true))
 	s.Run("root", `systemctl start gavel-failsafe; kill -KILL "$(cut -d' ' -f1 /run/systemd/system/gavel-slurmctl.service.pids)"`)
