@@ -13,6 +13,8 @@ import (
 const (
 	// stepsPerTurn is the longest chain of steps that one job can need at once.
 	stepsPerTurn = 4
+	// maxLoose is how many loose jobs can be held well before a stopped job has left its GPUs.
+	maxLoose = 16
 	// failurePause spaces out the writes to a job after one has failed.
 	failurePause = 2 * time.Second
 )
@@ -38,13 +40,18 @@ func (c *Cluster) Enact(ctx context.Context, plan cluster.Plan) (busy bool, err 
 		return false, errors.New("no step is taken without a fresh snapshot")
 	}
 	defer func() { c.ledger = nil }()
-	urgent, backlog := c.turns(plan)
-	busy = c.queue.behind
+	urgent, loose, others := c.turns(plan)
+	// GPUs that came free now would go to a loose job, not to the planned one.
+	// So until those are held, no job is stopped, and what can wait does.
+	if c.queue.overrun = len(loose) > maxLoose && !c.options.DryRun; c.queue.overrun {
+		others = nil
+	}
+	busy = c.queue.behind || c.queue.overrun
 	var errs []error
 	for _, batch := range []struct {
 		turns  []turn
 		budget time.Duration
-	}{{urgent, 4 * callBudget}, {backlog, callBudget}} {
+	}{{urgent, 4 * callBudget}, {loose, 3 * callBudget}, {others, callBudget}} {
 		deadline := c.now().Add(batch.budget)
 		for i := range batch.turns {
 			t := &batch.turns[i]
@@ -68,8 +75,9 @@ func (c *Cluster) Enact(ctx context.Context, plan cluster.Plan) (busy bool, err 
 	return busy && !c.options.DryRun, errors.Join(errs...)
 }
 
-// turns pairs each job with its decision. The hand-overs are the urgent ones.
-func (c *Cluster) turns(plan cluster.Plan) (urgent, backlog []turn) {
+// turns pairs each job with its decision. The hand-overs are urgent, and a job
+// that Slurm could start by itself is loose.
+func (c *Cluster) turns(plan cluster.Plan) (urgent, loose, others []turn) {
 	placed := map[cluster.JobID]cluster.Decision{}
 	decisions := make(map[cluster.JobID]*cluster.Decision, len(plan.Decisions))
 	for i, d := range plan.Decisions {
@@ -78,7 +86,8 @@ func (c *Cluster) turns(plan cluster.Plan) (urgent, backlog []turn) {
 		}
 	}
 	carriers := 0
-	backlog = make([]turn, 0, len(c.queue.order))
+	now := c.now()
+	others = make([]turn, 0, len(c.queue.order))
 	for _, j := range c.queue.order {
 		if j.gone || j.record == nil {
 			continue
@@ -95,13 +104,21 @@ func (c *Cluster) turns(plan cluster.Plan) (urgent, backlog []turn) {
 		if t.carrier = carriers < heartbeatCarriers && j.kept(); t.carrier {
 			carriers++
 		}
-		if t.carrier || !j.pending() || j.pinned() || !t.want.Placement.IsZero() {
+		switch {
+		case t.carrier || !j.pending() || j.pinned() || !t.want.Placement.IsZero():
 			urgent = append(urgent, t)
-		} else {
-			backlog = append(backlog, t)
+		case t.seen != nil && j.loose(now):
+			loose = append(loose, t)
+		default:
+			others = append(others, t)
 		}
 	}
-	return urgent, backlog
+	return urgent, loose, others
+}
+
+// loose leaves out a job that cannot be held, so that it does not put off every stop.
+func (j *job) loose(now time.Time) bool {
+	return !j.held() && !j.depends() && !j.hasDeadline() && j.raw.EligibleTime.Int() <= now.Unix()+5 && !now.Before(j.retryAt)
 }
 
 // underway reports whether the job is in a hand-over that may end at any moment.

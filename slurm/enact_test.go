@@ -432,6 +432,25 @@ func TestRequestsDoNotFollowTheQueue(t *testing.T) {
 	}
 }
 
+func TestNoJobIsStoppedForGPUsThatALooseJobWouldTake(t *testing.T) {
+	d := newDouble(t, &fakeNode{name: "k1", gpuType: "k80", gpus: 1})
+	c := d.connect()
+	for range 200 {
+		d.submit()
+	}
+	d.tick()
+	d.fault = func(do func(func() bool) error) error {
+		d.clock = d.clock.Add(20 * time.Millisecond)
+		return do(func() bool { return true })
+	}
+	d.follow(c, 30, places{2: on(d.nodes[0], 1)})
+	for _, j := range d.jobs[1:] {
+		if ran := j.StartTime.Set; ran != (j.JobID == 2) {
+			t.Errorf("job %d has run: %v", j.JobID, ran)
+		}
+	}
+}
+
 func TestFloodDoesNotStallAHandOver(t *testing.T) {
 	d, c, j := running(t)
 	for range 2000 {

@@ -61,9 +61,13 @@ func (c *Cluster) LastHeard(ctx context.Context) (Heartbeat, error) {
 		return Heartbeat{}, err
 	}
 	var last Heartbeat
-	found := 0
+	found, deadline := 0, c.now().Add(firstBudget)
 	for _, j := range c.queue.order {
-		if !j.row.pending || found == heartbeatSample {
+		// A controller that is starting will come to the other jobs anyway.
+		if found == heartbeatSample || c.options.Controller != "" && c.now().After(deadline) {
+			break
+		}
+		if !j.row.pending {
 			continue
 		}
 		if err := c.read(ctx, j, "look for a controller's heartbeat"); err != nil {

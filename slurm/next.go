@@ -62,7 +62,7 @@ func (c *Cluster) nextRunning(t *turn, now time.Time) step {
 		return (*Cluster).withdraw
 	case t.ordered():
 		return stepIf(t.reports(lease.Running) && now.Sub(t.rangAt) >= ringInterval, (*Cluster).ring)
-	case movable && t.reports(lease.Running) && !c.stays(t):
+	case movable && t.reports(lease.Running) && !c.queue.overrun && !c.stays(t):
 		return (*Cluster).stop
 	}
 	return stepIf(t.lease.Held, (*Cluster).withdraw)

@@ -41,8 +41,8 @@ type queue struct {
 
 	// moved is set when a job has taken or left GPUs since the nodes were read.
 	moved bool
-	// behind is set while jobs wait to be read.
-	behind bool
+	// behind is set while jobs wait to be read, and overrun while many wait to be held.
+	behind, overrun bool
 	// ended has the jobs that finished since their dependents were last looked for.
 	ended []*job
 	lanes [2]lane

@@ -107,6 +107,9 @@ func (c *Cluster) reportDue(j *job, now time.Time) bool {
 // rotate picks the next waiting jobs of each lane.
 func (c *Cluster) rotate(now time.Time) []*job {
 	q := &c.queue
+	if q.overrun {
+		return nil
+	}
 	var picked []*job
 	for i := range q.lanes {
 		l := &q.lanes[i]
@@ -167,7 +170,7 @@ func (q *queue) watchDependents(now time.Time) {
 // over, and after a flood of submissions the hints come slowly.
 func (c *Cluster) readHints(ctx context.Context, deadline time.Time) {
 	hints := c.queue.hints
-	if c.config == nil || hints.TokensAt(c.now()) < 2 {
+	if c.config == nil || c.queue.overrun || hints.TokensAt(c.now()) < 2 {
 		return
 	}
 	lacking := slices.DeleteFunc(slices.Clone(c.queue.order), func(j *job) bool {
