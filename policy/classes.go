@@ -22,14 +22,13 @@ type likeness struct {
 	unique bool
 }
 
-// classify merges like jobs. Classes are in the order of their first jobs.
-func (m *model) classify(likenessOf func(*model, *job) likeness) {
-	classOf := make([]int, len(m.jobs))
-	counts := make([]int, 0, len(m.jobs))
-	firsts := make([]int, 0, len(m.jobs))
+// partition gives like jobs the same number, counting from 0 in the order of
+// arrival. It returns the numbers by job, and the first job of each.
+func (m *model) partition(likenessOf func(*model, *job) likeness) (numbers, firsts []int) {
+	numbers, firsts = make([]int, len(m.jobs)), make([]int, 0, len(m.jobs))
 	var table classTable
 	if likenessOf != nil {
-		table = newClassTable(len(m.jobs))
+		table = make(classTable, 2*len(m.jobs))
 	}
 	for i := range m.jobs {
 		first := i
@@ -37,13 +36,19 @@ func (m *model) classify(likenessOf func(*model, *job) likeness) {
 			first = table.firstLike(m, i, likenessOf)
 		}
 		if first == i {
-			classOf[i] = len(counts)
-			counts, firsts = append(counts, 0), append(firsts, i)
+			numbers[i], firsts = len(firsts), append(firsts, i)
 		}
-		classOf[i] = classOf[first]
-		counts[classOf[i]]++
+		numbers[i] = numbers[first]
 	}
+	return numbers, firsts
+}
 
+func (m *model) classify(likenessOf func(*model, *job) likeness) {
+	classOf, firsts := m.partition(likenessOf)
+	counts := make([]int, len(firsts))
+	for _, c := range classOf {
+		counts[c]++
+	}
 	m.classes, m.classOf = make([]class, len(counts)), classOf
 	members := make([]int, len(m.jobs))
 	for c, count := range counts {
@@ -58,10 +63,6 @@ func (m *model) classify(likenessOf func(*model, *job) likeness) {
 // classTable is a hash table, with open addressing, of each class's first job
 // plus one. A map cannot have a slice of speeds in its key.
 type classTable []int32
-
-func newClassTable(jobs int) classTable {
-	return make(classTable, 2*jobs)
-}
 
 // firstLike returns the first job that is like job i, which may be i itself.
 func (table classTable) firstLike(m *model, i int, likenessOf func(*model, *job) likeness) int {
@@ -92,35 +93,43 @@ func mix(hash uint64, v float64) uint64 {
 }
 
 // newMarket poses the classes and pairs with the speeds that the policy is to see.
-func (m *model) newMarket() *market.Market {
-	classes := make([]market.Class, len(m.classes))
+func (m *model) newMarket(last memory, memo *market.Memo) *market.Market {
+	classes, before := make([]market.Class, len(m.classes)), last.timesFor(m)
 	for c := range m.classes {
 		class := &m.classes[c]
 		classes[c] = market.Class{Count: len(class.members), GPUs: class.gpus, Speed: m.asSeen(class.speed)}
+		classes[c].Before = before[c]
 		class.fastest = slices.Max(classes[c].Speed)
+	}
+	return market.New(m.capacity, classes, m.pairings(classes, last), memo)
+}
+
+// pairings restates the pairs between kinds, and gives the classes theirs.
+func (m *model) pairings(classes []market.Class, last memory) []market.Pairing {
+	if len(m.pairs) == 0 {
+		return nil
+	}
+	kindOf, firsts := m.partition(allAlike)
+	for c := range classes {
+		classes[c].Kind = kindOf[m.classes[c].members[0]]
 	}
 	pairings := make([]market.Pairing, len(m.pairs))
 	// Many pairs have a side in common, which is known by its first element.
 	sides := map[*int][]int{}
 	for i, p := range m.pairs {
+		pairings[i].Likely = last.pairs[p.name]
 		for side, jobs := range p.sides {
 			if sides[&jobs[0]] == nil {
-				sides[&jobs[0]] = m.classesOf(jobs)
+				for _, j := range jobs {
+					if firsts[kindOf[j]] == j {
+						sides[&jobs[0]] = append(sides[&jobs[0]], kindOf[j])
+					}
+				}
 			}
 			pairings[i].Sides[side], pairings[i].Speed[side] = sides[&jobs[0]], m.asSeen(p.speed[side])
 		}
 	}
-	return market.New(m.capacity, classes, pairings)
-}
-
-func (m *model) classesOf(jobs []int) []int {
-	var classes []int
-	for _, i := range jobs {
-		if c := m.classOf[i]; m.classes[c].members[0] == i {
-			classes = append(classes, c)
-		}
-	}
-	return classes
+	return pairings
 }
 
 // byClass evaluates a function for every class.

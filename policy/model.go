@@ -18,7 +18,9 @@ type model struct {
 	prices   []float64
 	agnostic bool
 
-	jobs     []job
+	jobs []job
+	// ids holds the jobs' positions.
+	ids      map[string]int
 	accounts []account
 	pairs    []pair
 	classes  []class
@@ -54,11 +56,10 @@ func newModel(p Problem, policy definition) (*model, error) {
 	if err != nil {
 		return nil, err
 	}
-	ids, err := m.readJobs(p.Jobs, accounts, policy.needs)
-	if err != nil {
+	if m.ids, err = m.readJobs(p.Jobs, accounts, policy.needs); err != nil {
 		return nil, err
 	}
-	if err := m.readPairs(p.Pairs, ids); err != nil {
+	if err := m.readPairs(p.Pairs); err != nil {
 		return nil, err
 	}
 	m.classify(policy.likeness)

@@ -10,26 +10,32 @@ import (
 
 // pair is a Pair, narrowed to jobs of one size.
 type pair struct {
+	name pairName
 	// sides list jobs. Any of one may share with any other of the other.
 	sides [2][]int
 	speed [2][]float64
 }
 
+// pairName tells a pair from one problem to the next.
+type pairName struct {
+	members [2]string
+	gpus    int
+}
+
 // pairReader holds what is needed to find a Pair's jobs.
 type pairReader struct {
 	*model
-	ids map[string]int
 	// models lists jobs by model and size.
 	models map[string]map[int][]int
 	// seen holds the names of the pairs so far: those of jobs, then those of models.
 	seen [2]map[[2]string]bool
 }
 
-func (m *model) readPairs(pairs []Pair, ids map[string]int) error {
+func (m *model) readPairs(pairs []Pair) error {
 	if len(pairs) == 0 {
 		return nil
 	}
-	r := pairReader{model: m, ids: ids, models: map[string]map[int][]int{}, seen: [2]map[[2]string]bool{{}, {}}}
+	r := pairReader{model: m, models: map[string]map[int][]int{}, seen: [2]map[[2]string]bool{{}, {}}}
 	for i, j := range m.jobs {
 		if r.models[j.Model] == nil {
 			r.models[j.Model] = map[int][]int{}
@@ -134,6 +140,7 @@ func (r *pairReader) readModelPair(p Pair) error {
 func (r *pairReader) add(p Pair, first, second []int) bool {
 	speeds := make([]float64, 2*len(r.types))
 	added := pair{sides: [2][]int{first, second}, speed: [2][]float64{speeds[:len(r.types)], speeds[len(r.types):]}}
+	added.name = pairName{[2]string(slices.Concat(p.Jobs, p.Models)), r.jobs[first[0]].gpus}
 	runs := false
 	for t, name := range r.types {
 		a, b := p.Throughputs[name][0], p.Throughputs[name][1]

@@ -65,9 +65,13 @@ func Solve(ctx context.Context, problem Problem) (Allocation, error) {
 
 // Solver solves a series of related problems. The zero value is ready for
 // use, by one goroutine at a time.
-type Solver struct{}
+type Solver struct {
+	last memory
+	memo market.Memo
+}
 
-// Solve is like the function Solve, but may start from its last solution.
+// Solve is like the function Solve, but starts from its last solution. That is
+// faster, and where the optimum leaves a choice it keeps jobs on their types.
 // Equal series of problems get equal answers.
 func (s *Solver) Solve(ctx context.Context, problem Problem) (Allocation, error) {
 	if _, err := NeedsOf(problem.Policy); err != nil {
@@ -82,7 +86,7 @@ func (s *Solver) Solve(ctx context.Context, problem Problem) (Allocation, error)
 		return Allocation{Entries: []Entry{}}, err
 	}
 
-	gpus := m.newMarket()
+	gpus := m.newMarket(s.last, &s.memo)
 	defer gpus.Close()
 	if err := policy.allocate(ctx, m, gpus); err != nil {
 		return Allocation{}, fmt.Errorf("solving %s: %w", problem.Policy, err)
@@ -91,6 +95,7 @@ func (s *Solver) Solve(ctx context.Context, problem Problem) (Allocation, error)
 	if m.agnostic {
 		m.spread(uses)
 	}
+	s.last = m.remember(uses)
 	return Allocation{
 		Entries:         m.entries(uses),
 		Objective:       policy.objective(m, m.outcome(uses)),

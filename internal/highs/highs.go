@@ -57,8 +57,6 @@ type Program struct {
 	handle  unsafe.Pointer
 	// stop is in C's memory, where HiGHS can poll it without calling into Go.
 	stop *C.int
-	// HiGHS has seen this many rows and columns.
-	sentRows, sentColumns int
 }
 
 // New returns an empty program. Close it after use.
@@ -138,18 +136,21 @@ func (p *Program) send() error {
 			C.Highs_changeColsBoundsByRange(h, 0, C.HighsInt(columns-1), doubles(p.lower), doubles(p.upper)),
 			C.Highs_changeColsCostByRange(h, 0, C.HighsInt(columns-1), doubles(p.gain)))
 	}
-	if added := len(p.rowLower) - rows; added > 0 {
-		statuses = append(statuses, C.Highs_addRows(h, C.HighsInt(added), doubles(p.rowLower[rows:]), doubles(p.rowUpper[rows:]), 0, nil, nil, nil))
+	if added := len(p.newRows); added > 0 {
+		count, starts, indexes, values := compress(p.newRows)
+		statuses = append(statuses, C.Highs_addRows(h, C.HighsInt(added), doubles(p.rowLower[rows:]), doubles(p.rowUpper[rows:]),
+			count, starts, indexes, values))
 	}
-	if added := len(p.gain) - columns; added > 0 {
+	if added := len(p.newColumns); added > 0 {
+		count, starts, indexes, values := compress(p.newColumns)
 		statuses = append(statuses, C.Highs_addCols(h, C.HighsInt(added), doubles(p.gain[columns:]), doubles(p.lower[columns:]), doubles(p.upper[columns:]),
-			C.HighsInt(len(p.values)), integers(p.starts), integers(p.rows), doubles(p.values)))
+			count, starts, indexes, values))
 	}
 	if slices.Contains(statuses, C.statusError()) {
 		return errors.New("HiGHS refuses the linear program")
 	}
 	p.sentRows, p.sentColumns = len(p.rowLower), len(p.gain)
-	p.starts, p.rows, p.values = nil, nil, nil
+	p.newRows, p.newColumns = nil, nil
 	return nil
 }
 
@@ -176,11 +177,15 @@ func doubles(values []float64) *C.double {
 	return (*C.double)(unsafe.SliceData(values))
 }
 
-// integers copies, because the width of HighsInt is chosen when HiGHS is built.
-func integers(values []int) *C.HighsInt {
-	converted := make([]C.HighsInt, len(values))
-	for i, v := range values {
-		converted[i] = C.HighsInt(v)
+// compress lays out rows or columns as a sparse matrix.
+func compress(vectors [][]Term) (count C.HighsInt, starts, indexes *C.HighsInt, values *C.double) {
+	var start, index []C.HighsInt
+	var value []float64
+	for _, terms := range vectors {
+		start = append(start, C.HighsInt(len(index)))
+		for _, term := range terms {
+			index, value = append(index, C.HighsInt(term.Index)), append(value, term.Value)
+		}
 	}
-	return unsafe.SliceData(converted)
+	return C.HighsInt(len(index)), unsafe.SliceData(start), unsafe.SliceData(index), doubles(value)
 }

@@ -1,8 +1,10 @@
 package highs
 
-// Term is a column's coefficient in one row.
+import "slices"
+
+// Term is a coefficient of a row in the column at Index, or of a column in the row at Index.
 type Term struct {
-	Row   int
+	Index int
 	Value float64
 }
 
@@ -20,30 +22,37 @@ type Solution struct {
 type shape struct {
 	rowLower, rowUpper []float64
 	gain, lower, upper []float64
-	// The coefficients of the columns that HiGHS has not seen yet.
-	starts, rows []int
-	values       []float64
+	// HiGHS has seen this many rows and columns. The terms of the others wait
+	// with their column if that is new, and otherwise with their row.
+	sentRows, sentColumns int
+	newRows, newColumns   [][]Term
 }
 
-// AddRow adds the constraint lower <= row <= upper and returns its index.
-// A missing bound is an infinity.
-func (s *shape) AddRow(lower, upper float64) int {
+// AddRow adds the constraint lower <= Σ terms <= upper and returns its index.
+// A missing bound is an infinity. No two terms may have the same index.
+func (s *shape) AddRow(lower, upper float64, terms ...Term) int {
+	row := len(s.rowLower)
 	s.rowLower = append(s.rowLower, lower)
 	s.rowUpper = append(s.rowUpper, upper)
-	return len(s.rowLower) - 1
+	var own []Term
+	for _, term := range terms {
+		if i := term.Index - s.sentColumns; i >= 0 {
+			s.newColumns[i] = append(s.newColumns[i], Term{row, term.Value})
+		} else {
+			own = append(own, term)
+		}
+	}
+	s.newRows = append(s.newRows, own)
+	return row
 }
 
 // AddColumn adds a variable with its coefficient in the objective, and returns
-// its index. Its terms must be in distinct rows.
+// its index. No two terms may have the same index.
 func (s *shape) AddColumn(gain, lower, upper float64, terms ...Term) int {
 	s.gain = append(s.gain, gain)
 	s.lower = append(s.lower, lower)
 	s.upper = append(s.upper, upper)
-	s.starts = append(s.starts, len(s.rows))
-	for _, term := range terms {
-		s.rows = append(s.rows, term.Row)
-		s.values = append(s.values, term.Value)
-	}
+	s.newColumns = append(s.newColumns, slices.Clone(terms))
 	return len(s.gain) - 1
 }
 

@@ -25,9 +25,9 @@ type Course func(reached, ceiling []float64) Path
 func (m *Market) Fill(ctx context.Context, course Course) error {
 	demand, ceiling := m.floor, m.engine.ceilings()
 	for !slices.Equal(demand, ceiling) {
-		first := m.engine.open(demand, ceiling)
+		m.engine.open(demand, ceiling)
 		path := course(slices.Clone(demand), ceiling)
-		if err := m.follow(ctx, path.endingAt(ceiling), first, demand); err != nil {
+		if err := m.follow(ctx, path.endingAt(ceiling), demand); err != nil {
 			return err
 		}
 		if !slices.Equal(demand, ceiling) {
@@ -51,7 +51,11 @@ func (p Path) endingAt(ceiling []float64) Path {
 // follow finds the last feasible point of a path and leaves its throughputs in
 // demand. It is Newton's method from the far end: step back to where the last
 // cut is met, and ask for a new one.
-func (m *Market) follow(ctx context.Context, path Path, first *cut, demand []float64) error {
+func (m *Market) follow(ctx context.Context, path Path, demand []float64) error {
+	first, err := m.engine.firstCut(ctx, path, demand)
+	if err != nil {
+		return err
+	}
 	point := path.End
 	if first != nil {
 		point = retreat(first, path, point, demand)
@@ -64,9 +68,8 @@ func (m *Market) follow(ctx context.Context, path Path, first *cut, demand []flo
 		}
 		last := point
 		if point = retreat(violated, path, point, demand); point == last {
-			// Only rounding is left.
 			path.At(point, demand)
-			return nil
+			return m.engine.accept(ctx, demand)
 		}
 	}
 }

@@ -19,15 +19,23 @@ type Class struct {
 	GPUs int
 	// Speed is a job's throughput by type; 0 where it cannot run, but not everywhere.
 	Speed []float64
+	// Kind is shared by classes with the same size, speeds and pairings. Kinds
+	// are numbered from 0 as they appear, and matter only if there are pairings.
+	Kind int
+	// Before is the time on each type in an earlier solution, or nil. Where
+	// there is a choice, the solver tries to keep its proportions.
+	Before []float64
 }
 
 // Pairing lets any job of one side share its GPUs with any other job of the
 // other side. All have the same size.
 type Pairing struct {
-	// Sides list classes. They are disjoint, or else equal, and so are the speeds.
+	// Sides list kinds. They are disjoint, or else equal, and so are the speeds.
 	Sides [2][]int
 	// Speed is each side's throughput by type; both are 0 where the pair cannot run.
 	Speed [2][]float64
+	// Likely marks a pairing that an earlier solution used.
+	Likely bool
 }
 
 // Use is the time that a class runs alone, or that two run together.
@@ -59,11 +67,14 @@ type engine interface {
 	// ceilings returns the throughput that each class has with the cluster to itself.
 	ceilings() []float64
 	// open starts a stage in which the classes below their ceilings will rise.
-	// It may return a first cut.
-	open(demand, ceiling []float64) *cut
+	open(demand, ceiling []float64)
+	// firstCut may offer a cut to start the search along a path. It overwrites demand.
+	firstCut(ctx context.Context, path Path, demand []float64) (*cut, error)
 	// fit gives each class its demand, or returns a cut that the demand
 	// violates. A cut is good until the next one is made.
 	fit(ctx context.Context, demand []float64) (*cut, error)
+	// accept makes do with a demand that has missed fitting only by rounding.
+	accept(ctx context.Context, demand []float64) error
 	// freeze ends a stage in which the demand has met the last cut, and lowers
 	// the ceilings to what that leaves within reach.
 	freeze(demand, ceiling []float64)
@@ -73,11 +84,17 @@ type engine interface {
 	close()
 }
 
+// Memo is what one market notes to speed up the next. The zero value is ready for use.
+type Memo struct {
+	// load is how full the cluster was when the first classes froze.
+	load float64
+}
+
 // New returns a market in which nothing runs yet. Close it after use.
-func New(capacity []float64, classes []Class, pairings []Pairing) *Market {
+func New(capacity []float64, classes []Class, pairings []Pairing, memo *Memo) *Market {
 	m := &Market{capacity: capacity, classes: classes, pairings: pairings, floor: make([]float64, len(classes))}
 	if len(pairings) > 0 {
-		m.engine = newPaired(capacity, classes, pairings)
+		m.engine = newPaired(capacity, classes, pairings, memo)
 	} else {
 		m.engine = newSolo(capacity, classes)
 	}

@@ -1,263 +1,267 @@
 package market
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"math"
 	"slices"
+
+	"gonum.org/v1/gonum/floats"
 
 	"github.com/gavel-slurm/gavel-slurm/internal/highs"
 )
 
-// shortfallTolerance is the fraction of a job's top speed by which it may miss its demand.
-const shortfallTolerance = 1e-9
+const (
+	// lpTolerance is what HiGHS may miss a bound or a price by. It is absolute,
+	// so rows count jobs or GPUs, and gains are scaled to at most topGain.
+	lpTolerance = 1e-9
+	topGain     = 1e2
+	// prohibitive is a cost that no gain makes up for.
+	prohibitive = 1e8
+)
 
 // paired is the engine for a market with pairs. Pairs tie classes to one
-// another, so it needs a general solver. HiGHS gets a row for each type, a row
-// of time and one of throughput for each class, and the pairs that prove useful.
+// another, so it takes a general solver. HiGHS gets a row for each type and a
+// few for each group of classes, and only the pairs that prove useful.
+//
+// So that any demand has a solution, the program may add GPUs at a cost. A
+// demand fits if it needs none.
 type paired struct {
 	capacity []float64
 	classes  []Class
 	pairings []Pairing
-	// top is each class's highest speed, and the unit of its throughput row.
-	top []float64
+	total    float64
+	memo     *Memo
+
+	// groups are by kind, groupOf by class, and all by number.
+	groups  [][]*group
+	groupOf []*group
+	all     []*group
 
 	program  *highs.Program
 	solution highs.Solution
-	// columns holds the program's variables, but for those of shortfalls.
-	columns map[column]int
-	order   []column
-	// shortfall is the variable by which all rising classes fall short of their demands.
-	shortfall int
-	rising    []bool
-	// rebate is how far below its demand a frozen class is held, since rounding
-	// can put the demand itself just out of reach.
-	rebate []float64
-	// worth and fee are the objective, when that is not the shortfall.
-	worth, fee []float64
+	// columns are the program's variables in order, and known is their set.
+	columns []column
+	known   map[column]bool
+	// fee is by type, and nil while the objective is to add the fewest GPUs.
+	fee []float64
 
-	cut cut
-	// The duals of the last cut.
-	cutDuals []float64
-	turn     int
+	stages int
+	rising []bool
+	// excused is the shortage that rounding has left over from earlier stages.
+	excused float64
+	cut     cut
+	// reach is, by class, the throughput that the last cut allows for free.
+	reach []float64
+	// shared is the solution divided among the classes.
+	shared []Use
+	turn   int
 }
 
-// column is a variable: the time of a Use on one type.
-type column struct {
-	classes      [2]int
-	pairing, gpu int
-}
-
-func newPaired(capacity []float64, classes []Class, pairings []Pairing) *paired {
+func newPaired(capacity []float64, classes []Class, pairings []Pairing, memo *Memo) *paired {
 	p := &paired{
-		capacity: capacity, classes: classes, pairings: pairings,
-		top: make([]float64, len(classes)),
+		capacity: capacity, classes: classes, pairings: pairings, total: floats.Sum(capacity), memo: memo,
+		groupOf: make([]*group, len(classes)),
+		// Strategy 0 takes the primal method after new columns, and the dual after new bounds.
 		program: highs.New(highs.Options{
 			"presolve": "off", "simplex_strategy": "0", "simplex_scale_strategy": "0",
 			"primal_feasibility_tolerance": "1e-9", "dual_feasibility_tolerance": "1e-9",
 		}),
-		columns:   map[column]int{},
-		shortfall: -1,
-		rising:    make([]bool, len(classes)),
-		rebate:    make([]float64, len(classes)),
-		worth:     make([]float64, len(classes)),
-		fee:       make([]float64, len(capacity)),
+		known:  map[column]bool{},
+		rising: make([]bool, len(classes)),
+		reach:  make([]float64, len(classes)),
 	}
-	for c, class := range classes {
-		p.top[c] = slices.Max(class.Speed)
-	}
-	for _, pairing := range pairings {
-		for side, members := range pairing.Sides {
-			for _, c := range members {
-				p.top[c] = max(p.top[c], slices.Max(pairing.Speed[side]))
-			}
-		}
-	}
+	var stretch []highs.Term
 	for _, gpus := range capacity {
-		p.program.AddRow(math.Inf(-1), gpus)
+		stretch = append(stretch, highs.Term{Index: p.program.AddRow(math.Inf(-1), gpus), Value: -gpus / p.total})
 	}
-	for c, class := range classes {
-		p.program.AddRow(math.Inf(-1), float64(class.Count))
-		p.program.AddRow(0, math.Inf(1))
-		for t, speed := range class.Speed {
-			if speed > 0 {
-				p.add(column{[2]int{c, c}, Alone, t})
-			}
-		}
-	}
+	p.columns = []column{{pairing: Alone, gpu: stretching}}
+	p.program.AddColumn(p.gain(p.columns[0]), 0, math.Inf(1), stretch...)
+	p.addKinds()
+	p.addLikelyPairs()
 	return p
 }
 
-func (p *paired) timeRow(class int) int  { return len(p.capacity) + 2*class }
-func (p *paired) speedRow(class int) int { return len(p.capacity) + 2*class + 1 }
-
-// speeds returns the throughput that a unit of a column gives each of its classes.
-func (p *paired) speeds(v column) [2]float64 {
-	if v.pairing == Alone {
-		return [2]float64{p.classes[v.classes[0]].Speed[v.gpu], 0}
-	}
-	speed := &p.pairings[v.pairing].Speed
-	return [2]float64{speed[0][v.gpu], speed[1][v.gpu]}
-}
-
-func (p *paired) gain(v column) float64 {
-	a, b, speed := v.classes[0], v.classes[1], p.speeds(v)
-	return p.worth[a]*speed[0] + p.worth[b]*speed[1] - p.fee[v.gpu]*float64(p.classes[a].GPUs)
-}
-
-// add puts a column into the program, and reports whether it is new.
-func (p *paired) add(v column) bool {
-	if _, ok := p.columns[v]; ok {
-		return false
-	}
-	a, b, speed := v.classes[0], v.classes[1], p.speeds(v)
-	terms := []highs.Term{
-		{Row: v.gpu, Value: float64(p.classes[a].GPUs)},
-		{Row: p.timeRow(a), Value: 1},
-		{Row: p.speedRow(a), Value: speed[0] / p.top[a]},
-		{Row: p.timeRow(b), Value: 1},
-		{Row: p.speedRow(b), Value: speed[1] / p.top[b]},
-	}
-	if a == b {
-		if v.pairing != Alone {
-			terms[1].Value, terms[2].Value = 2, terms[2].Value+terms[4].Value
-		}
-		terms = terms[:3]
-	}
-	p.columns[v] = p.program.AddColumn(p.gain(v), 0, math.Inf(1), terms...)
-	p.order = append(p.order, v)
-	return true
-}
-
 func (p *paired) ceilings() []float64 {
-	return slices.Clone(p.top)
-}
-
-func (p *paired) open(demand, ceiling []float64) *cut {
-	p.dropShortfall()
-	var terms []highs.Term
-	var jobs float64
-	for c, class := range p.classes {
-		if p.rising[c] = demand[c] < ceiling[c]; p.rising[c] {
-			terms = append(terms, highs.Term{Row: p.speedRow(c), Value: float64(class.Count)})
-			jobs += float64(class.Count)
-		}
+	ceiling := make([]float64, len(p.classes))
+	for c, g := range p.groupOf {
+		ceiling[c] = g.top
 	}
-	// This scale keeps the duals near 1, where HiGHS's tolerance is meant to apply.
-	p.shortfall = p.program.AddColumn(-jobs, 0, math.Inf(1), terms...)
-	return nil
+	return ceiling
 }
 
-func (p *paired) dropShortfall() {
-	if p.shortfall >= 0 {
-		p.program.BoundColumn(p.shortfall, 0, 0)
-		p.program.SetGain(p.shortfall, 0)
+func (p *paired) open(demand, ceiling []float64) {
+	for c := range p.rising {
+		p.rising[c] = demand[c] < ceiling[c]
 	}
 }
 
-// fit finds the least shortfall.
-func (p *paired) fit(ctx context.Context, demand []float64) (*cut, error) {
+// firstCut prices a demand that would about fill the cluster, even if it fits.
+// Far beyond that pairs are too slow to be of use, so prices from there mislead.
+func (p *paired) firstCut(ctx context.Context, path Path, demand []float64) (*cut, error) {
+	if p.stages > 0 {
+		return nil, nil
+	}
+	path.At(root(path.End, 1e-3, func(point float64) float64 {
+		path.At(point, demand)
+		return p.load(demand) - cmp.Or(p.memo.load, 1)
+	}), demand)
+	const stretch = 0
+	p.program.BoundColumn(stretch, math.Inf(-1), math.Inf(1))
+	defer p.program.BoundColumn(stretch, 0, math.Inf(1))
 	if err := p.solve(ctx, demand); err != nil {
 		return nil, err
 	}
-	shortfall := p.solution.Values[p.shortfall]
-	if shortfall <= shortfallTolerance {
-		return nil, nil
-	}
-	p.cutDuals = p.solution.Duals
-	jobs := -p.solution.Objective / shortfall
-	p.cut.reset(shortfall, fitTolerance)
-	for c, class := range p.classes {
-		if dual := -p.cutDuals[p.speedRow(c)]; p.rising[c] && dual > 0 {
-			p.cut.pieces = append(p.cut.pieces, piece{slope: dual * float64(class.Count) / (jobs * p.top[c])})
-		}
-		p.cut.endClass(demand[c])
-	}
+	p.makeCut(demand)
 	return &p.cut, nil
 }
 
-// solve finds an optimum over all pairs, at which each class has its floor.
-func (p *paired) solve(ctx context.Context, floor []float64) error {
-	for extra := shortfallTolerance; ; {
-		for c, class := range p.classes {
-			p.program.BoundRow(p.speedRow(c), float64(class.Count)*(floor[c]/p.top[c]-p.rebate[c]), math.Inf(1))
+// load is the GPUs that a demand would take at top speeds, as a fraction of all.
+func (p *paired) load(demand []float64) (load float64) {
+	for c, class := range p.classes {
+		load += float64(class.Count) * float64(class.GPUs) * demand[c] / p.groupOf[c].top
+	}
+	return load / p.total
+}
+
+// fit finds the least shortage.
+func (p *paired) fit(ctx context.Context, demand []float64) (*cut, error) {
+	for {
+		if err := p.solve(ctx, demand); err != nil {
+			return nil, err
 		}
-		var err error
-		p.solution, err = p.program.Maximize(ctx)
-		switch {
-		case err == nil && !p.addPairs():
-			return nil
-		case err == nil:
-		case ctx.Err() != nil || extra > 1e-6:
-			return err
-		default:
-			// The floors were feasible a moment ago, so they are on the very boundary.
-			if !errors.Is(err, highs.ErrInfeasible) {
-				p.program.Forget()
-			}
-			for c := range p.rebate {
-				p.rebate[c] += extra
-			}
-			extra *= 4
+		if p.shortage() > p.excused+lpTolerance {
+			p.makeCut(demand)
+			return &p.cut, nil
+		}
+		if p.share(demand) {
+			return nil, nil
 		}
 	}
 }
 
-// freeze stops each class that has a price on its throughput. The others are
-// left with the columns that cost nothing at those prices.
-func (p *paired) freeze(demand, ceiling []float64) {
-	within := p.fastestAtNoLoss(p.cutDuals)
-	for c, rising := range p.rising {
-		if !rising {
-			continue
+// accept shares out the last solution, and solves again for as long as that fails.
+func (p *paired) accept(ctx context.Context, demand []float64) error {
+	for !p.share(demand) {
+		if err := p.solve(ctx, demand); err != nil {
+			return err
 		}
-		p.rebate[c] += max(0, p.solution.Values[p.shortfall])
-		if -p.cutDuals[p.speedRow(c)] > 1e-6 || within[c] <= demand[c]+shortfallTolerance*p.top[c] {
-			ceiling[c] = demand[c]
-		} else {
-			ceiling[c] = min(ceiling[c], within[c])
+	}
+	return nil
+}
+
+// shortage is the cost of the GPUs that the last fit has added.
+func (p *paired) shortage() float64 {
+	return -p.solution.Objective
+}
+
+// makeCut charges each class for its demand above each threshold of its group.
+func (p *paired) makeCut(demand []float64) {
+	total, duals := p.total, p.solution.Duals
+	p.cut.reset((p.shortage()-p.excused)/total, fitTolerance/total)
+	for c, class := range p.classes {
+		g, last := p.groupOf[c], piece{}
+		for _, row := range g.thresholds {
+			if slope := -duals[row.index] * float64(class.Count) / (g.top * total); p.rising[c] && slope > 0 {
+				if last.slope == 0 && row.speed > 0 {
+					p.cut.pieces = append(p.cut.pieces, last)
+				}
+				last = piece{row.speed, last.cost + last.slope*(row.speed-last.from), last.slope + slope}
+				p.cut.pieces = append(p.cut.pieces, last)
+			}
+		}
+		p.cut.endClass(demand[c])
+	}
+	free := p.fastestForFree()
+	for c, g := range p.groupOf {
+		p.reach[c] = free[g.number]
+	}
+}
+
+// freeze leaves each class what it can reach without raising its cost.
+func (p *paired) freeze(demand, ceiling []float64) {
+	if p.stages++; p.stages == 1 {
+		p.memo.load = p.load(demand)
+	}
+	p.excused = max(p.excused, p.shortage())
+	lowered := false
+	for c, reach := range p.reach {
+		if reach <= demand[c]+lpTolerance*p.groupOf[c].top {
+			reach = demand[c]
+		}
+		if reach < ceiling[c] {
+			ceiling[c], lowered = reach, true
+		}
+	}
+	if !lowered {
+		// The cut's prices were too small to tell from zero.
+		for c := range ceiling {
+			if p.cut.first[c] < p.cut.first[c+1] {
+				ceiling[c] = demand[c]
+			}
+		}
+	}
+}
+
+// solve finds an optimum over all pairs and all thresholds.
+func (p *paired) solve(ctx context.Context, demand []float64) error {
+	for _, g := range p.all {
+		p.setBounds(g, demand)
+	}
+	for {
+		var err error
+		if p.solution, err = p.program.Maximize(ctx); err != nil && ctx.Err() == nil {
+			// The program is feasible and bounded, so the basis has gone bad.
+			p.program.Forget()
+			p.solution, err = p.program.Maximize(ctx)
+		}
+		if err != nil {
+			return err
+		}
+		// Pairs are priced first, as the new thresholds have no duals yet.
+		if grown := p.addPairs(); !p.addThresholds(demand) && !grown {
+			return nil
 		}
 	}
 }
 
 func (p *paired) maximize(ctx context.Context, floor, worth, fee []float64) error {
-	p.dropShortfall()
 	// HiGHS's tolerance is absolute, so scale the gains to suit it.
-	var highest float64
-	for c := range worth {
-		highest = max(highest, worth[c]*p.top[c])
+	var unit float64
+	for c, g := range p.groupOf {
+		unit = max(unit, worth[c]*g.top/topGain)
 	}
-	const scale = 1e3
-	for c := range worth {
-		p.worth[c] = worth[c] / highest * scale
-	}
+	p.fee = make([]float64, len(fee))
 	for t := range fee {
-		p.fee[t] = fee[t] / highest * scale
+		p.fee[t] = fee[t] / unit
 	}
-	for _, v := range p.order {
-		p.program.SetGain(p.columns[v], p.gain(v))
+	for _, g := range p.all {
+		g.worth = worth[g.classes[0]] / unit
+		for _, c := range slices.Clone(g.classes) {
+			if worth[c] != worth[g.classes[0]] {
+				p.splitOff(c).worth = worth[c] / unit
+			}
+		}
 	}
-	return p.solve(ctx, floor)
+	for i, v := range p.columns {
+		p.program.SetGain(i, p.gain(v))
+	}
+	if err := p.solve(ctx, floor); err != nil {
+		return err
+	}
+	return p.accept(ctx, floor)
+}
+
+// value is a variable's value in the last solution, which it may be newer than.
+func (p *paired) value(column int) float64 {
+	if column < len(p.solution.Values) {
+		return p.solution.Values[column]
+	}
+	return 0
 }
 
 func (p *paired) uses() []Use {
-	uses := soloUses(len(p.classes), len(p.capacity))
-	position := map[column]int{}
-	for _, v := range p.order {
-		time := p.solution.Values[p.columns[v]]
-		if time <= 0 {
-			continue
-		}
-		i, key := v.classes[0], column{classes: v.classes, pairing: v.pairing}
-		if v.pairing != Alone {
-			if i = position[key]; i == 0 {
-				i, position[key] = len(uses), len(uses)
-				uses = append(uses, Use{Classes: v.classes, Pairing: v.pairing, Time: make([]float64, len(p.capacity))})
-			}
-		}
-		uses[i].Time[v.gpu] = time
-	}
-	return uses
+	return p.shared
 }
 
 func (p *paired) close() {

@@ -1,9 +1,6 @@
 package market
 
 import (
-	"context"
-	"errors"
-	"math"
 	"math/rand/v2"
 	"slices"
 )
@@ -25,11 +22,11 @@ type simplex struct {
 	// last the overload.
 	amount []float64
 	keys   [][2]int
-	// live lists the classes that may move.
-	live []int
 
 	// A run minimizes either the overload, of which a unit adds stretch GPUs to
 	// each type, or else the fees less the gain of each class per unit of surplus.
+	// Without gains there is no surplus.
+	fitting bool
 	stretch []float64
 	fee     []float64
 	gain    []float64
@@ -53,13 +50,7 @@ type variable struct {
 	class, option int
 }
 
-const (
-	noClass = -1
-	// dualTolerance is the relative gain below which an option does not enter.
-	dualTolerance = 1e-11
-)
-
-var errNoConvergence = errors.New("the solver did not converge; the problem's numbers may span too many decades")
+const noClass = -1
 
 func newSimplex(classes, types int) *simplex {
 	width := types + 2
@@ -96,12 +87,24 @@ func (s *simplex) time(option int) float64 {
 	return 1
 }
 
-// cost is what a unit of an option costs at the given prices or fees.
-func (s *simplex) cost(class, option int, prices []float64) float64 {
-	if option == s.surplus {
-		return -s.gain[class]
+// gainOf is what a unit of a class's surplus adds to the present objective.
+func (s *simplex) gainOf(class int) float64 {
+	if s.fitting {
+		return 0
 	}
-	return prices[option]
+	return s.gain[class]
+}
+
+// cost is what a unit of an option takes from the present objective.
+func (s *simplex) cost(class, option int) float64 {
+	switch {
+	case s.fitting:
+		return 0
+	case option == s.surplus:
+		return -s.gain[class]
+	default:
+		return s.fee[option]
+	}
 }
 
 // inKeys returns the amounts of its class's keys that a unit of v stands in for.
@@ -116,77 +119,16 @@ func (s *simplex) inKeys(v variable) [2]float64 {
 func (s *simplex) line(class int, prices []float64) (base, slope float64) {
 	speed, a, b := s.speeds(class), s.keys[class][0], s.keys[class][1]
 	if b == s.surplus {
-		slope = -s.gain[class] / speed[b]
+		slope = -s.gainOf(class) / speed[b]
 	} else {
 		slope = (prices[b] - prices[a]) / (speed[b] - speed[a])
 	}
 	return prices[a] - slope*speed[a], slope
 }
 
-// entering returns the option of a class that gains most per unit, and whether
-// it should grow (1) or shrink (-1). The direction is 0 if none gains.
-func (s *simplex) entering(class int) (option int, direction float64) {
-	speed, amount, keys := s.speeds(class), s.amounts(class), s.keys[class]
-	base, slope := s.line(class, s.price)
-	best := s.noise + dualTolerance*(math.Abs(base)+math.Abs(slope*speed[keys[0]])+math.Abs(slope*speed[keys[1]]))
-	for o, price := range s.price[:s.surplus] {
-		if o == keys[0] || o == keys[1] || (speed[o] == 0 && o != s.idle) {
-			continue
-		}
-		gain := base + slope*speed[o] - price
-		if (gain > best || (-gain > best && amount[o] > 0)) && !s.basis.holds(variable{class, o}) {
-			option, direction, best = o, math.Copysign(1, gain), math.Abs(gain)
-		}
-	}
-	if o := s.surplus; s.gain != nil && keys[1] != o {
-		gain := slope*speed[o] + s.gain[class]
-		if (gain > best || (-gain > best && amount[o] > 0)) && !s.basis.holds(variable{class, o}) {
-			option, direction = o, math.Copysign(1, gain)
-		}
-	}
-	return option, direction
-}
-
 // finished reports that the overload, if that is the objective, is gone.
 func (s *simplex) finished() bool {
-	return s.gain == nil && *s.overload() <= s.enough
-}
-
-// run pivots from the present amounts to an optimum.
-func (s *simplex) run(ctx context.Context) error {
-	s.restart()
-	const maxPasses = 20_000
-	for range maxPasses {
-		moved := s.offerSlacks()
-		for i, class := range s.live {
-			if i%1024 == 0 && ctx.Err() != nil {
-				return ctx.Err()
-			}
-			if option, direction := s.entering(class); direction != 0 {
-				s.pivot(variable{class, option}, direction)
-				s.offerSlacks()
-				if moved = true; s.finished() {
-					return nil
-				}
-			}
-		}
-		if !moved || s.finished() {
-			return nil
-		}
-	}
-	return errNoConvergence
-}
-
-// offerSlacks pivots on the slacks that gain, and reports whether any did.
-func (s *simplex) offerSlacks() (moved bool) {
-	for t, slack := range s.slacks() {
-		dual, v := s.price[t]-s.fee[t], variable{noClass, t}
-		if (dual < -s.noise || (dual > s.noise && slack > 0)) && !s.basis.holds(v) && !s.finished() {
-			s.pivot(v, math.Copysign(1, -dual))
-			moved = true
-		}
-	}
-	return moved
+	return s.fitting && *s.overload() <= s.enough
 }
 
 // restart makes the slacks basic, with the overload in place of the tightest.
@@ -194,7 +136,7 @@ func (s *simplex) restart() {
 	slacks, tightest := s.slacks(), -1
 	for t := range slacks {
 		s.basis.variables[t] = variable{noClass, t}
-		if s.gain == nil && s.stretch[t] > 0 && (tightest < 0 || slacks[t]*s.stretch[tightest] < slacks[tightest]*s.stretch[t]) {
+		if s.fitting && s.stretch[t] > 0 && (tightest < 0 || slacks[t]*s.stretch[tightest] < slacks[tightest]*s.stretch[t]) {
 			tightest = t
 		}
 	}
@@ -219,10 +161,10 @@ func (s *simplex) column(v variable, column []float64) float64 {
 	case v.option < s.types:
 		column[v.option] = 1
 	}
-	cost := s.cost(v.class, v.option, s.fee)
+	cost := s.cost(v.class, v.option)
 	for k, share := range s.inKeys(v) {
 		key := s.keys[v.class][k]
-		cost -= share * s.cost(v.class, key, s.fee)
+		cost -= share * s.cost(v.class, key)
 		if key < s.types {
 			column[key] = -share
 		}
@@ -254,6 +196,6 @@ func (s *simplex) reprice() {
 	}
 	s.noise = 1e-14 * slices.Max(duals)
 	for t := range duals {
-		duals[t] += s.fee[t]
+		duals[t] += s.cost(noClass, t)
 	}
 }

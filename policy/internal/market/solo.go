@@ -4,6 +4,8 @@ import (
 	"context"
 	"math"
 	"slices"
+
+	"gonum.org/v1/gonum/floats"
 )
 
 const (
@@ -20,13 +22,17 @@ type solo struct {
 	*simplex
 	capacity []float64
 	classes  []Class
+	// live lists the classes that may yet move.
+	live []int
+	// free is memory for freeClasses.
+	free []int
 	// placed is the demand that each class's amounts meet.
 	placed []float64
 	rising []bool
-	// full marks the types that frozen classes need all of.
-	full []bool
-	// settled counts, by type, the GPUs of the classes that are no longer live.
-	settled []float64
+	// room counts, by type, the GPUs that the live classes have among them.
+	room []float64
+	// sampling is set while a sample is fitted for its prices.
+	sampling bool
 	// cut was made at cutPrice, which is by option.
 	cut      cut
 	cutPrice []float64
@@ -37,12 +43,15 @@ func newSolo(capacity []float64, classes []Class) *solo {
 		simplex:  newSimplex(len(classes), len(capacity)),
 		capacity: capacity,
 		classes:  classes,
+		live:     make([]int, len(classes)),
 		placed:   make([]float64, len(classes)),
 		rising:   make([]bool, len(classes)),
-		full:     make([]bool, len(capacity)),
-		settled:  make([]float64, len(capacity)),
+		room:     slices.Clone(capacity),
 		cutPrice: make([]float64, len(capacity)+2),
 	}
+	largest := slices.Max(capacity)
+	floats.ScaleTo(s.stretch, 1/largest, capacity)
+	s.fitting, s.enough = true, fitTolerance*largest
 	for c, class := range classes {
 		speed := s.speeds(c)
 		fastest := slices.Max(class.Speed)
@@ -50,11 +59,10 @@ func newSolo(capacity []float64, classes []Class) *solo {
 			speed[t] = distinct(v, speed[:t], fastest)
 		}
 		speed[s.surplus] = -fastest
-		s.keys[c] = [2]int{s.idle, s.idle}
+		s.keys[c] = [2]int{s.idle, s.surplus}
 		s.amounts(c)[s.idle] = s.size(c)
+		s.live[c] = c
 	}
-	// Sorted input, as under FIFO, would take a pass for each pivot.
-	s.live = s.random.Perm(len(classes))
 	return s
 }
 
@@ -72,6 +80,11 @@ func distinct(speed float64, others []float64, fastest float64) float64 {
 	return speed
 }
 
+// full reports that frozen classes need all of a type. It then cannot stretch.
+func (s *solo) full(gpu int) bool {
+	return s.stretch[gpu] == 0
+}
+
 // size is the number of GPUs that a class holds when all its jobs run.
 func (s *solo) size(class int) float64 {
 	return float64(s.classes[class].Count) * float64(s.classes[class].GPUs)
@@ -85,8 +98,8 @@ func (s *solo) ceilings() []float64 {
 	return ceiling
 }
 
-// open prices each type by how fast the rising classes are on it.
-func (s *solo) open(demand, ceiling []float64) *cut {
+func (s *solo) open(demand, ceiling []float64) {
+	// Until there are better, each type's price is how fast the rising classes are on it.
 	clear(s.cutPrice)
 	for c := range s.classes {
 		if s.rising[c] = demand[c] < ceiling[c]; s.rising[c] {
@@ -95,15 +108,19 @@ func (s *solo) open(demand, ceiling []float64) *cut {
 			}
 		}
 	}
+}
+
+func (s *solo) firstCut(_ context.Context, _ Path, demand []float64) (*cut, error) {
 	var value, budget float64
 	for t, price := range s.cutPrice[:s.types] {
 		value += price * s.capacity[t]
-		budget += price * (s.capacity[t] - s.settled[t])
+		budget += price * max(s.room[t], 0)
 	}
 	for t := range s.cutPrice {
 		s.cutPrice[t] /= value
 	}
-	return s.makeCut(-budget/value, make([]float64, len(demand)))
+	clear(demand)
+	return s.makeCut(-budget/value, demand), nil
 }
 
 // makeCut prices the rising classes at cutPrice.
@@ -113,7 +130,7 @@ func (s *solo) makeCut(overload float64, demand []float64) *cut {
 	for c, rising := range s.rising {
 		speed, size := s.speeds(c), s.size(c)
 		for from := s.idle; rising; {
-			to, slope := s.nextCorner(speed, from)
+			to, slope := s.nextCorner(speed, from, s.cutPrice)
 			if to < 0 {
 				break
 			}
@@ -125,130 +142,106 @@ func (s *solo) makeCut(overload float64, demand []float64) *cut {
 	return k
 }
 
-// nextCorner walks the lower convex hull of a class's (speed, cutPrice) points,
-// which is its cheapest way to each throughput. It returns -1 at the fastest.
-func (s *solo) nextCorner(speed []float64, from int) (to int, slope float64) {
-	to, slope = -1, math.Inf(1)
-	for t, v := range speed[:s.types] {
-		if v > speed[from] {
-			if rise := (s.cutPrice[t] - s.cutPrice[from]) / (v - speed[from]); rise < slope || (rise == slope && v > speed[to]) {
-				to, slope = t, rise
-			}
-		}
-	}
-	return to, slope
-}
-
-// place gives a class its demand, whatever the capacity: on its present keys
-// if they can, so that little moves, and otherwise in the cheapest way.
-func (s *solo) place(class int, demand float64) {
-	speed, amount := s.speeds(class), s.amounts(class)
-	slow, fast := s.keys[class][0], s.keys[class][1]
-	if speed[slow] > speed[fast] {
-		slow, fast = fast, slow
-	}
-	if (speed[slow] == 0 && slow != s.idle) || speed[slow] == speed[fast] || demand < speed[slow] || demand > speed[fast] {
-		slow = s.idle
-		for fast, _ = s.nextCorner(speed, slow); speed[fast] < demand; fast, _ = s.nextCorner(speed, slow) {
-			slow = fast
-		}
-	}
-	s.keys[class], s.placed[class] = [2]int{slow, fast}, demand
-	clear(amount)
-	span := speed[fast] - speed[slow]
-	amount[fast] = s.size(class) * ((demand - speed[slow]) / span)
-	amount[slow] = s.size(class) * ((speed[fast] - demand) / span)
-}
-
-// measure sets the slacks from the amounts. They can be negative.
-func (s *solo) measure() []float64 {
-	slacks := s.slacks()
-	copy(slacks, s.settled)
-	for _, c := range s.live {
-		for t, gpus := range s.amounts(c)[:s.types] {
-			slacks[t] += gpus
-		}
-	}
-	for t := range slacks {
-		slacks[t] = s.capacity[t] - slacks[t]
-	}
-	return slacks
-}
-
 // fit finds the least factor by which the types that are not full must grow.
 func (s *solo) fit(ctx context.Context, demand []float64) (*cut, error) {
 	for c, d := range demand {
-		if s.rising[c] && (d != s.placed[c] || s.keys[c][0] == s.keys[c][1]) {
+		if d != s.placed[c] {
 			s.place(c, d)
 		}
 	}
-	slacks, overload := s.measure(), 0.0
-	largest := slices.Max(s.capacity)
-	for t, slack := range slacks {
-		if s.stretch[t] = 0; !s.full[t] {
-			s.stretch[t] = s.capacity[t] / largest
-			overload = max(overload, -slack/s.stretch[t])
-		}
-	}
-	for t := range slacks {
-		slacks[t] = max(0, slacks[t]+overload*s.stretch[t])
-		if s.full[t] || slacks[t] < cancellation*overload*s.stretch[t] {
-			slacks[t] = 0
-		}
-	}
-	*s.overload(), s.enough = overload, fitTolerance*largest
-	if s.finished() {
+	free, room := s.freeClasses()
+	if s.setRoom(free, room); s.finished() {
 		return nil, ctx.Err()
 	}
-	if err := s.run(ctx); s.finished() || err != nil {
+	if err := s.optimize(ctx, free, room); s.finished() || err != nil {
 		return nil, err
 	}
+	largest := slices.Max(s.capacity)
 	for t, price := range s.price[:s.types] {
 		s.cutPrice[t] = max(0, price) / largest
 	}
 	return s.makeCut(*s.overload()/largest, demand), nil
 }
 
+// freeClasses returns the live classes that have a choice, and the room that
+// the others leave them. Pivots on those others would all have length zero.
+func (s *solo) freeClasses() (free []int, room []float64) {
+	free, room = s.free[:0], slices.Clone(s.room)
+	for _, c := range s.live {
+		if s.hasChoice(c) {
+			free = append(free, c)
+			continue
+		}
+		for t := range room {
+			room[t] -= s.amounts(c)[t]
+		}
+	}
+	s.free = free
+	return free, room
+}
+
+// hasChoice is false if a class needs nothing and may not have more, or needs
+// all its time on the one type that is fast enough.
+func (s *solo) hasChoice(class int) bool {
+	demand, enough := s.placed[class], 0
+	if demand == 0 {
+		return s.gain != nil
+	}
+	for _, speed := range s.speeds(class)[:s.types] {
+		if speed > demand {
+			return true
+		} else if speed == demand {
+			enough++
+		}
+	}
+	return enough > 1
+}
+
 // freeze uses that the demand spends the whole value of the cluster. No class
 // can raise its cost, so the priced types are full, and a class can rise only
 // within the free ones.
 func (s *solo) freeze(demand, ceiling []float64) {
-	var highest float64
-	for t, full := range s.full {
-		if !full {
-			highest = max(highest, s.cutPrice[t])
-		}
-	}
-	for t := range s.full {
-		s.full[t] = s.full[t] || s.cutPrice[t] >= freePrice*highest
-	}
+	s.markFull(s.cutPrice)
 	s.live = slices.DeleteFunc(s.live, func(c int) bool {
 		if s.rising[c] {
 			ceiling[c] = s.confine(c, demand[c])
 		}
-		if demand[c] < ceiling[c] || !s.hasOneWay(c) {
+		if demand[c] < ceiling[c] || (s.hasChoice(c) && !s.hasOneWay(c)) {
 			return false
 		}
-		for t := range s.settled {
-			s.settled[t] += s.amounts(c)[t]
-		}
+		floats.Sub(s.room, s.amounts(c)[:s.types])
 		return true
 	})
+}
+
+// markFull marks the types that have a price.
+func (s *solo) markFull(prices []float64) {
+	var highest float64
+	for t := range s.types {
+		if !s.full(t) {
+			highest = max(highest, prices[t])
+		}
+	}
+	for t := range s.types {
+		if prices[t] >= freePrice*highest {
+			s.stretch[t] = 0
+		}
+	}
 }
 
 // confine keeps a class off the full types if it can rise without them, and returns its ceiling.
 func (s *solo) confine(class int, demand float64) float64 {
 	speed, ceiling := s.speeds(class), 0.0
-	for t, full := range s.full {
-		if !full {
+	for t := range s.types {
+		if !s.full(t) {
 			ceiling = max(ceiling, speed[t])
 		}
 	}
 	if ceiling <= demand {
 		return demand
 	}
-	for t, full := range s.full {
-		if full {
+	for t := range s.types {
+		if s.full(t) {
 			speed[t] = 0
 		}
 	}
@@ -274,19 +267,13 @@ func (s *solo) hasOneWay(class int) bool {
 }
 
 func (s *solo) maximize(ctx context.Context, _, worth, fee []float64) error {
-	s.gain = make([]float64, len(worth))
+	s.fitting, s.gain = false, make([]float64, len(worth))
 	for c := range worth {
 		s.gain[c] = worth[c] * -s.speeds(c)[s.surplus] / float64(s.classes[c].GPUs)
-		if s.amounts(c)[s.idle] == s.size(c) && s.placed[c] == 0 {
-			s.keys[c] = [2]int{s.idle, s.surplus}
-		}
 	}
 	copy(s.fee, fee)
-	slacks := s.measure()
-	for t := range slacks {
-		slacks[t] = max(0, slacks[t])
-	}
-	return s.run(ctx)
+	free, room := s.freeClasses()
+	return s.optimize(ctx, free, room)
 }
 
 func (s *solo) uses() []Use {
@@ -298,5 +285,7 @@ func (s *solo) uses() []Use {
 	}
 	return uses
 }
+
+func (s *solo) accept(context.Context, []float64) error { return nil }
 
 func (s *solo) close() {}
