@@ -66,8 +66,10 @@ func TestOnlyATightDeadlineBuysTheFastType(t *testing.T) {
 	urgent := s.Submit(sandbox.Training{User: "bob", Model: model, GPUs: 1, Steps: 18_000, Wrapper: "--deadline 32m"})
 	awaitSteps(s, append(others, urgent)...)
 
+	s.AwaitJob(urgent, "a V100", func(job sandbox.Job) bool { return job.State == "RUNNING" && job.GPUType() == "v100" })
+	from := time.Now()
 	s.AwaitRounds(4)
-	if spent := timeByType(s, []string{urgent}, time.Time{}, time.Time{}); spent["v100"] <= 3*spent["k80"] {
+	if spent := timeByType(s, []string{urgent}, from, time.Now()); spent["v100"] <= 3*spent["k80"] {
 		t.Errorf("the job with the deadline had %v", spent)
 	}
 	for _, id := range others {

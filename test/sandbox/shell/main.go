@@ -26,7 +26,7 @@ log is in /var/log/gavel, and Slurm's are in /var/log/slurm. "exit" ends it all.
 // unlock lets anyone become anyone, and read the controller's status.
 const unlock = `
 for user in root alice bob gavel; do passwd -qd $user; done
-install -d -m 755 -o gavel ` + sandbox.StateDir + `
+for user in alice bob; do usermod -aG gavel $user; done
 for home in /root /home/*; do echo 'PS1="\u@sandbox:\w\$ "' >>$home/.bashrc; done`
 
 func main() {
