@@ -46,7 +46,7 @@ func main() {
 	flag.Parse()
 	sandbox.Main(func(t sandbox.T) {
 		jobs := workload(*count, *seed)
-		t.Logf("Running %d jobs on three clusters side by side, for about ten minutes ...", len(jobs))
+		t.Logf("Running %d jobs on three clusters side by side, for up to a quarter of an hour ...", len(jobs))
 		measured, predicted := make([]outcome, len(schedulers)), make([]outcome, len(schedulers))
 		var all sync.WaitGroup
 		for i, sched := range schedulers {
