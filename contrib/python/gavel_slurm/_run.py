@@ -7,7 +7,6 @@ is not counted: only the outer one takes steps and can stop.
 
 from __future__ import annotations
 
-import os
 import sys
 import weakref
 from collections.abc import Iterator
@@ -23,6 +22,7 @@ from ._mover import Mover
 from ._randomness import Randomness
 from ._state import State
 from ._store import CheckpointError
+from ._wrapper import is_present
 
 _SLOW_SEEK_SECONDS = 20
 _USE_STATEFUL = "a loader with state_dict, such as torchdata's StatefulDataLoader, is not replayed"
@@ -69,7 +69,7 @@ class Member:
 @cache
 def current() -> Run | None:
     """Returns the run that all GavelIterators share, or None outside Gavel."""
-    return Run() if os.environ.get("GAVEL_CONTROL_DIR") else None
+    return Run() if is_present() else None
 
 
 class Run:

@@ -18,6 +18,18 @@ def say(message: str) -> None:
     print(f"gavel: {message}", file=sys.stderr, flush=True)
 
 
+def is_present() -> bool:
+    """Tells whether gavel-srun runs this program.
+
+    A job that a wrapped program submits inherits the variables, but must not
+    take over its parent's checkpoints.
+    """
+    job = os.environ.get("SLURM_JOB_ID")
+    wrapped_job = os.environ.get("_GAVEL_JOB", "").partition(".")[0]
+    inherited = job and wrapped_job and job != wrapped_job
+    return bool(os.environ.get("GAVEL_CONTROL_DIR")) and not inherited
+
+
 class Wrapper:
     """The gavel-srun above this program. A file system's hiccup never ends the training."""
 

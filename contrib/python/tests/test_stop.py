@@ -91,6 +91,13 @@ class TestStop(unittest.TestCase):
         job.run()
         self.assertIn("starting from step 0", job.log)
 
+    def test_job_that_inherits_the_variables_is_left_alone(self) -> None:
+        job = Job(self, LOOP)
+        job.run(STOP_AT=3, SLURM_JOB_ID=7, _GAVEL_JOB="7.0")
+        self.assertEqual(job.published(), ["ckpt-3"])
+        job.run(SLURM_JOB_ID=8, _GAVEL_JOB="7.0")
+        self.assertEqual((job.log, job.markers()), ("", set()))
+
     def test_range_earns_one_hint(self) -> None:
         job = Job(self, LOOP.replace("it.epochs", "range"))
         job.run(EPOCHS=4)
