@@ -51,6 +51,9 @@ func (c Controller) Place(id, gpuType string, gpus int, nodes ...string) sandbox
 	// Slurm fails a job that starts on the same node in the second of its requeue.
 	c.s.Run("gavel", `scontrol update job="$1" TresPerNode="$2" ReqNodeList="$3"
 		scontrol update job="$1" StartTime=now+1`, id, fmt.Sprintf("gres/gpu:%s:%d", gpuType, gpus), strings.Join(nodes, ","))
+	if job.Held && job.Restarts == 0 { // submitted with --hold, so that the test chooses its first place
+		c.s.Run("gavel", `scontrol release "$1"`, id)
+	}
 	return c.s.AwaitJob(id, "its next run", func(now sandbox.Job) bool {
 		return !strings.HasPrefix(now.State, "PENDING") || now.Restarts > job.Restarts // a run can be over at once
 	})
