@@ -18,11 +18,11 @@ const alloxWindow = 500
 // GPU that would stand idle.
 type allox struct{}
 
-func newAllox(s *Simulation) (allox, error) {
+func checkAllox(s *Simulation) error {
 	if i := slices.IndexFunc(s.tasks, func(t task) bool { return t.GPUs > 1 }); i >= 0 {
-		return allox{}, fmt.Errorf("allox schedules only single-GPU jobs, but job %q has %d", s.tasks[i].ID, s.tasks[i].GPUs)
+		return fmt.Errorf("allox schedules only single-GPU jobs, but job %q has %d", s.tasks[i].ID, s.tasks[i].GPUs)
 	}
-	return allox{}, nil
+	return nil
 }
 
 func (allox) schedule(_ context.Context, e *engine) (time.Duration, error) {

@@ -66,7 +66,7 @@ func (s *Simulation) newDriver(p Policy) (driver, error) {
 	case "gandiva":
 		return newGandiva(s), nil
 	case "allox":
-		return newAllox(s)
+		return allox{}, checkAllox(s)
 	}
 	needs, err := policy.NeedsOf(p.Name)
 	if needs.Prices && s.config.Prices == nil {

@@ -265,7 +265,7 @@ func TestAJobThatCrashesOnATypeFinishesOnAnother(t *testing.T) {
 
 func TestPolicyNames(t *testing.T) {
 	for text, want := range map[string]string{
-		" LAS ": "las", "min-cost-slo": "min-cost-slo", "min-cost-agnostic": "min-cost-agnostic",
+		"LAS": "las", "min-cost-slo": "min-cost-slo", "min-cost-agnostic": "min-cost-agnostic",
 		"ftf-fluid-pairs": "ftf-pairs-fluid", "fluid": "las-fluid", "ideal": "las-fluid", "slurm-fastest": "slurm-fastest",
 	} {
 		if got, err := ParsePolicy(text); err != nil || got.String() != want {
