@@ -148,7 +148,7 @@ func parseStat(stat []byte) (Process, error) {
 		born:   time.Duration(number(born)) * tick,
 		caught: uint64(number(caught)),
 		// A process whose main thread has left reads as a zombie while others run.
-		dead: strings.Contains("ZX", fields[state-3]) && number(threads) <= 1,
+		dead: strings.ContainsAny(fields[state-3], "ZX") && number(threads) <= 1,
 	}, nil
 }
 

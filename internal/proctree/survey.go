@@ -1,11 +1,16 @@
 package proctree
 
 import (
+	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // youth is how long a new process is left alone. Some runtimes, Go's among them,
@@ -113,11 +118,25 @@ func trappingShell(shells []Process, signal syscall.Signal) []Process {
 	for _, shell := range slices.Backward(shells) {
 		// With a trap on EXIT, bash catches every fatal signal, and still dies of it.
 		// It also catches INT with no trap at all.
-		if shell.catches(signal) && !shell.catches(syscall.SIGVTALRM) && signal != syscall.SIGINT {
+		doubtful := shell.catches(syscall.SIGVTALRM) || signal == syscall.SIGINT
+		if shell.catches(signal) && (!doubtful || shell.namesTrap(signal)) {
 			return []Process{shell}
 		}
 	}
 	return nil
+}
+
+// namesTrap reports whether the text of a shell's script sets a trap on the signal.
+func (p Process) namesTrap(signal syscall.Signal) bool {
+	text := strings.Join(p.args, "\n")
+	// bash keeps its script open as descriptor 255.
+	script := "/proc/" + strconv.Itoa(p.PID) + "/fd/255"
+	if info, err := os.Stat(script); err == nil && info.Mode().IsRegular() {
+		data, _ := os.ReadFile(script) // unread, it names nothing
+		text += "\n" + string(data)
+	}
+	name := strings.TrimPrefix(unix.SignalName(signal), "SIG")
+	return regexp.MustCompile(`(?m)^[^#\n]*\btrap\s.*\s(?:SIG)?` + name + `\b`).MatchString(text)
 }
 
 // helps reports whether p is a fork of its parent, or was made by Python's multiprocessing.

@@ -59,9 +59,9 @@ func (c cluster) track(id string) string {
 }
 
 // awkward submits one of the programs of testdata/program.py.
-func (c cluster) awkward(options, program string) string {
+func (c cluster) awkward(options, program string, sbatch ...string) string {
 	c.t.Helper()
-	return c.submit("gavel-srun " + options + " python3 /usr/local/bin/program.py " + program + " $SLURM_JOB_ID")
+	return c.submit("gavel-srun "+options+" python3 /usr/local/bin/program.py "+program+" $SLURM_JOB_ID", sbatch...)
 }
 
 // events returns the lines of events-ID.

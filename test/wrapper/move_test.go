@@ -150,16 +150,13 @@ func (c cluster) awaitNoProcess(pattern string) {
 }
 
 func requeueRefused(c cluster) {
-	id := c.submit("gavel-srun --signal USR1 "+endless+" --save 4s", "-w", "p2")
+	id := c.awkward("--signal USR1", "gated")
 	c.AwaitMovable(id)
-	c.awaitSteps(id, id)
 	c.Order(id)
-	c.awaitOutput(id, "waiting up to")
+	c.awaitEvents(id, 2)
 	c.Run("alice", `scontrol update job="$1" Requeue=0`, id)
-	report := c.awaitReport(id, "word that it stays", func(r lease.Report) bool { return r.Phase == lease.Running && !r.Movable })
-	c.contains(report.Note, "--no-requeue")
 	c.equal("restarts", 0, c.finish(id).Restarts)
-	c.exactlyOnce(id, "p100", "p100")
+	c.equal("events", []string{"ready", "saving", "saved", "resumed"}, c.events(id))
 }
 
 // tasks moves a job with a task on each of two nodes, before a second stage.

@@ -83,6 +83,26 @@ func requeuesPastUs(c cluster) {
 	c.equal("events", []string{"run", "run"}, c.events(id))
 }
 
+func shellTrainer(c cluster) {
+	c.WriteFile("alice", "train.sh", `#!/bin/bash
+		note() { echo "$1" >>"events-$SLURM_JOB_ID"; }
+		trap 'note exited' EXIT
+		trap 'note "$(echo saved)"; exit' USR1
+		note started
+		while [[ $GAVEL_RESTART_COUNT = 0 ]]; do sleep 0.2; done`)
+	id := c.submit("gavel-srun --signal USR1 ./train.sh")
+	c.equal("events", []string{"started", "saved", "exited", "started", "exited"}, c.moveAndEnd(id, 1))
+}
+
+func sideBySide(c cluster) {
+	const waits = `gavel-srun --restartable sh -c 'echo started >>events-$SLURM_JOB_ID; until test -e finish-$SLURM_JOB_ID; do sleep 0.2; done'`
+	id := c.submit(waits + " & " + waits + "; wait")
+	c.awaitEvents(id, 2)
+	c.Order(id)
+	c.awaitReport(id, "word that it stays", func(r lease.Report) bool { return !r.Movable && strings.Contains(r.Note, "several calls") })
+	c.equal("restarts", 0, c.finish(id).Restarts)
+}
+
 func iterator(c cluster) {
 	id := c.submit(`gavel-srun --signal USR1 sh -c 'python3 /usr/local/bin/program.py iterator; echo evaluated >>events-$SLURM_JOB_ID'`)
 	c.equal("events", []string{"ready", "saved", "resumed", "evaluated"}, c.moveAndEnd(id, 1))

@@ -67,3 +67,9 @@ func textInExtra(c cluster) {
 		c.equal("the phase", lease.Exited, c.report(id).Phase)
 	}
 }
+
+func interactive(c cluster) {
+	for _, launch := range []string{"srun", "salloc"} {
+		c.equal(launch, "typed on k80", c.Run("alice", `echo typed | "$1" --gres=gpu:k80:1 gavel-srun --signal USR1 sh -c 'echo "$(cat) on $GAVEL_GPU_TYPE"'`, launch))
+	}
+}

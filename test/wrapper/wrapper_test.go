@@ -42,6 +42,9 @@ func TestWrapper(t *testing.T) {
 		"a program with no handler runs on":     noHandler,
 		"a program may requeue itself":          requeuesItself,
 		"a requeue past us is not the end":      requeuesPastUs,
+		"a shell script can be the trainer":     shellTrainer,
+		"calls side by side are not moved":      sideBySide,
+		"an interactive job simply runs":        interactive,
 		"an iterator gets no signal":            iterator,
 		"a job that gets no further stays":      stalls,
 
@@ -64,21 +67,20 @@ func TestSiteWithExtraConstraints(t *testing.T) {
 }
 
 func slurmAway(c cluster) {
-	id := c.submit("gavel-srun --signal USR1 "+endless+" --save 3s", "--comment=mine", "-w", "v1")
-	c.AwaitMovable(id)
-	c.awaitSteps(id, id)
-	c.equal("Extra", "", c.Job(id).Extra)
-	c.contains(c.Job(id).Comment, "mine gavel:v1:")
+	id := c.awkward("--signal USR1", "gated", "--comment=mine")
+	job := c.AwaitMovable(id)
+	c.equal("Extra", "", job.Extra)
+	c.contains(job.Comment, "mine gavel:v1:")
 
 	c.Order(id)
-	c.awaitOutput(id, "waiting up to")
+	c.awaitEvents(id, 2)
 	c.StopDaemon("slurmctld")
+	c.WriteFile("alice", "finish-"+id, "")
 	c.awaitOutput(id, "Unable to contact")
 	c.StartDaemon("slurmctld")
 	c.Place(id, "k80", 1, "k1")
-	c.awaitSteps(id, id)
-	c.finish(id)
-	c.exactlyOnce(id, "v100", "k80")
+	c.AwaitState(id, "COMPLETED")
+	c.equal("events", []string{"ready", "saving", "saved", "resumed"}, c.events(id))
 }
 
 // A job that is paused while the controller holds it stays paused when the controller stops.

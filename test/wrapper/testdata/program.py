@@ -68,6 +68,14 @@ def loaders() -> None:
     time.sleep(0.5)  # a second signal would be noted
 
 
+def gated() -> None:
+    """Saves for as long as the test wants."""
+    await_warning()
+    note("saving")
+    until(Path(f"finish-{JOB}").exists)
+    note("saved")
+
+
 def hangs() -> None:
     (CHECKPOINTS / "ckpt-1").mkdir()
     await_warning()
