@@ -21,12 +21,14 @@ type question struct {
 	// free. That way they too earn their place in the queue by the policy.
 	now, next policy.Problem
 	groups    []rounds.Group
+	// paper asks for the allocation that the paper's scheduler would find.
+	paper bool
 }
 
 // pose builds the question for the present snapshot.
 func (s *Scheduler) pose() question {
 	capacity := s.planner.Capacity()
-	q := question{at: s.snapshot.Time}
+	q := question{at: s.snapshot.Time, paper: s.options.Mechanism == string(rounds.Paper)}
 	q.now = policy.Problem{Policy: s.options.Policy, Agnostic: s.options.Agnostic, GPUs: capacity.GPUs}
 	q.next = policy.Problem{Policy: s.options.Policy, Agnostic: s.options.Agnostic, GPUs: map[string]int{}}
 	q.now.Jobs = make([]policy.Job, 0, len(s.snapshot.Jobs))

@@ -128,7 +128,11 @@ func (s *solver) solve(ctx context.Context, q question) (r *result) {
 			r.err = fmt.Errorf("the solver panicked: %v", fault)
 		}
 	}()
-	r.err = errors.Join(r.add(ctx, s.now, q.now), r.add(ctx, s.next, q.next))
+	now := s.now
+	if q.paper {
+		now = asThePaper(now)
+	}
+	r.err = errors.Join(r.add(ctx, now, q.now), r.add(ctx, s.next, q.next))
 	return r
 }
 
