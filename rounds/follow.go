@@ -21,7 +21,8 @@ func (p *Planner) follow(j *job) {
 		}
 		return
 	}
-	stillThere := j.leaving.isAt(j.Placement) && j.Run == was.run && (j.State == was.state || j.State == cluster.Stopping)
+	// Slurm counts a restart while the old run still winds up.
+	stillThere := j.leaving.isAt(j.Placement) && (j.Run == was.run && j.State == was.state || j.State == cluster.Stopping)
 	switch {
 	case stillThere && (j.State != cluster.Running || j.Movable && p.now.Sub(j.leaving.revoked) <= p.patience()):
 		// Its hand-over goes on.

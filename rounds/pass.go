@@ -200,7 +200,9 @@ func (p *Planner) grant(members []*job, s *shape, slots []slot) {
 	}
 	for _, j := range members {
 		j.seat, j.turn.chosen, j.passedOver, j.overtaken = granted, true, 0, false
-		j.options[granted.gpuType].tried = true
+		if len(members) == 1 { // only a run alone measures a type
+			j.options[granted.gpuType].tried = true
+		}
 	}
 	p.pass.granted[granted.gpuType] = true
 	p.install(granted)
