@@ -43,9 +43,6 @@ import (
 	"unsafe"
 )
 
-// ErrInfeasible means that no point meets all of a program's bounds.
-var ErrInfeasible = errors.New("the linear program is infeasible")
-
 // Options are HiGHS's own, by the names in its manual.
 type Options map[string]string
 
@@ -158,7 +155,7 @@ func (p *Program) solution() (Solution, error) {
 	switch status := C.Highs_getModelStatus(p.handle); status {
 	case C.modelOptimal(), C.modelEmpty():
 	case C.modelInfeasible():
-		return Solution{}, ErrInfeasible
+		return Solution{}, errors.New("the linear program is infeasible")
 	case C.modelUnbounded():
 		return Solution{}, errors.New("the linear program is unbounded")
 	default:

@@ -1,6 +1,9 @@
 package market
 
-import "context"
+import (
+	"context"
+	"slices"
+)
 
 // Request asks for a throughput for each job of a class.
 type Request struct {
@@ -8,71 +11,101 @@ type Request struct {
 	Throughput float64
 }
 
-// Admit takes the requests in order, and promises each that fits beside those
-// promised before it. It returns the classes that it has refused.
-//
-// Rather than solve once per request, it admits whatever the cuts found so far
-// allow and then checks the whole. A failed check gives one more cut.
-func (m *Market) Admit(ctx context.Context, requests []Request) ([]int, error) {
-	ceiling := m.engine.ceilings()
-	asked := make([]float64, len(requests))
-	for i, r := range requests {
-		asked[i] = r.Throughput
-		if asked[i] <= ceiling[r.Class]*(1+sameSpeed) {
-			asked[i] = min(asked[i], ceiling[r.Class])
-		}
-	}
-	m.engine.open(m.floor, ceiling)
-
-	var budgets []budget
-	for {
-		var refused []int
-		for i, r := range requests {
-			m.floor[r.Class] = asked[i]
-			if asked[i] > ceiling[r.Class] || !spend(budgets, i) {
-				m.floor[r.Class] = 0
-				refused = append(refused, r.Class)
-			}
-		}
-		violated, err := m.engine.fit(ctx, m.floor)
-		if violated == nil || err != nil {
-			return refused, err
-		}
-		budgets = append(budgets, newBudget(violated, requests, asked))
-		for i := range budgets {
-			budgets[i].left = budgets[i].total
-		}
-	}
+// admission is the state of Admit.
+type admission struct {
+	requests []Request
+	ceiling  []float64
+	// budgets are the latest cuts, less what has been admitted.
+	budgets []budget
 }
 
 // budget is a cut, seen as a cost for each request.
 type budget struct {
-	cost        []float64
-	total, left float64
+	cost []float64
+	left float64
 }
 
-func newBudget(k *cut, requests []Request, asked []float64) budget {
-	b := budget{cost: make([]float64, len(requests))}
-	var paid float64
+// Admit takes the requests in order, and promises each that fits beside those
+// promised before it. It returns the classes that it has refused.
+//
+// Rather than solve once per request, it proposes a batch of those that the
+// cuts so far allow. If the batch does not fit, the new cut tells how much of it might.
+func (m *Market) Admit(ctx context.Context, requests []Request) (refused []int, err error) {
+	a := admission{requests: slices.Clone(requests), ceiling: m.engine.ceilings()}
 	for i, r := range requests {
-		b.cost[i] = k.cost(r.Class, asked[i])
-		paid += k.paid[r.Class]
-	}
-	// Whatever the rounding, the set that gave the cut must not pass again.
-	b.total = paid - k.overload + k.tolerance/2
-	b.total = min(b.total, paid*(1-1e-11))
-	return b
-}
-
-// spend charges a request to all budgets if all can bear it.
-func spend(budgets []budget, request int) bool {
-	for i := range budgets {
-		if b := &budgets[i]; b.cost[request] > max(b.left, 0) {
-			return false
+		if top := a.ceiling[r.Class]; r.Throughput <= top*(1+sameSpeed) {
+			a.requests[i].Throughput = min(r.Throughput, top)
 		}
 	}
-	for i := range budgets {
-		budgets[i].left -= budgets[i].cost[request]
+	m.engine.open(m.floor, a.ceiling)
+
+	for next, size := 0, len(requests); next < len(requests); {
+		batch, end, budgets := a.propose(next, size)
+		for _, i := range batch {
+			m.floor[requests[i].Class] = a.requests[i].Throughput
+		}
+		fitting, err := m.check(ctx, &a, batch)
+		if err != nil {
+			return nil, err
+		}
+		if fitting < len(batch) {
+			for _, i := range batch {
+				m.floor[requests[i].Class] = 0
+			}
+			size = max(fitting, 1)
+			continue
+		}
+		for _, r := range requests[next:end] {
+			if m.floor[r.Class] == 0 {
+				refused = append(refused, r.Class)
+			}
+		}
+		next, size, a.budgets = end, min(2*size, len(requests)), budgets
 	}
-	return true
+	return refused, nil
+}
+
+// propose picks at most so many requests from a position on. It also returns
+// where it stopped, and what would be left of the budgets.
+func (a *admission) propose(from, size int) (batch []int, end int, budgets []budget) {
+	budgets = slices.Clone(a.budgets)
+	for end = from; end < len(a.requests) && len(batch) < size; end++ {
+		r := a.requests[end]
+		if r.Throughput > a.ceiling[r.Class] || slices.ContainsFunc(budgets, func(b budget) bool { return !b.bears(end) }) {
+			continue
+		}
+		for i := range budgets {
+			budgets[i].left -= budgets[i].cost[end]
+		}
+		batch = append(batch, end)
+	}
+	return batch, end, budgets
+}
+
+func (b budget) bears(request int) bool {
+	return b.cost[request] <= max(b.left, 0)
+}
+
+// check fits the floors, which include the batch, and returns how many of the batch may still fit.
+func (m *Market) check(ctx context.Context, a *admission, batch []int) (int, error) {
+	k, err := m.engine.fit(ctx, m.floor)
+	if k == nil || err != nil {
+		return len(batch), err
+	}
+	b := budget{cost: make([]float64, len(a.requests)), left: k.tolerance/2 - k.overload}
+	for i, r := range a.requests {
+		b.cost[i] = k.cost(r.Class, r.Throughput)
+	}
+	for _, i := range batch {
+		b.left += b.cost[i]
+	}
+	const kept = 32
+	a.budgets = append(a.budgets[max(0, len(a.budgets)-kept):], b)
+	for fitting, i := range batch {
+		if !b.bears(i) {
+			return fitting, nil
+		}
+		b.left -= b.cost[i]
+	}
+	return len(batch), m.engine.accept(ctx, m.floor)
 }
