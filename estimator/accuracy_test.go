@@ -144,7 +144,7 @@ func guessRates(c *contest, table throughput.Table, k throughput.Key, others []t
 		}
 	}
 	e := New(Options{Known: entries, Pairs: true})
-	s := e.sharing(e.view(""), gpuType)
+	s := e.sharing(e.view(""))
 	for _, b := range others[measured:] {
 		var rates []float64
 		for _, a := range others {
@@ -153,7 +153,7 @@ func guessRates(c *contest, table throughput.Table, k throughput.Key, others []t
 			}
 		}
 		if truth := rate(k, b); truth > 0 && len(rates) > 0 {
-			ours := predict(s.rates.rows[position(s.rows, key(k))], s.rates.columns[position(s.columns, key(b))])
+			ours := predict(s.rates[gpuType].rows[s.position(key(k))], s.rates[gpuType].columns[s.position(key(b))])
 			c.add(ours-truth, stat.Mean(rates, nil)-truth)
 		}
 	}

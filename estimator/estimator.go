@@ -4,6 +4,7 @@
 package estimator
 
 import (
+	"slices"
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
@@ -38,7 +39,8 @@ type Entry struct {
 
 // Options are a site's choices.
 type Options struct {
-	// Known speeds are used until a job's own have been measured.
+	// Known speeds are used until a job's own have been measured. Their GPU
+	// types may be in any letter case.
 	Known []Entry
 	// SpeedFactors are the relative speeds of GPU types, assumed where nothing
 	// is known; 1 if missing.
@@ -66,8 +68,8 @@ type Estimator struct {
 	seeds   store
 	store   store
 	tracks  map[cluster.JobID]*track
-	// now is the time of the last snapshot, and noticed that of the last change reported.
-	now, noticed time.Time
+	// noticed is when a change was last reported.
+	noticed time.Time
 	// news holds the users whose estimates have moved since noticed.
 	news map[string]bool
 	// urgent is set if some of the news is more than drift.
@@ -88,7 +90,7 @@ func New(options Options) *Estimator {
 // SetOptions changes the options and keeps what has been measured.
 func (e *Estimator) SetOptions(options Options) {
 	e.options = options
-	e.seeds = newSeeds(options.Known)
+	e.seeds = newSeeds(options.Known, e.trials.types)
 	e.views = map[string]*view{}
 }
 
@@ -101,25 +103,31 @@ func (e *Estimator) Observe(snapshot cluster.Snapshot) (changed bool, warnings [
 		o.follow(&snapshot.Jobs[i])
 	}
 	o.forgetFinished()
-	first := e.now.IsZero()
-	e.now = snapshot.Time
-	if first {
-		e.trials = newTrials(snapshot)
+	if len(e.trials.types) == 0 {
+		e.survey(snapshot)
 	}
 	wait := driftRounds * e.options.Round
 	if e.urgent {
 		wait = e.options.Round / noticesPerRound
 	}
-	if len(e.news) == 0 || e.now.Sub(e.noticed).Abs() < wait {
+	if len(e.news) == 0 || snapshot.Time.Sub(e.noticed).Abs() < wait {
 		return false, o.warnings
 	}
-	e.noticed, e.urgent = e.now, false
-	e.trials = newTrials(snapshot)
+	e.noticed, e.urgent = snapshot.Time, false
+	e.survey(snapshot)
 	e.refresh(e.store.evict(snapshot.Jobs))
 	if o.splitPoorPairs() {
 		e.refresh(nil)
 	}
 	return true, o.warnings
+}
+
+// survey takes stock of the cluster.
+func (e *Estimator) survey(snapshot cluster.Snapshot) {
+	before := e.trials.types
+	if e.trials = newTrials(snapshot); !slices.Equal(before, e.trials.types) {
+		e.SetOptions(e.options)
+	}
 }
 
 // refresh drops what was derived from the measurements of the users that have

@@ -9,8 +9,10 @@ import (
 )
 
 const (
-	// groupWidth is how far a kind's log speed may be from its group's, on each type.
-	groupWidth = 0.1
+	// A kind's log speeds may be this many times the scatter of reports from its
+	// group's, within these bounds.
+	widthPerScatter    = 4
+	minWidth, maxWidth = 0.05, 0.2
 	// maxGroups bounds the groups that a kind is compared with.
 	maxGroups = 256
 )
@@ -72,15 +74,25 @@ func (g *group) distance(levels []level) (widest float64) {
 	return widest
 }
 
-func nearestGroup(groups []*group, levels []level) *group {
+func nearestGroup(groups []*group, levels []level, width float64) *group {
 	var nearest *group
-	least := groupWidth
+	least := width
 	for _, g := range groups {
 		if d := g.distance(levels); d < least {
 			nearest, least = g, d
 		}
 	}
 	return nearest
+}
+
+func (e *Estimator) groupWidth(rows []*row) float64 {
+	var sum, count float64
+	for _, r := range rows {
+		if k := e.store.find(r.key); k != nil && k.Scatter > 0 {
+			sum, count = sum+k.Scatter, count+1
+		}
+	}
+	return min(max(widthPerScatter*sum/max(count, 1), minWidth), maxWidth)
 }
 
 // formGroups puts each single-GPU kind of a view in a group.
@@ -95,6 +107,7 @@ func (e *Estimator) formGroups(v *view) {
 		return compareKeys(a.key, b.key)
 	})
 	v.groups = make(map[Key]*group, len(rows))
+	width := e.groupWidth(rows)
 	var open []*group
 	for _, r := range rows {
 		var levels []level
@@ -108,8 +121,8 @@ func (e *Estimator) formGroups(v *view) {
 		switch {
 		case k == nil && r.key.User == "", k != nil && k.Apart, len(levels) == 0:
 		case named == nil:
-			g = nearestGroup(open, levels)
-		case named.distance(levels) < groupWidth:
+			g = nearestGroup(open, levels, width)
+		case named.distance(levels) < width:
 			g = named
 		}
 		if g == nil {

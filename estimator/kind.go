@@ -27,6 +27,8 @@ type kind struct {
 	SaveSeconds  float64 `json:"save_s,omitempty"`
 	// Seconds is all the running time that was measured.
 	Seconds float64 `json:"run_s,omitempty"`
+	// Scatter is the usual gap between the logs of a sample and of the mean; 0 until one is seen.
+	Scatter float64 `json:"scatter,omitempty"`
 	// Apart is set if it shares a GPU worse than the kinds that look like it.
 	Apart bool `json:"apart,omitempty"`
 	// Used is when it last reported, in Unix seconds.
@@ -152,6 +154,14 @@ func (k *kind) addSeconds(seconds float64) bool {
 	return math.Ilogb(k.Seconds) != math.Ilogb(before)
 }
 
+// blend moves a mean, which is 0 before the first value, towards a new value.
+func blend(mean, value float64) float64 {
+	if mean == 0 {
+		return value
+	}
+	return mean + (value-mean)/3
+}
+
 // noteOverheads takes in the start-up and checkpoint times that are new since
 // an earlier report, and reports whether their sum has moved much.
 func (k *kind) noteOverheads(p, earlier cluster.Progress) bool {
@@ -159,11 +169,7 @@ func (k *kind) noteOverheads(p, earlier cluster.Progress) bool {
 		if seconds == 0 || seconds == known {
 			return
 		}
-		seconds = min(seconds, maxOverheadSeconds)
-		if *mean == 0 {
-			*mean = seconds
-		}
-		*mean += (seconds - *mean) / 3
+		*mean = blend(*mean, min(seconds, maxOverheadSeconds))
 	}
 	before := k.StartSeconds + k.SaveSeconds
 	note(&k.StartSeconds, p.StartSeconds, earlier.StartSeconds)

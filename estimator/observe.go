@@ -3,6 +3,7 @@ package estimator
 import (
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -76,7 +77,8 @@ func (o *observation) forgetFinished() {
 }
 
 func (o *observation) follow(job *cluster.Job) {
-	running := job.State == cluster.Running || job.State == cluster.Stopping
+	// A Stopping job may show its next run's number with its last run's placement.
+	running := job.State == cluster.Running
 	if !running && job.Progress.GPUType == "" && !o.options.Pairs {
 		return
 	}
@@ -252,6 +254,7 @@ func (o *observation) measure(job *cluster.Job, t *track, s setting, m sample) {
 	switch c.add(m, memoryRounds*o.options.Round.Seconds()) {
 	case agreed:
 		t.steady = true
+		k.Scatter = blend(k.Scatter, math.Abs(math.Log(m.speed/c.settled)))
 	case shifted:
 		if t.steady && !s.paired() {
 			// The program itself has changed pace, so it has on other types too.

@@ -70,10 +70,15 @@ func TestTheLastReportOfARunArrivesAfterItsEnd(t *testing.T) {
 	job := l.submit("ada", "bert")
 	l.start("k80", job)
 	l.pass()
+	job.State, job.Run = cluster.Stopping, 1 // Slurm counts the restart early.
+	l.pass()
+	job.Run = 0
 	advance(job, 3)
 	l.start("v100", job)
 	l.pass()
 	l.expect(job, "k80", 3, "measured")
+	l.report(job, 9)
+	l.expect(job, "v100", 9, "measured")
 }
 
 func TestRestartCost(t *testing.T) {

@@ -22,7 +22,7 @@ func TestPair(t *testing.T) {
 		history func(l *lab, a, b *cluster.Job)
 		want    [2]float64
 	}{
-		"an untried pair is worth a try": {func(*lab, *cluster.Job, *cluster.Job) {}, [2]float64{6.5, 65}},
+		"an untried pair is worth a try": {func(*lab, *cluster.Job, *cluster.Job) {}, [2]float64{7.2, 72}},
 		"measured":                       {func(l *lab, a, b *cluster.Job) { l.share(a, b, 9, 70) }, [2]float64{9, 70}},
 		"never faster than alone":        {func(l *lab, a, b *cluster.Job) { l.share(a, b, 50, 70) }, [2]float64{10, 70}},
 		"worse than taking turns":        {func(l *lab, a, b *cluster.Job) { l.share(a, b, 6, 30) }, [2]float64{}},
@@ -43,7 +43,7 @@ func TestPair(t *testing.T) {
 			a.Placement.Partner = 0
 			advance(a, 1)
 			l.report(a, 10)
-		}, [2]float64{6.5, 65}},
+		}, [2]float64{7.2, 72}},
 	}
 	for name, tt := range tests {
 		t.Run(name, func(t *testing.T) {

@@ -36,6 +36,7 @@ func TestSpeedOnK80(t *testing.T) {
 		"a declared 0 always bars":    {declared: speeds{"k80": 0}, measured: []float64{3}, source: "declared"},
 		"the site beats declared":     {options: Options{Known: siteEntries("bert", 2)}, declared: speeds{"k80": 7}, want: 2, source: "site file"},
 		"measured beats the site":     {options: Options{Known: siteEntries("bert", 2)}, measured: []float64{3}, want: 3, source: "measured"},
+		"in any letter case":          {options: Options{Known: []Entry{{Key: Key{Model: "bert", GPUs: 1}, GPUType: "K80", Speed: 2}}}, want: 2, source: "site file"},
 		"the site's 0 bars":           {options: Options{Known: siteEntries("bert", 0)}, source: "site file"},
 	}
 	for name, tt := range tests {
@@ -43,6 +44,7 @@ func TestSpeedOnK80(t *testing.T) {
 			l := newLab(t, tt.options)
 			job := l.submit("ada", "bert")
 			job.Profile.Throughputs = tt.declared
+			l.pass()
 			l.expect(l.visit(job, tt.measured...), "k80", tt.want, tt.source)
 			if relative := l.Speed(job, "k80").Relative; relative != (tt.source == "site default") {
 				t.Errorf("Relative is %v", relative)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
@@ -147,14 +148,18 @@ func (e *Estimator) Measured() []Entry {
 	return entries
 }
 
-// newSeeds puts the site's entries in the form of measurements.
-func newSeeds(entries []Entry) store {
+// newSeeds puts the site's entries in the form of measurements, with GPU types
+// spelled as the cluster spells them.
+func newSeeds(entries []Entry, gpuTypes []string) store {
 	seeds := store{}
 	for _, entry := range entries {
 		if entry.Speed != 0 && !plausible(entry.Speed) {
 			continue
 		}
 		s := setting{GPUType: entry.GPUType, Spread: entry.Spread}
+		if i := slices.IndexFunc(gpuTypes, func(t string) bool { return strings.EqualFold(t, entry.GPUType) }); i >= 0 {
+			s.GPUType = gpuTypes[i]
+		}
 		if entry.Partner != "" {
 			s.Partner = Key{User: entry.User, Model: entry.Partner, GPUs: entry.GPUs}
 		}

@@ -29,7 +29,7 @@ type view struct {
 	// These are made when first needed.
 	references *references
 	groups     map[Key]*group
-	sharing    map[string]*sharing
+	sharing    *sharing
 }
 
 // scope names the view of a user.

@@ -136,6 +136,7 @@ func tableOf(entries []estimator.Entry) throughput.Table {
 	halves := map[half]float64{}
 	for _, entry := range entries {
 		k := throughput.Key{User: entry.User, Model: entry.Model, GPUs: entry.GPUs}
+		entry.GPUType = strings.ToLower(entry.GPUType)
 		switch {
 		case entry.Partner != "":
 			partner := throughput.Key{User: k.User, Model: entry.Partner, GPUs: k.GPUs}
