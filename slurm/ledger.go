@@ -138,6 +138,6 @@ func (l *ledger) permits(r cluster.Request, p cluster.Placement) bool {
 func (l *ledger) book(j *job, p cluster.Placement) {
 	view := *l.views[j]
 	view.State, view.Placement = cluster.Starting, p
-	l.views[j] = &view
+	l.views[j], j.placement, j.device = &view, p, -1
 	l.enter([]*job{j})
 }

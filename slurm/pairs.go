@@ -21,7 +21,9 @@ func shardsFor(id, partner cluster.JobID, shards int) int {
 }
 
 // sharing reports whether a job holds shards, or was released to.
-func (j *job) sharing() bool { return !j.placement.IsZero() && j.pinned() && j.lease.Shared }
+func (j *job) sharing() bool {
+	return j.record != nil && !j.placement.IsZero() && j.pinned() && j.lease.Shared
+}
 
 func together(a, b cluster.Placement) bool {
 	return a.GPUType == b.GPUType && slices.Equal(slices.Compact(nodeNames(a)), slices.Compact(nodeNames(b)))
@@ -56,7 +58,7 @@ func matchPartners(placed []*job, views map[*job]*cluster.Job) {
 func (c *Cluster) pairCanStart(t *turn, r cluster.Request) bool {
 	l, p := c.ledger, t.want.Placement
 	node := l.nodes[p.Slots[0].Node]
-	if slices.ContainsFunc(node.jobs, func(j *job) bool { return l.views[j].State == cluster.Starting && j.lease.Shared }) {
+	if slices.ContainsFunc(node.jobs, func(j *job) bool { return l.views[j].State == cluster.Starting && j.sharing() }) {
 		return false
 	}
 	partner := c.queue.jobs[p.Partner]
