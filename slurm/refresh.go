@@ -191,7 +191,7 @@ func (c *Cluster) readHints(ctx context.Context, deadline time.Time) {
 		if j.hinted = true; err != nil {
 			return
 		}
-		j.hint, _ = jobspec.FromScript(script)
+		j.hint, _ = jobspec.FromScript(script, time.Unix(j.submitted(), 0))
 	}
 }
 

@@ -120,7 +120,7 @@ func markPaused(job Job, paused bool) error {
 	if !found {
 		// The controller prefers any report to the batch script's hint, so it must say as much.
 		script, _ := call("scontrol", "write", "batch_script", job.ID, "-") // no script, no hint
-		report, _ = jobspec.FromScript(script)
+		report, _ = jobspec.FromScript(script, job.Submitted)
 		report.Phase = lease.Submitted
 	}
 	report.Paused = paused

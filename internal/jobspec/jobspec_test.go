@@ -106,10 +106,11 @@ func TestFromScript(t *testing.T) {
 		script string
 		want   *lease.Report
 	}{
-		"no wrapper":     {"#!/bin/sh\npython train.py\n", nil},
-		"in a comment":   {"# gavel-srun --signal USR1 x\necho # gavel-srun y\n", nil},
-		"another's name": {"not-gavel-srun --signal USR1 x\n", nil},
-		"a wrap line":    {"#!/bin/sh\n\ngavel-srun python train.py\n", &lease.Report{Model: byCommand}},
+		"no wrapper":             {"#!/bin/sh\npython train.py\n", nil},
+		"in a comment":           {"# gavel-srun --signal USR1 x\necho # gavel-srun y\n", nil},
+		"another's name":         {"not-gavel-srun --signal USR1 x\n", nil},
+		"a wrap line":            {"#!/bin/sh\n\ngavel-srun python train.py\n", &lease.Report{Model: byCommand}},
+		"a span as the deadline": {"gavel-srun --deadline 1m python train.py", &lease.Report{Model: byCommand, Deadline: 1060}},
 		"among operators": {
 			"cd x && srun -n2 /opt/bin/gavel-srun --signal USR1 \\\n  --steps 5 python 'train.py' 2>log | tee; gavel-srun --steps 6 y",
 			&lease.Report{Model: byCommand, Movable: true, TotalSteps: 5},
@@ -130,7 +131,7 @@ func TestFromScript(t *testing.T) {
 				want = *c.want
 				want.Phase, want.GraceSeconds = lease.Submitted, 120
 			}
-			got, found := FromScript(c.script)
+			got, found := FromScript(c.script, time.Unix(1000, 0))
 			if diff := cmp.Diff(want, got); diff != "" || found != (c.want != nil) {
 				t.Errorf("found %v (-want +got):\n%s", found, diff)
 			}
@@ -142,7 +143,7 @@ func FuzzFromScript(f *testing.F) {
 	f.Add("gavel-srun --signal USR1 -N 2 --throughputs a=1 --deadline 2d --gradient-size 1G -- x 'y")
 	f.Add("#SBATCH --gavel-model x --gavel-grace=5\n")
 	f.Fuzz(func(t *testing.T, script string) {
-		report, found := FromScript(script)
+		report, found := FromScript(script, time.Unix(1000, 0))
 		if err := report.Validate(); found && err != nil {
 			t.Errorf("the hint is invalid: %v", err)
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"regexp"
 	"strings"
+	"time"
 
 	"github.com/kballard/go-shellquote"
 	"github.com/spf13/pflag"
@@ -25,7 +26,7 @@ var (
 // FromScript returns the profile that a batch script declares, in the SPANK
 // plugin's #SBATCH options or else in its first call of gavel-srun. It is only
 // a hint: the script is not run, so options that hold variables are left out.
-func FromScript(script string) (lease.Report, bool) {
+func FromScript(script string, submitted time.Time) (lease.Report, bool) {
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 	spec := Define(flags)
 	if options := pluginOptions(script); len(options) > 0 {
@@ -40,7 +41,7 @@ func FromScript(script string) (lease.Report, bool) {
 	if strings.ContainsAny(spec.Model, "$`") {
 		spec.Model = ""
 	}
-	if report := spec.Report(); report.Validate() == nil {
+	if report := spec.Report(submitted); report.Validate() == nil {
 		return report, true
 	}
 	return lease.Report{}, false

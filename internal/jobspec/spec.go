@@ -88,7 +88,7 @@ func (s *Spec) Warning() syscall.Signal {
 func (s *Spec) Movable() bool { return s.Warning() != 0 || s.Restartable }
 
 // Report returns the job's profile as it stands before the first run.
-func (s *Spec) Report() lease.Report {
+func (s *Spec) Report(submitted time.Time) lease.Report {
 	return lease.Report{
 		Phase:         lease.Submitted,
 		Movable:       s.Movable(),
@@ -96,7 +96,7 @@ func (s *Spec) Report() lease.Report {
 		Model:         cmp.Or(s.Model, "cmd-"+Digest(s.Command...)),
 		Throughputs:   s.Throughputs,
 		TotalSteps:    s.Steps,
-		Deadline:      s.Deadline.Unix(time.Time{}),
+		Deadline:      s.Deadline.Unix(submitted),
 		GradientBytes: s.GradientBytes,
 		Share:         s.Share,
 		Spread:        s.Spread,
@@ -118,7 +118,7 @@ func (s *Spec) check() error {
 	if s.Restartable && s.Warning() != 0 {
 		return errors.New("--restartable is for programs that need no warning; give it or --signal or --framework, not both")
 	}
-	report := s.Report()
+	report := s.Report(time.Time{})
 	if err := report.Validate(); err != nil {
 		return err
 	}

@@ -92,8 +92,10 @@ type State struct {
 	// Proven and Barred list the GPU types on which the program ran well, or failed at once.
 	Proven []string `json:"proven,omitempty"`
 	Barred []string `json:"barred,omitempty"`
-	// Alone is set once the program has failed on a shared GPU.
-	Alone bool `json:"alone,omitempty"`
+	// Alone is set while the job must have a whole GPU, having failed on a shared
+	// one. SharedFailures counts those failures.
+	Alone          bool `json:"alone,omitempty"`
+	SharedFailures int  `json:"shared_failures,omitempty"`
 	// Note is the latest event that the owner should know of.
 	Note string `json:"note,omitempty"`
 	// Strewn lists checkpoints that a framework wrote outside our directory, oldest first.

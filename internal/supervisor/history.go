@@ -14,6 +14,8 @@ const (
 	stalledNote = "three restarts in a row got it no further, so it is no longer moved; check that it saves and resumes"
 	// maxStrays is how often a --same-type job is requeued from a wrong type before it is held.
 	maxStrays = 3
+	// maxSharedFailures is how often a job may fail on a shared GPU before it never shares again.
+	maxSharedFailures = 8
 	// A program has failed at once if it did so within firstSteps, and within
 	// firstTime on top of its usual start-up. Memory peaks in the first few steps.
 	firstSteps = 5
@@ -25,7 +27,8 @@ func (l *lead) recordStop(end saveEnd) {
 	l.sample()
 	measured, call := l.meter.read(), l.call
 	if end == saveDone && l.advanced(measured) {
-		call.Stalls = 0
+		// The fault may have been its partner's, whom the controller will not choose again.
+		call.Stalls, call.Alone = 0, call.SharedFailures >= maxSharedFailures
 	} else if call.Stalls++; call.Stalls == maxStalls {
 		l.tell(stalledNote)
 	}
@@ -64,7 +67,8 @@ func (l *lead) diagnose() cause {
 	switch gpu := l.gpuType(); {
 	case (l.lease.Shared || l.job.Sharded) && l.spec.Share && !l.call.Alone:
 		l.call.Alone = true
-		l.tell(fmt.Sprintf("failed with status %d on a shared GPU; from now on it gets a whole one", l.status))
+		l.call.SharedFailures++
+		l.tell(fmt.Sprintf("failed with status %d on a shared GPU; its next run gets a whole one", l.status))
 	case l.failedAtOnce() && gpu != "" && len(l.call.Proven) > 0 && !slices.Contains(slices.Concat(l.call.Proven, l.call.Barred), gpu):
 		l.call.Barred = append(l.call.Barred, gpu)
 		l.tell(fmt.Sprintf("failed at once with status %d on %s, having run well elsewhere; that type is barred", l.status, gpu))

@@ -125,7 +125,7 @@ func (l *lead) publish(phase lease.Phase) {
 }
 
 func (l *lead) report(phase lease.Phase) lease.Report {
-	report := l.spec.Report()
+	report := l.spec.Report(l.call.Submitted)
 	last, _ := l.job.Report()
 	report.Job, report.Run, report.Phase, report.Paused = l.job.Label, l.run, phase, last.Paused
 
@@ -135,7 +135,6 @@ func (l *lead) report(phase lease.Phase) lease.Report {
 	if phase == lease.Running {
 		report.Note = cmp.Or(obstacle, l.call.Note)
 	}
-	report.Deadline = l.spec.Deadline.Unix(l.call.Submitted)
 	report.Share = report.Share && !l.call.Alone
 	report.Barred = l.call.Barred
 

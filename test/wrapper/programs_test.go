@@ -138,13 +138,18 @@ func barred(c cluster) {
 }
 
 func sharedFailure(c cluster) {
-	id := c.submit("gavel-srun --restartable --share false", "--hold")
+	id := c.submit("gavel-srun --signal USR1 --share "+endless+" --fail-on k80", "--hold", "-w", "k1")
 	c.writeLease(id, lease.Lease{Shared: true})
 	c.Run("alice", `scontrol release "$1"`, id)
-	report := c.awaitReport(id, "a requeue", func(r lease.Report) bool { return r.Phase == lease.Saved })
-	c.equal("share", false, report.Share)
-	c.Place(id, "k80", 1, "k2")
-	c.equal("restarts", 1, c.AwaitState(id, "FAILED").Restarts)
+	shares := func(run int) bool {
+		return c.awaitReport(id, "a requeue", func(r lease.Report) bool { return r.Run == run && r.Phase == lease.Saved }).Share
+	}
+	c.equal("shares after the failure", false, shares(0))
+
+	c.Place(id, "p100", 1, "p2")
+	c.awaitSteps(id, id)
+	c.Order(id)
+	c.equal("shares after a good run alone", true, shares(1))
 }
 
 func sameType(c cluster) {
