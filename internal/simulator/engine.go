@@ -152,8 +152,8 @@ func (e *engine) advance(wake time.Duration) error {
 	if next == never || (next-e.progressed)/stallRounds > e.config.Round+e.config.RestartCost {
 		return e.stalled()
 	}
-	if next > 2*workload.Longest {
-		return errors.New("the jobs would take centuries on this cluster")
+	if next >= workload.Longest {
+		return errors.New("the jobs would take more than a century on this cluster")
 	}
 	if e.now >= e.began {
 		e.busySeconds += e.busy * (next - e.now).Seconds()

@@ -54,6 +54,7 @@ func drawCase(t *rapid.T) (workload.Trace, Config, string) {
 			Steps:   float64(rapid.IntRange(1, 30).Draw(t, "thousands of steps") * 1000),
 			Weight:  float64(rapid.IntRange(1, 2).Draw(t, "weight")),
 			SLO:     float64(rapid.IntRange(0, 3).Draw(t, "slo")),
+			Types:   rapid.SampledFrom([][]string{nil, nil, {"v100"}}).Draw(t, "types"),
 			Fixed:   rapid.IntRange(0, 5).Draw(t, "fixed") == 5,
 		})
 		arrival += time.Duration(rapid.IntRange(0, 600).Draw(t, "gap")) * time.Second

@@ -29,7 +29,7 @@ func (s *Study) WriteJSON(w io.Writer) error {
 	}
 	skipped := s.levels[0].simulation.Skipped()
 	var entries []entry
-	for _, result := range s.Results() {
+	for _, result := range s.results() {
 		entries = append(entries, entry{result, len(skipped), skipped, s.trace.Notes})
 	}
 	encoder := json.NewEncoder(w)
@@ -116,7 +116,7 @@ func (s *Study) comparison() report.Table {
 		Title:  "Policies compared",
 		Header: []string{"Policy", "Avg JCT (h)", "p99 JCT (h)", "Makespan (h)", "Avg FTF", "Max FTF", "Utilization", "Cost", "Missed deadlines", "Restarts"},
 	}
-	for _, r := range s.Results() {
+	for _, r := range s.results() {
 		cost := "-"
 		if r.Cost != nil {
 			cost = figure(*r.Cost)
@@ -145,7 +145,7 @@ func (s *Study) notes() []string {
 	notes := append([]string{
 		"JCT runs from a job's submission to its end. FTF is its JCT over that on an equal slice of the cluster; lower is better.",
 	}, s.trace.Notes...)
-	for _, result := range s.Results() {
+	for _, result := range s.results() {
 		for _, warning := range result.Warnings {
 			notes = append(notes, fmt.Sprintf("Warning from %s: %s", result.Policy, warning))
 		}

@@ -127,8 +127,8 @@ func (s *Study) Run(ctx context.Context, finished func()) error {
 	return group.Wait()
 }
 
-// Results has an entry for each policy, once Run has succeeded.
-func (s *Study) Results() []simulator.Result { return s.levels[0].results }
+// results has an entry for each policy, once Run has succeeded.
+func (s *Study) results() []simulator.Result { return s.levels[0].results }
 
 // Skipped counts the jobs that are left out.
 func (s *Study) Skipped() int { return len(s.levels[0].simulation.Skipped()) }
@@ -147,7 +147,7 @@ func (s *Study) Page() report.Page {
 	if skipped := s.skippedByReason(); len(skipped) > 0 {
 		page.Appendices = []report.Table{skippedTable(skipped)}
 	}
-	for k, result := range s.Results() {
+	for k, result := range s.results() {
 		run := report.Run{Name: result.Policy}
 		for _, outcome := range result.Jobs {
 			run.Jobs = append(run.Jobs, outcome.Job)
