@@ -83,7 +83,7 @@ func Connect(ctx context.Context, options Options) (*Cluster, error) {
 	if err := c.checkPartitions(ctx); err != nil {
 		return nil, explainFirstRead(err, server)
 	}
-	if c.config, err = readConfig(ctx, client); err != nil {
+	if c.config, err = client.Settings(ctx); err != nil {
 		c.warn("without scontrol, job arrays are left to Slurm, and neither the topology nor batch scripts are read; install the Slurm client or set slurm.scontrol: %v", err)
 	}
 	if err := checkRights(ctx, client, c.config); err != nil {

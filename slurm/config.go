@@ -2,8 +2,6 @@ package slurm
 
 import (
 	"cmp"
-	"context"
-	"strconv"
 	"strings"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
@@ -11,40 +9,15 @@ import (
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
 )
 
-// config holds slurmctld's settings by name. REST does not serve them.
+// config holds slurmctld's settings by name.
 type config map[string]string
-
-func readConfig(ctx context.Context, w wire) (config, error) {
-	text, err := w.Show(ctx, rest.Why{Reason: "read Slurm's settings"}, "show", "config")
-	if err != nil {
-		return nil, err
-	}
-	settings := config{}
-	for line := range strings.Lines(text) {
-		if name, value, ok := strings.Cut(line, "="); ok {
-			settings[strings.TrimSpace(name)] = strings.TrimSpace(value)
-		}
-	}
-	return settings, nil
-}
-
-// option returns N from a setting of the form "a,name=N,b".
-func option(setting, name string) (int64, bool) {
-	for item := range strings.SplitSeq(setting, ",") {
-		if key, value, _ := strings.Cut(item, "="); strings.EqualFold(key, name) {
-			n, err := strconv.ParseInt(value, 10, 64)
-			return n, err == nil
-		}
-	}
-	return 0, false
-}
 
 // requeueDelay is how many seconds Slurm keeps a requeued job from starting.
 func (c config) requeueDelay() int64 {
-	if delay, ok := option(c["SchedulerParameters"], "requeue_delay"); ok {
+	if delay, ok := rest.Option(c["SchedulerParameters"], "requeue_delay"); ok {
 		return delay + 1
 	}
-	lifetime, _ := option(c["AuthInfo"], "cred_expire")
+	lifetime, _ := rest.Option(c["AuthInfo"], "cred_expire")
 	return cmp.Or(lifetime, 120) + 1
 }
 

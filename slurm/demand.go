@@ -65,7 +65,7 @@ func decodeDemand(raw *rest.Job, asked lease.Request, settings config, defaults 
 	// A waiting job's record does not show the defaults that go by the GPU.
 	defaults += "," + settings["JobDefaults"]
 	if d.cpusPerGPU = int(perGPU(raw.CPUsPerTRES)); d.cpusPerGPU == 0 && !raw.Flags.Has("EXACT_CPU_COUNT_REQUESTED") {
-		cpus, _ := option(defaults, "DefCpuPerGPU")
+		cpus, _ := rest.Option(defaults, "DefCpuPerGPU")
 		d.cpusPerGPU = int(cpus)
 	}
 	if settings == nil || settings.countsMemory() {
@@ -78,7 +78,7 @@ func decodeDemand(raw *rest.Job, asked lease.Request, settings config, defaults 
 
 func (d *demand) countMemory(raw *rest.Job, defaults string) {
 	explicit := raw.Flags.Has("EXACT_MEMORY_REQUESTED")
-	byDefault, _ := option(defaults, "DefMemPerGPU")
+	byDefault, _ := rest.Option(defaults, "DefMemPerGPU")
 	switch byGPU := cmp.Or(perGPU(raw.MemoryPerTRES), byDefault); {
 	case byGPU > 0 && !explicit:
 		d.memoryPerGPU = byGPU

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
@@ -14,18 +13,12 @@ const inSlurmConf = "in slurm.conf: "
 
 // readSettings needs scontrol, since slurmrestd does not serve slurm.conf.
 func (e *exam) readSettings(ctx context.Context) {
-	text, err := e.client.Show(ctx, rest.Why{Reason: "check the site's settings"}, "show", "config")
+	settings, err := e.client.Settings(ctx)
 	if err != nil {
 		e.find(fault, "scontrol", err.Error()+"; it is needed for arrays, topology and the checks of slurm.conf",
 			"install Slurm's client (apt install slurm-client) and the cluster's slurm.conf on this host",
 			"or in Gavel's config: slurm: {scontrol: /PATH/TO/scontrol}")
 		return
-	}
-	settings := map[string]string{}
-	for line := range strings.Lines(text) {
-		if key, value, ok := strings.Cut(line, "="); ok {
-			settings[strings.TrimSpace(key)] = strings.TrimPrefix(strings.TrimSpace(value), "(null)")
-		}
 	}
 	if name := settings["ClusterName"]; e.server.Cluster != "" && !strings.EqualFold(name, e.server.Cluster) {
 		e.find(fault, "scontrol", fmt.Sprintf("it talks to the cluster %q, and slurmrestd to %q", name, e.server.Cluster),
@@ -67,7 +60,7 @@ func (e *exam) checkClashes() {
 	}
 	if slices.Contains(e.list("SlurmctldParameters"), "rl_enable") {
 		// Slurm's defaults: 2 requests a second, in bursts of 30.
-		if rate, _ := e.number("SlurmctldParameters", "rl_refill_rate"); rate < 100 {
+		if rate, _ := rest.Option(e.settings["SlurmctldParameters"], "rl_refill_rate"); rate < 100 {
 			e.find(warning, "scheduler", "slurmctld's limit on each user's requests also holds Gavel back",
 				inSlurmConf+e.amended("SlurmctldParameters", []string{"rl_refill_rate", "rl_bucket_size"}, "rl_refill_rate=100", "rl_bucket_size=200"))
 		}
@@ -82,10 +75,10 @@ func (e *exam) checkDelays() {
 			slow, drop = append(slow, name), append(drop, name)
 		}
 	}
-	if seconds, set := e.number(key, "batch_sched_delay"); !set || seconds > 0 {
+	if seconds, set := rest.Option(e.settings[key], "batch_sched_delay"); !set || seconds > 0 {
 		slow, drop, add = append(slow, "batch_sched_delay (3 s unless set)"), append(drop, "batch_sched_delay"), append(add, "batch_sched_delay=0")
 	}
-	if microseconds, _ := e.number(key, "sched_min_interval"); microseconds > 2e6 {
+	if microseconds, _ := rest.Option(e.settings[key], "sched_min_interval"); microseconds > 2e6 {
 		slow, drop = append(slow, "sched_min_interval"), append(drop, "sched_min_interval")
 	}
 	if len(slow) > 0 {
@@ -103,17 +96,6 @@ func (e *exam) isOff(key string) bool {
 // list returns the items of a setting, in lower case.
 func (e *exam) list(key string) []string {
 	return strings.FieldsFunc(strings.ToLower(e.settings[key]), func(r rune) bool { return r == ',' })
-}
-
-// number returns the value of one name=value item of a setting.
-func (e *exam) number(key, name string) (n int, set bool) {
-	for _, item := range e.list(key) {
-		if value, ok := strings.CutPrefix(item, name+"="); ok {
-			n, err := strconv.Atoi(value)
-			return n, err == nil
-		}
-	}
-	return 0, false
 }
 
 // amended returns a setting's whole line, keeping the site's other items.
