@@ -9,6 +9,9 @@ import (
 	"github.com/gavel-slurm/gavel-slurm/internal/throughput"
 )
 
+// maxPairFailures is gavel-srun's: after so many crashes beside a partner, a job never shares again.
+const maxPairFailures = 8
+
 // enact brings the active jobs to the places of a plan that lists them in
 // order. As on Slurm, a job must restart to gain, lose or change a partner,
 // unless the partner ends. Stopping takes no time: a restart is paid for at the start.
@@ -44,7 +47,7 @@ func (e *engine) start(j *job, where cluster.Placement) {
 	switch {
 	case slices.Contains(j.failedOn, where.GPUType):
 		return
-	case partner != nil && partner.partner == nil && !j.failedInPair:
+	case partner != nil && partner.partner == nil && !j.wantsWholeGPU && !partner.wantsWholeGPU:
 	case partner == nil && e.pool.fits(where):
 		e.pool.take(where)
 	default:
@@ -66,7 +69,8 @@ func (e *engine) start(j *job, where cluster.Placement) {
 // crash requeues a job that did not fit. Like gavel-srun, it remembers why.
 func (e *engine) crash(j *job) {
 	if j.partner != nil {
-		j.failedInPair = true
+		j.wantsWholeGPU = true
+		j.pairFailures++
 	} else {
 		j.failedOn = append(j.failedOn, j.placement.GPUType)
 	}
@@ -74,6 +78,9 @@ func (e *engine) crash(j *job) {
 }
 
 func (e *engine) stop(j *job) {
+	if advanced := j.pace.steps > 0 && e.now > j.ready; advanced && j.pairFailures < maxPairFailures {
+		j.wantsWholeGPU = false
+	}
 	e.endSpan(j)
 	e.setPace(j, pace{})
 	if !j.running() {

@@ -47,8 +47,10 @@ type job struct {
 	ends     time.Duration
 	finished bool
 	// failedOn lists the types on which the job has crashed alone.
-	failedOn     []string
-	failedInPair bool
+	failedOn []string
+	// wantsWholeGPU holds from a crash beside a partner to the end of a good run.
+	wantsWholeGPU bool
+	pairFailures  int
 
 	wrapper wrapper
 	spans   []report.Span

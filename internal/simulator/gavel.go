@@ -103,7 +103,7 @@ func (g *gavel) observe(e *engine) {
 		jobs = append(jobs, g.submit(e, j))
 	}
 	for i, j := range e.active {
-		refresh(e, j, &jobs[i])
+		g.refresh(e, j, &jobs[i])
 	}
 	g.snapshot.Time, g.snapshot.Jobs = epoch.Add(e.now), jobs
 }
@@ -117,7 +117,7 @@ func (g *gavel) submit(e *engine, j *job) cluster.Job {
 		Account:   account,
 		Submitted: epoch.Add(j.Arrival),
 		Request:   cluster.Request{GPUs: j.GPUs, MinNodes: j.Nodes, MaxNodes: j.Nodes, Types: j.Types},
-		Profile:   cluster.Profile{Model: j.key.Model, Throughputs: j.declared, Steps: j.Steps, Share: g.pairs && !j.Fixed},
+		Profile:   cluster.Profile{Model: j.key.Model, Throughputs: j.declared, Steps: j.Steps},
 		Movable:   !j.Fixed,
 	}
 	if e.config.Estimate {
@@ -129,7 +129,7 @@ func (g *gavel) submit(e *engine, j *job) cluster.Job {
 	return seen
 }
 
-func refresh(e *engine, j *job, seen *cluster.Job) {
+func (g *gavel) refresh(e *engine, j *job, seen *cluster.Job) {
 	seen.State, seen.Placement, seen.Run = cluster.Waiting, j.placement, j.runs
 	if j.running() {
 		seen.State, seen.Started, seen.Run = cluster.Running, epoch.Add(j.started), j.runs-1
@@ -137,9 +137,7 @@ func refresh(e *engine, j *job, seen *cluster.Job) {
 	}
 	seen.Progress = j.wrapper.progress
 	seen.Progress.Steps = j.doneAt(e.now)
-	if j.failedInPair {
-		seen.Profile.Share = false
-	}
+	seen.Profile.Share = g.pairs && !j.Fixed && !j.wantsWholeGPU
 	if len(j.failedOn) > len(seen.Profile.Throughputs) {
 		seen.Profile.Throughputs = map[string]float64{}
 		for _, gpuType := range j.failedOn {

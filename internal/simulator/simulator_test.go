@@ -13,6 +13,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
+	"github.com/gavel-slurm/gavel-slurm/cluster"
 	"github.com/gavel-slurm/gavel-slurm/internal/throughput"
 	"github.com/gavel-slurm/gavel-slurm/internal/workload"
 )
@@ -260,6 +261,29 @@ func TestAJobThatCrashesOnATypeFinishesOnAnother(t *testing.T) {
 	got := simulate(t, jobs(t, "", slices.Repeat([]string{"picky,0,14400"}, 4)...), config, "las")
 	if !cmp.Equal(got.MakespanHours, 4.0, roughly) || got.Restarts < 3 {
 		t.Errorf("a makespan of %v h with %d restarts, want 4 h with at least 3", got.MakespanHours, got.Restarts)
+	}
+}
+
+func TestAPairThatDoesNotFitCrashesOnce(t *testing.T) {
+	s, err := New(t.Context(), jobs(t, "", "keen,0,3600", "keen,0,3600"), clusterOf(t, 0, 1))
+	if err != nil {
+		t.Fatal(err)
+	}
+	e := s.newEngine(func() {})
+	a, b := e.job(1), e.job(2)
+	e.active = []*job{a, b}
+	plan := []cluster.Decision{{Placement: e.pool.find(a.task, 0)}, {Placement: e.pool.find(b.task, 0)}}
+	plan[0].Placement.Partner, plan[1].Placement.Partner = b.id, a.id
+	for range 3 { // A scheduler that insists must not stop the clock.
+		e.enact(plan)
+		e.retire()
+	}
+	if a.pairFailures+b.pairFailures != 1 || a.running() == b.running() {
+		t.Errorf("%d and %d crashes, and running is %v and %v", a.pairFailures, b.pairFailures, a.running(), b.running())
+	}
+	e.now += time.Minute
+	if e.stop(a); a.wantsWholeGPU {
+		t.Error("the job does not share again after a good run")
 	}
 }
 
