@@ -133,8 +133,8 @@ func report(measured, predicted []outcome) {
 	fmt.Printf("\n8 V100, 8 P100 and 8 K80, all fake; rounds of %v.\n\n", round)
 	fmt.Printf("%-26s%27s%27s%20s\n", "", "average JCT, s", "makespan, s", "restarts")
 	fmt.Printf("%-26s%s%9s%11s\n", "", strings.Repeat("     real  simulated  error", 2), "real", "simulated")
-	beside := func(real, simulated float64) string {
-		return fmt.Sprintf("%9.1f%11.1f%+6.0f%%", real, simulated, 100*(simulated/real-1))
+	beside := func(actual, simulated float64) string {
+		return fmt.Sprintf("%9.1f%11.1f%+6.0f%%", actual, simulated, 100*(simulated/actual-1))
 	}
 	for i, sched := range schedulers {
 		m, p := measured[i], predicted[i]

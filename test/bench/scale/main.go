@@ -5,6 +5,7 @@ package main
 import (
 	"flag"
 	"fmt"
+	"net/http"
 	"os"
 	"slices"
 	"strconv"
@@ -107,7 +108,7 @@ func (r *result) count(audit []sandbox.Request, settled, from, to time.Time) {
 			oldest++
 		}
 		r.peakRate = max(r.peakRate, float64(i-oldest+1)/10)
-		if path, _, _ := strings.Cut(request.Path, "?"); request.Method == "GET" && strings.HasSuffix(strings.TrimSuffix(path, "/"), "/jobs") {
+		if path, _, _ := strings.Cut(request.Path, "?"); request.Method == http.MethodGet && strings.HasSuffix(strings.TrimSuffix(path, "/"), "/jobs") {
 			r.fullLists++
 		}
 		switch {
