@@ -63,8 +63,11 @@ func TestChaos(t *testing.T) {
 		for len(r.ids) < min(jobs, jobs/4+jobs*i/len(faults)) {
 			r.submit()
 		}
-		for !f.strike(r) {
-			r.lackOfMoves(f)
+		for tries := 1; !f.strike(r); tries++ {
+			if tries == 15 {
+				t.Fatalf("no occasion to %s", f.name)
+			}
+			r.keepBusy()
 		}
 		t.Logf("%3.0f s: fault %d: %s", time.Since(start).Seconds(), i+1, f.name)
 		if !r.controller.Running() {
@@ -104,12 +107,12 @@ func (r *run) add(job sandbox.Training) {
 	r.ids, r.jobs[id] = append(r.ids, id), job
 }
 
-// lackOfMoves adds rivals that last until the faults are over, for one that found no move.
-func (r *run) lackOfMoves(f fault) {
-	if len(r.ids) > 300 {
-		r.t.Fatalf("no occasion to %s", f.name)
+// keepBusy sees to it that jobs take turns, by rivals that last until the faults are over.
+func (r *run) keepBusy() {
+	if r.s.Run("root", "squeue -h -t pending") != "" {
+		return
 	}
-	for range 2 * len(r.nodes) {
+	for range len(r.nodes) + 1 {
 		r.add(sandbox.Training{Model: models[0], GPUs: 4, Trainer: "--until /tmp/calm"})
 	}
 }

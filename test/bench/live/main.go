@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/test/sandbox"
+	"github.com/gavel-slurm/gavel-slurm/test/trainer/journal"
 )
 
 const (
@@ -38,6 +39,7 @@ var schedulers = []scheduler{
 type outcome struct {
 	jct, makespan float64
 	restarts      int
+	handOvers     []time.Duration
 }
 
 func main() {
@@ -52,7 +54,10 @@ func main() {
 		for i, sched := range schedulers {
 			s := sched.start(t)
 			predicted[i] = sched.predict(t, s, jobs)
-			all.Go(func() { measured[i] = sched.run(t, s, jobs) })
+			all.Go(func() {
+				measured[i] = sched.run(t, s, jobs)
+				t.Logf("%s has finished, with an average JCT of %.0f s.", sched.name, measured[i].jct)
+			})
 		}
 		all.Wait()
 		report(measured, predicted)
@@ -117,7 +122,9 @@ func (sched scheduler) run(t sandbox.T, s *sandbox.Sandbox, jobs []job) outcome 
 		return s.Run("root", "squeue -h") == ""
 	})
 	var o outcome
-	for i, runs := range s.Journals(ids) {
+	journals := s.Journals(ids)
+	o.handOvers = journal.HandOvers(journals)
+	for i, runs := range journals {
 		if err := runs.ExactlyOnce(jobs[i].Steps); err != nil {
 			t.Fatalf("%s: job %s: %v", sched.name, ids[i], err)
 		}
@@ -145,5 +152,8 @@ func report(measured, predicted []outcome) {
 	for i, sched := range schedulers[:last] {
 		fmt.Printf("Gavel against %q: average JCT %+.0f%%, makespan %+.0f%%.\n",
 			sched.name, 100*(measured[last].jct/measured[i].jct-1), 100*(measured[last].makespan/measured[i].makespan-1))
+	}
+	if gaps := measured[last].handOvers; len(gaps) > 0 {
+		fmt.Printf("The median hand-over took %.1f s; the simulator charged %.1f s a restart.\n", gaps[len(gaps)/2].Seconds(), restartCost.Seconds())
 	}
 }
