@@ -14,10 +14,9 @@ var model = sandbox.Model{Name: "steep", V100: 20, P100: 5, K80: 2}
 var oneNode = sandbox.Options{Nodes: []string{"v1"}}
 
 // fill takes the node with a job that Gavel cannot stop, which ends with /tmp/done.
-func fill(s *sandbox.Sandbox) string {
+func fill(s *sandbox.Sandbox) {
 	id := s.Submit(sandbox.Training{Model: model, GPUs: 4, Plain: true, Trainer: "--until /tmp/done"})
 	s.AwaitState(id, "RUNNING")
-	return id
 }
 
 func submit(s *sandbox.Sandbox) string {
