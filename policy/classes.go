@@ -94,13 +94,13 @@ func mix(hash uint64, v float64) uint64 {
 
 // newMarket poses the classes and pairs with the speeds that the policy is to see.
 func (m *model) newMarket(last memory, memo *market.Memo) *market.Market {
-	classes, before := make([]market.Class, len(m.classes)), last.timesFor(m)
+	classes := make([]market.Class, len(m.classes))
 	for c := range m.classes {
 		class := &m.classes[c]
 		classes[c] = market.Class{Count: len(class.members), GPUs: class.gpus, Speed: m.asSeen(class.speed)}
-		classes[c].Before = before[c]
 		class.fastest = slices.Max(classes[c].Speed)
 	}
+	last.recall(m, classes)
 	return market.New(m.capacity, classes, m.pairings(classes, last), memo)
 }
 

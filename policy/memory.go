@@ -24,16 +24,14 @@ func (m *model) remember(uses []market.Use) memory {
 	return last
 }
 
-// timesFor returns, by class, the time on each type of the class that its oldest job was in.
-func (last memory) timesFor(m *model) [][]float64 {
-	times := make([][]float64, len(m.classes))
+// recall gives each class the time by type of the class that its oldest job was in.
+func (last memory) recall(m *model, classes []market.Class) {
 	if !slices.Equal(last.types, m.types) {
-		return times
+		return
 	}
 	for c, class := range m.classes {
 		if j, ok := last.ids[class.ID]; ok {
-			times[c] = last.alone[last.classOf[j]].Time
+			classes[c].Before = last.alone[last.classOf[j]].Time
 		}
 	}
-	return times
 }

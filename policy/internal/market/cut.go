@@ -20,12 +20,13 @@ type piece struct {
 	from, cost, slope float64
 }
 
+func newCut(classes int) cut {
+	return cut{pieces: make([]piece, 0, 2*classes), first: make([]int32, 1, classes+1), paid: make([]float64, 0, classes)}
+}
+
 // reset empties the cut and keeps its memory.
 func (k *cut) reset(overload, tolerance float64) {
-	*k = cut{
-		pieces: k.pieces[:0], first: append(k.first[:0], 0), paid: k.paid[:0],
-		overload: overload, tolerance: tolerance,
-	}
+	*k = cut{pieces: k.pieces[:0], first: k.first[:1], paid: k.paid[:0], overload: overload, tolerance: tolerance}
 }
 
 // endClass gives the pieces added since its last call to the next class, whose

@@ -120,19 +120,58 @@ func (m *Market) Maximize(ctx context.Context, worth, fee []float64) error {
 	return m.engine.maximize(ctx, m.floor, worth, fee)
 }
 
-// Uses returns the allocation: first each class alone, in order, then the
-// pairs. Whatever rounding has put over a limit is scaled back.
+// Totals returns the throughput of all jobs together, and the GPUs in use by type.
+func (m *Market) Totals() (throughput float64, busy []float64) {
+	uses := m.engine.uses()
+	return floats.Sum(m.throughputs(uses)), m.load(uses)
+}
+
+// Uses returns the allocation: first each class alone, in order, then the pairs.
 func (m *Market) Uses() []Use {
 	uses := m.engine.uses()
-	busy := make([]float64, len(m.classes))
+	// A floor that is below the solver's tolerance may have got nothing.
+	for c, have := range m.throughputs(uses) {
+		class := &m.classes[c]
+		if want := m.floor[c] * float64(class.Count); have < want*(1-1e-8) {
+			fastest := floats.MaxIdx(class.Speed)
+			uses[c].Time[fastest] += (want - have) / class.Speed[fastest]
+		}
+	}
+	m.scaleBack(uses)
+	return uses
+}
+
+// throughputs sums over the jobs of each class.
+func (m *Market) throughputs(uses []Use) []float64 {
+	throughput := make([]float64, len(m.classes))
+	for _, use := range uses {
+		if c := use.Classes[0]; use.Pairing == Alone {
+			throughput[c] += floats.Dot(m.classes[c].Speed, use.Time)
+			continue
+		}
+		for side, speed := range m.pairings[use.Pairing].Speed {
+			throughput[use.Classes[side]] += floats.Dot(speed, use.Time)
+		}
+	}
+	return throughput
+}
+
+// load counts the GPUs in use by type.
+func (m *Market) load(uses []Use) []float64 {
 	load := make([]float64, len(m.capacity))
 	for _, use := range uses {
-		for t, time := range use.Time {
-			load[t] += time * float64(m.classes[use.Classes[0]].GPUs)
-			busy[use.Classes[0]] += time
-			if use.Pairing != Alone {
-				busy[use.Classes[1]] += time
-			}
+		floats.AddScaled(load, float64(m.classes[use.Classes[0]].GPUs), use.Time)
+	}
+	return load
+}
+
+// scaleBack takes off whatever rounding has put over a limit.
+func (m *Market) scaleBack(uses []Use) {
+	busy, load := make([]float64, len(m.classes)), m.load(uses)
+	for _, use := range uses {
+		time := floats.Sum(use.Time)
+		if busy[use.Classes[0]] += time; use.Pairing != Alone {
+			busy[use.Classes[1]] += time
 		}
 	}
 	for _, use := range uses {
@@ -142,7 +181,6 @@ func (m *Market) Uses() []Use {
 			use.Time[t] /= max(over, load[t]/m.capacity[t])
 		}
 	}
-	return uses
 }
 
 // soloUses returns an empty Use for each class.
@@ -153,21 +191,4 @@ func soloUses(classes, types int) []Use {
 		uses[c] = Use{Classes: [2]int{c, c}, Pairing: Alone, Time: times[c*types : (c+1)*types]}
 	}
 	return uses
-}
-
-// Totals returns the throughput of all jobs together, and the GPUs in use by type.
-func (m *Market) Totals() (throughput float64, busy []float64) {
-	busy = make([]float64, len(m.capacity))
-	for _, use := range m.engine.uses() {
-		class := m.classes[use.Classes[0]]
-		floats.AddScaled(busy, float64(class.GPUs), use.Time)
-		if use.Pairing == Alone {
-			throughput += floats.Dot(class.Speed, use.Time)
-			continue
-		}
-		for _, speed := range m.pairings[use.Pairing].Speed {
-			throughput += floats.Dot(speed, use.Time)
-		}
-	}
-	return throughput, busy
 }

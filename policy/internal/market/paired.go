@@ -67,6 +67,7 @@ func newPaired(capacity []float64, classes []Class, pairings []Pairing, memo *Me
 			"presolve": "off", "simplex_strategy": "0", "simplex_scale_strategy": "0",
 			"primal_feasibility_tolerance": "1e-9", "dual_feasibility_tolerance": "1e-9",
 		}),
+		cut:    newCut(len(classes)),
 		known:  map[column]bool{},
 		rising: make([]bool, len(classes)),
 		reach:  make([]float64, len(classes)),
@@ -157,12 +158,11 @@ func (p *paired) shortage() float64 {
 
 // makeCut charges each class for its demand above each threshold of its group.
 func (p *paired) makeCut(demand []float64) {
-	total, duals := p.total, p.solution.Duals
-	p.cut.reset((p.shortage()-p.excused)/total, fitTolerance/total)
+	p.cut.reset((p.shortage()-p.excused)/p.total, lpTolerance/10/p.total)
 	for c, class := range p.classes {
 		g, last := p.groupOf[c], piece{}
 		for _, row := range g.thresholds {
-			if slope := -duals[row.index] * float64(class.Count) / (g.top * total); p.rising[c] && slope > 0 {
+			if slope := -p.solution.Duals[row.index] * float64(class.Count) / (g.top * p.total); p.rising[c] && slope > 0 {
 				if last.slope == 0 && row.speed > 0 {
 					p.cut.pieces = append(p.cut.pieces, last)
 				}
@@ -194,9 +194,9 @@ func (p *paired) freeze(demand, ceiling []float64) {
 		}
 	}
 	if !lowered {
-		// The cut's prices were too small to tell from zero.
+		// The cut's prices were too small to tell from zero, but the stage must get somewhere.
 		for c := range ceiling {
-			if p.cut.first[c] < p.cut.first[c+1] {
+			if p.cut.first[c] < p.cut.first[c+1] || len(p.cut.pieces) == 0 {
 				ceiling[c] = demand[c]
 			}
 		}

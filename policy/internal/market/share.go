@@ -111,14 +111,10 @@ func (p *paired) match(portions [][2][]portion) []Use {
 	position := map[[2]int]int{}
 	for i, v := range p.columns {
 		first, second := portions[i][0], portions[i][1]
-		if len(first) == 0 {
+		if v.gpu < 0 {
 			continue
 		}
 		if v.pairing == Alone {
-			if speed := v.groups[0].Speed; v.gpu == hiring {
-				// It is only rounding, but may be all that a job with a tiny demand has.
-				v.gpu = slices.Index(speed, slices.Max(speed))
-			}
 			for _, part := range first {
 				uses[part.class].Time[v.gpu] += part.time
 			}

@@ -7,14 +7,26 @@ import (
 	"slices"
 )
 
-// dualTolerance is the relative gain below which an option does not enter.
-const dualTolerance = 1e-11
+const (
+	// dualTolerance is the relative gain below which an option does not enter.
+	dualTolerance = 1e-11
+	// fewPerType is the number of classes, per type, that are not worth sifting.
+	fewPerType = 16
+)
 
 var errNoConvergence = errors.New("the solver did not converge; the problem's numbers may span too many decades")
 
 // run pivots from the present amounts to an optimum, moving only the given classes.
 func (s *simplex) run(ctx context.Context, classes []int) error {
+	var near []int
+	if slices.Max(s.price) > 0 && len(classes) > fewPerType*s.types {
+		near = s.nearest(classes, nil)
+	}
+	// A restart loses the prices. Those near a tie bring them back without stirring up the rest.
 	s.restart()
+	if err := s.sift(ctx, near); s.finished() || err != nil {
+		return err
+	}
 	return s.sift(ctx, classes)
 }
 
@@ -29,7 +41,7 @@ func (s *simplex) sift(ctx context.Context, classes []int) error {
 		if !moved || s.finished() || err != nil {
 			return err
 		}
-		if len(classes) > 16*s.types {
+		if len(classes) > fewPerType*s.types {
 			near = s.nearest(classes, near[:0])
 			if err := s.sift(ctx, near); s.finished() || err != nil {
 				return err
@@ -39,20 +51,25 @@ func (s *simplex) sift(ctx context.Context, classes []int) error {
 	return errNoConvergence
 }
 
-// pass offers each class a pivot, and reports whether any took it.
+// pass offers each class a pivot, and reports whether any took it. It takes
+// short runs of them in random order: neighbours tend to be on the same type,
+// and where many tie, pivots need classes of different types by turns.
 func (s *simplex) pass(ctx context.Context, classes []int) (moved bool, err error) {
+	const run = 16
 	moved = s.offerSlacks()
-	for i, class := range classes {
-		if i%1024 == 0 && ctx.Err() != nil {
+	for n, first := range s.random.Perm((len(classes) + run - 1) / run) {
+		if n%64 == 0 && ctx.Err() != nil {
 			return false, ctx.Err()
 		}
-		if s.finished() {
-			break
-		}
-		if option, direction, gain := s.entering(class); gain > 0 {
-			s.pivot(variable{class, option}, direction)
-			s.offerSlacks()
-			moved = true
+		for _, class := range classes[first*run : min((first+1)*run, len(classes))] {
+			if s.finished() {
+				return moved, nil
+			}
+			if option, direction, gain := s.entering(class); gain > 0 {
+				s.pivot(variable{class, option}, direction)
+				s.offerSlacks()
+				moved = true
+			}
 		}
 	}
 	return moved, nil

@@ -47,6 +47,8 @@ func newSolo(capacity []float64, classes []Class) *solo {
 		placed:   make([]float64, len(classes)),
 		rising:   make([]bool, len(classes)),
 		room:     slices.Clone(capacity),
+		free:     make([]int, 0, len(classes)),
+		cut:      newCut(len(classes)),
 		cutPrice: make([]float64, len(capacity)+2),
 	}
 	largest := slices.Max(capacity)
@@ -110,6 +112,7 @@ func (s *solo) open(demand, ceiling []float64) {
 	}
 }
 
+// firstCut leaves the frozen classes that are still live out of the budget, which only loosens it.
 func (s *solo) firstCut(_ context.Context, _ Path, demand []float64) (*cut, error) {
 	var value, budget float64
 	for t, price := range s.cutPrice[:s.types] {
@@ -190,7 +193,8 @@ func (s *solo) hasChoice(class int) bool {
 	for _, speed := range s.speeds(class)[:s.types] {
 		if speed > demand {
 			return true
-		} else if speed == demand {
+		}
+		if speed == demand {
 			enough++
 		}
 	}
