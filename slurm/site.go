@@ -102,10 +102,6 @@ func (s *site) setNodes(nodes []*node) {
 	}
 }
 
-func (s *site) hasFreeGPUs() bool {
-	return slices.ContainsFunc(s.nodes, func(n *node) bool { return !maps.Equal(n.taken, n.gpus) && n.closed() == "" })
-}
-
 func (s *site) forget() { s.reaches, s.fits = map[reach]map[string]bool{}, map[demand]fit{} }
 
 // readRules reads the partitions and the reservations.

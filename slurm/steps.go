@@ -33,11 +33,16 @@ func (c *Cluster) hold(ctx context.Context, t *turn) error {
 
 // holdFor must not land on a job that has just started, since a hold takes a
 // running job's run out of Slurm's usage reports. So a job that could start at
-// any moment is first parked, which Slurm refuses once it runs.
+// any moment is first parked, which Slurm refuses once it runs. That goes for a
+// full cluster too: GPUs can have come free since the Snapshot.
 func (c *Cluster) holdFor(ctx context.Context, t *turn, reason string) error {
 	l, now := t.renewed(), c.now()
 	l.Held, l.Reason, l.Expected = true, t.explanation(), unix(t.want.Expected)
-	imminent := t.pending() && !t.held() && t.raw.EligibleTime.Int() <= now.Unix()+1 && (t.pinned() || c.site.hasFreeGPUs())
+	soon := now.Add(time.Second)
+	if c.delayed(t.record) { // no begin time of the owner's is at stake
+		soon = now.Add(briefPark / 4)
+	}
+	imminent := t.pending() && !t.held() && !t.raw.EligibleTime.Time().After(soon)
 	if imminent {
 		l.Parked = now.Add(briefPark).Unix()
 	}
