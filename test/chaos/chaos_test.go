@@ -122,7 +122,7 @@ func (r *run) checkJobs() {
 	for _, id := range r.ids {
 		job, runs := r.s.Job(id), r.s.Journal(id)
 		if job.State != "COMPLETED" && (job.State != "CANCELLED" || !r.cancelled[id]) {
-			r.t.Errorf("job %s ended as %s: %s", id, job.State, r.s.Output(id))
+			r.t.Errorf("job %s ended as %s:\n%s\n%s", id, job.State, r.s.Output(id), r.history(id))
 			continue
 		}
 		for i := 1; i < len(runs); i++ {
@@ -143,11 +143,16 @@ func (r *run) checkJobs() {
 		len(r.ids), len(r.cancelled), restarts, repeats)
 }
 
+// history returns what Slurm's daemons have logged about a job.
+func (r *run) history(id string) string {
+	return r.s.Run("root", `cd /var/log/slurm; grep -E "(JobId=|[jJ]ob )$1\b" *.log | grep -vE 'admin_comment|extra to|update_job: complete'`, id)
+}
+
 // checkAccounting looks for runs without an eligible time, which sreport leaves out.
 func (r *run) checkAccounting() {
 	for line := range strings.Lines(r.s.Run("root", "sacct -XDnP -o jobid,eligible,elapsedraw,state --jobs "+strings.Join(r.ids, ","))) {
 		if fields := strings.Split(line, "|"); fields[1] == "Unknown" && fields[2] != "0" {
-			r.t.Errorf("a run is lost to Slurm's accounting: %s", line)
+			r.t.Errorf("a run is lost to Slurm's accounting: %s%s", line, r.history(fields[0]))
 		}
 	}
 }

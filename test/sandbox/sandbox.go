@@ -183,7 +183,7 @@ func (s *Sandbox) dumpOnFailure() {
 	}
 	out, _ := s.Try("root", `exec 2>&1; set +e
 		timeout 5 sinfo -o '%N %T %E'
-		timeout 5 squeue -t all -O jobarrayid:8,name:14,state:11,reason:20,restartcnt:4,nodelist:9,admin_comment:400 | sed 's/ *$//' | head -n 60
+		timeout 5 squeue -t all -O jobarrayid:8,name:14,state:11,reason:20,restartcnt:4,nodelist:9,admin_comment:200 | sed 's/ *$//' | head -n 30
 		tail -v -n 30 /var/log/gavel/* | cut -c -300
 		echo '==> the last writes and errors in the audit log <=='
 		jq -r 'select(.write or .error) | "\(.time[11:23]) job \(.job) \(.status) \(.reason) \(.error // "")"' /var/lib/gavel/audit.log | tail -n 50
