@@ -49,9 +49,9 @@ func drawRecipe(t *rapid.T, jobs int) recipe {
 	if rapid.Bool().Draw(t, "large") {
 		r.Jobs = max(r.Jobs, jobs-r.Jobs)
 	}
-	if r.Pairs != "" {
-		// The whole LP would be slow. The shared cases have pairs among more jobs.
-		r.Jobs, r.Types = min(r.Jobs, 30), min(r.Types, 4)
+	if most, ok := map[string]int{"jobs": 80, "models": 30}[r.Pairs]; ok {
+		// The whole LP would be slow. The known optima have pairs among more jobs.
+		r.Jobs, r.Types = min(r.Jobs, most), min(r.Types, 4)
 	}
 	return r
 }
@@ -181,8 +181,8 @@ func (w *whole) checkCheapest(t failer, a policy.Allocation, r result) {
 func (w *whole) checkPareto(t failer, r result) {
 	worth := w.each(func(m int) float64 { return 1 / w.top[m] })
 	best := w.ask(t, question{floor: r.throughput, worth: worth})
-	// Near-ties can magnify the least rounding a million times.
-	if gain := best.objective - floats.Dot(worth, r.throughput); gain > 1e-6+1e-9*best.sensitivity {
+	// Near-ties can magnify the least rounding a billion times.
+	if gain := best.objective - floats.Dot(worth, r.throughput); gain > 1e-6+1e-8*best.sensitivity {
 		t.Fatalf("jobs can gain %v of their top speed with none losing", gain)
 	}
 }

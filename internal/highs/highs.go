@@ -126,7 +126,9 @@ func (p *Program) send() error {
 	h, rows, columns := p.handle, p.sentRows, p.sentColumns
 	var statuses []C.HighsInt
 	if rows > 0 {
-		statuses = append(statuses, C.Highs_changeRowsBoundsByRange(h, 0, C.HighsInt(rows-1), doubles(p.rowLower), doubles(p.rowUpper)))
+		// HiGHS 1.10 cannot change rows by range.
+		all := slices.Repeat([]C.HighsInt{1}, rows)
+		statuses = append(statuses, C.Highs_changeRowsBoundsByMask(h, &all[0], doubles(p.rowLower), doubles(p.rowUpper)))
 	}
 	if columns > 0 {
 		statuses = append(statuses,
