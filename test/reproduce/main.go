@@ -68,6 +68,6 @@ func reproduce(data string, chosen []string) error {
 	if l.missed > 0 {
 		return fmt.Errorf("%d of %d figures are outside their bounds", l.missed, l.checked)
 	}
-	fmt.Printf("\nAll %d figures that have bounds are within them.\n", l.checked)
+	fmt.Printf("\nFigures with bounds: %d, all within them.\n", l.checked)
 	return nil
 }
