@@ -23,7 +23,8 @@ const (
 type group struct {
 	// leader is the first member, and names the group.
 	leader Key
-	// namesake leads the group of the site's entry for the same model, or else this one.
+	// namesake leads the group whose rates hold where this one has none: that of
+	// the site's entry for the same model, or the one that its leader has left.
 	namesake Key
 	levels   []level
 }
@@ -98,16 +99,23 @@ func (e *Estimator) groupWidth(rows []*row) float64 {
 // formGroups puts each single-GPU kind of a view in a group.
 func (e *Estimator) formGroups(v *view) {
 	rows := slices.DeleteFunc(slices.Clone(v.rows), func(r *row) bool { return r.key.GPUs != 1 })
+	standing := func(r *row) int {
+		if r.apart {
+			return 0
+		}
+		return len(r.facts)
+	}
 	// The site's kinds lead, and then the best known. The order does not follow
 	// the latest reports, so groups change little from one view to the next.
 	slices.SortFunc(rows, func(a, b *row) int {
 		if a.key.User == b.key.User || a.key.User != "" && b.key.User != "" {
-			return cmp.Or(len(b.facts)-len(a.facts), compareKeys(a.key, b.key))
+			return cmp.Or(standing(b)-standing(a), compareKeys(a.key, b.key))
 		}
 		return compareKeys(a.key, b.key)
 	})
 	v.groups = make(map[Key]*group, len(rows))
 	width := e.groupWidth(rows)
+	v.width = width
 	var open []*group
 	for _, r := range rows {
 		var levels []level
@@ -119,7 +127,9 @@ func (e *Estimator) formGroups(v *view) {
 		k, named := e.store.find(r.key), v.groups[r.key.forAnyone()]
 		var g *group
 		switch {
-		case k == nil && r.key.User == "", k != nil && k.Apart, len(levels) == 0:
+		case k == nil && r.key.User == "", len(levels) == 0:
+		case r.apart:
+			named = cmp.Or(named, nearestGroup(open, levels, width))
 		case named == nil:
 			g = nearestGroup(open, levels, width)
 		case named.distance(levels) < width:
@@ -130,7 +140,7 @@ func (e *Estimator) formGroups(v *view) {
 			if named != nil {
 				g.namesake = named.leader
 			}
-			if len(open) < maxGroups && (k == nil || !k.Apart) {
+			if len(open) < maxGroups && !r.apart {
 				open = append(open, g)
 			}
 		}

@@ -48,6 +48,8 @@ type track struct {
 type stint struct {
 	setting
 	partnerID cluster.JobID
+	// promise is the sum of the rates that the pair was expected to reach.
+	promise float64
 	// from is zero for the first stint of a run.
 	from, until time.Time
 }
@@ -119,7 +121,7 @@ func (o *observation) watch(job *cluster.Job, t *track) {
 	if p.Partner != 0 {
 		next.Partner = Key{GPUs: 1}
 		if partner := o.job(p.Partner); partner != nil {
-			next.Partner = keyOf(partner)
+			next.Partner, next.promise = keyOf(partner), o.rateSum(job, partner, p.GPUType)
 			if partner.Started.After(job.Started) {
 				next.from = partner.Started
 			}

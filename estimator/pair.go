@@ -61,6 +61,25 @@ func (e *Estimator) Pair(a, b *cluster.Job, gpuType string) [2]float64 {
 	return speeds
 }
 
+// rateSum returns 0 for two jobs that should not share a GPU.
+func (e *Estimator) rateSum(a, b *cluster.Job, gpuType string) float64 {
+	speeds := e.Pair(a, b, gpuType)
+	if speeds[0] == 0 {
+		return 0
+	}
+	return speeds[0]/e.Speed(a, gpuType).Packed + speeds[1]/e.Speed(b, gpuType).Packed
+}
+
+// WorthKeeping reports whether two jobs that share a GPU should go on doing so.
+// A pair that falls well short of what it was chosen for must compete afresh.
+func (e *Estimator) WorthKeeping(a, b *cluster.Job, gpuType string) bool {
+	sum := e.rateSum(a, b, gpuType)
+	if t := e.tracks[a.ID]; t != nil && t.stint.partnerID == b.ID && sum < t.stint.promise-maxShortfall {
+		return false
+	}
+	return sum > 0
+}
+
 // splitPoorPairs finds the running pairs that do worse than taking turns although
 // their groups do better, and sets their kinds apart. It reports whether it found any.
 func (o *observation) splitPoorPairs() (found bool) {
@@ -75,7 +94,11 @@ func (o *observation) splitPoorPairs() (found bool) {
 		}
 		rateA, okA := o.ownRate(a, b, gpuType)
 		rateB, okB := o.ownRate(b, a, gpuType)
-		if okA && okB && rateA+rateB < 1 && o.Pair(a, b, gpuType) != [2]float64{} {
+		if !okA || !okB || o.Pair(a, b, gpuType) == [2]float64{} {
+			continue
+		}
+		// Noisy reports must fall further short.
+		if rateA+rateB < 1-(o.view(a.User).width-minWidth)/2 {
 			for _, job := range []*cluster.Job{a, b} {
 				o.kindOf(job).Apart, o.news[job.User], found = true, true, true
 			}

@@ -101,3 +101,15 @@ func TestTheSitesPairsHoldForAJobOfAnotherPace(t *testing.T) {
 	l.visit(a, 0, 0, 20)
 	l.expectPair(a, b, [2]float64{18, 40})
 }
+
+func TestAPairThatDisappointsMustCompeteAfresh(t *testing.T) {
+	for speed, want := range map[float64]bool{7: true, 5: false} {
+		l := newLab(t, Options{Pairs: true})
+		a, b := l.visit(l.submit("ada", "a"), 0, 0, 10), l.visit(l.submit("ada", "b"), 0, 0, 100)
+		l.share(a, b, speed, 70)
+		if got := l.WorthKeeping(a, b, "v100"); got != want {
+			t.Errorf("at %v steps per second: got %v", speed, got)
+		}
+		l.expectPair(a, b, [2]float64{speed, 70})
+	}
+}

@@ -19,6 +19,8 @@ const (
 	optimism = 0.8
 	// minRateSum is what a pair must reach to be worth its restarts and its risk.
 	minRateSum = 1.05
+	// maxShortfall is how far that sum may fall before a running pair is split.
+	maxShortfall = 0.12
 	// maxRisk is the highest chance of failure with which a pair is tried.
 	maxRisk = 0.25
 )

@@ -39,6 +39,7 @@ const maxRatio = 100
 type row struct {
 	key   Key
 	facts []fact
+	apart bool
 	// barred holds the types that it cannot run on.
 	barred map[string]string
 	// declared is the claim that the row was made with.
@@ -67,7 +68,9 @@ func findFact(facts []fact, s setting) (fact, bool) {
 // gather joins what each source says of a kind.
 func (e *Estimator) gather(v *view, key Key, declared map[string]float64) *row {
 	r := &row{key: key, declared: maps.Clone(declared)}
-	r.add(e.store.find(key), fromMeasurement)
+	measured := e.store.find(key)
+	r.apart = measured != nil && measured.Apart
+	r.add(measured, fromMeasurement)
 	r.add(e.seeds.find(key), fromSiteFile)
 	r.add(e.seeds.find(key.forAnyone()), fromSiteFile)
 	r.add(v.namesakes[key.forAnyone()], fromPool)

@@ -29,6 +29,7 @@ type view struct {
 	// These are made when first needed.
 	references *references
 	groups     map[Key]*group
+	width      float64 // of the groups
 	sharing    *sharing
 }
 

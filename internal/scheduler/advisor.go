@@ -71,11 +71,7 @@ func (a *advisor) Traits(job *cluster.Job, gpuTypes []string) rounds.Traits {
 
 // WorthSharing implements rounds.Advisor.
 func (a *advisor) WorthSharing(x, y *cluster.Job, gpuType string) bool {
-	if !a.options.Pairs || !x.Profile.Share || !y.Profile.Share {
-		return false
-	}
-	speeds := a.speeds.pair(x, y, gpuType)
-	return speeds[0] > 0 && speeds[1] > 0
+	return a.speeds.estimator.WorthKeeping(x, y, gpuType)
 }
 
 // A class is the jobs that are alike in a pair, and one of them.
