@@ -34,13 +34,13 @@ func cpuTime(b *testing.B, f func()) time.Duration {
 	return now() - start
 }
 
-// solveTime is the median of five turns, each of which solves about 100,000 jobs from scratch.
+// solveTime is the median of three turns, each of which solves at least 50,000 jobs from scratch.
 func solveTime(b *testing.B, p policy.Problem) time.Duration {
-	repeats := max(1, 100_000/len(p.Jobs))
+	repeats := 1 + 50_000/len(p.Jobs)
 	if len(p.Pairs) > 0 {
 		repeats = 1
 	}
-	turns := make([]time.Duration, 5)
+	turns := make([]time.Duration, 3)
 	for i := range turns {
 		turns[i] = cpuTime(b, func() {
 			for range repeats {
@@ -65,7 +65,7 @@ func wholeTime(b *testing.B, p policy.Problem) (fastest time.Duration, level flo
 		took := cpuTime(b, func() { a, err = w.try(ctx, question{rate: w.each(w.lasRate)}) })
 		switch {
 		case err == nil && (fastest == 0 || took < fastest):
-			fastest, level, limit = took, a.objective, time.Since(start)*3/2
+			fastest, level, limit = took, a.objective, time.Since(start)*5/4
 		case err != nil && ctx.Err() == nil:
 			b.Fatal(err)
 		}
@@ -124,6 +124,7 @@ func variant(name string, jobs int) policy.Problem {
 
 func BenchmarkAgainstLAS(b *testing.B) {
 	for _, jobs := range []int{2048, 16384} {
+		las := solveTime(b, variant("las", jobs))
 		for _, name := range append(policy.Names(), "tree") {
 			if name == "las" {
 				continue
@@ -131,7 +132,7 @@ func BenchmarkAgainstLAS(b *testing.B) {
 			b.Run(fmt.Sprint(name, "/", jobs), func(b *testing.B) {
 				took := solveTime(b, variant(name, jobs))
 				report(b, took)
-				ratio(b, "x-las", took, solveTime(b, variant("las", jobs)), 0, 10)
+				ratio(b, "x-las", took, las, 0, 10)
 			})
 		}
 	}

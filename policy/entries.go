@@ -48,9 +48,14 @@ func (m *model) entries(uses []market.Use) []Entry {
 			entries = append(entries, Entry{Jobs: ids[i : i+1 : i+1], Shares: shares[c]})
 		}
 	}
+	byFraction := map[float64]map[string]float64{}
 	for _, use := range uses[len(m.classes):] {
+		clear(byFraction)
 		add := func(a, b int, fraction float64) {
-			entries = append(entries, Entry{Jobs: []string{ids[a], ids[b]}, Shares: m.shares(use.Time, fraction)})
+			if byFraction[fraction] == nil {
+				byFraction[fraction] = m.shares(use.Time, fraction)
+			}
+			entries = append(entries, Entry{Jobs: []string{ids[a], ids[b]}, Shares: byFraction[fraction]})
 		}
 		if first, second := use.Classes[0], use.Classes[1]; first == second {
 			matchWithin(m.classes[first].members, add)

@@ -35,17 +35,29 @@ func maximizeValue(ctx context.Context, m *model, gpus *market.Market) error {
 			ratio = max(ratio, speed/(prices[t]*float64(class.gpus)))
 		}
 	}
-	fee := make([]float64, len(prices))
-	for first := true; ; first = false {
-		if err := gpus.Maximize(ctx, worth, floats.ScaleTo(fee, ratio*(1-hair), prices)); err != nil {
-			return err
+	try := func(ratio float64) (reached float64, err error) {
+		if err := gpus.Maximize(ctx, worth, floats.ScaleTo(make([]float64, len(prices)), ratio*(1-hair), prices)); err != nil {
+			return 0, err
 		}
-		last := ratio
 		steps, busy := gpus.Totals()
-		ratio = steps / floats.Dot(prices, busy)
-		// Only the first guess can be too high.
-		if gain := ratio/last - 1; !(math.Abs(gain) > hair) || (gain < 0 && !first) {
-			return nil
+		return steps / max(floats.Dot(prices, busy), math.SmallestNonzeroFloat64), nil
+	}
+
+	// The best ratio of any job is the answer, unless deadlines or pairs move it.
+	reached, err := try(ratio)
+	if err != nil || math.Abs(reached-ratio) <= hair*ratio {
+		return err
+	}
+	for {
+		last := ratio
+		ratio = reached
+		switch reached, err = try(ratio); {
+		case err == nil && reached == 0:
+			// The gain was too small for the solver to see.
+			_, err = try(last)
+			return err
+		case err != nil || reached <= ratio*(1+hair):
+			return err
 		}
 	}
 }

@@ -65,6 +65,7 @@ type Allocation struct {
 
 // Entry is the share of time that one job, or one pair, runs on each type.
 type Entry struct {
-	Jobs   []string           `json:"jobs"`
+	Jobs []string `json:"jobs"`
+	// Shares may be one map for several entries: do not change it.
 	Shares map[string]float64 `json:"shares"`
 }
