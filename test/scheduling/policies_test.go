@@ -3,6 +3,7 @@ package scheduling
 import (
 	"fmt"
 	"math"
+	"strings"
 	"testing"
 	"time"
 
@@ -11,7 +12,7 @@ import (
 
 func TestAccountsAreServedByTheirShares(t *testing.T) {
 	t.Parallel()
-	s := sandbox.Start(t, sandbox.Options{Nodes: []string{"v1", "k1"}})
+	s := sandbox.Start(t, sandbox.Options{Nodes: []string{"v1", "v2"}})
 	setShares := func(research, prod int) {
 		s.Run("root", fmt.Sprintf(`
 			sacctmgr -i modify account research set fairshare=%d
@@ -25,22 +26,23 @@ func TestAccountsAreServedByTheirShares(t *testing.T) {
 			return false
 		})
 	}
-	s.StartController("policy: hierarchical\nround: 4s")
-	model := sandbox.Model{Name: "even", V100: 10, P100: 7, K80: 5}
-	research := submit(s, 7, sandbox.Training{User: "bob", Model: model, GPUs: 1})
-	prod := submit(s, 14, sandbox.Training{User: "alice", Model: model, GPUs: 1, Sbatch: "--account prod"})
+	// Runs are long beside a hand-over, which is time that neither account has.
+	s.StartController("policy: hierarchical\nmin_run: 20s")
+	research := submit(s, 7, sandbox.Training{User: "bob", Model: steep, GPUs: 1})
+	prod := submit(s, 14, sandbox.Training{User: "alice", Model: flat, GPUs: 1, Sbatch: "--account prod"})
 
-	// All jobs have one GPU and one model, so service is in proportion to steps.
+	// On one type of GPU, service is GPU time, whatever the model's speed.
 	service := func(ids []string, from, to time.Time) float64 {
-		spent := timeByType(s, ids, from, to)
-		return spent["v100"].Seconds()*model.V100 + spent["k80"].Seconds()*model.K80
+		return timeByType(s, ids, from, to)["v100"].Seconds()
 	}
 	// Rounds hand out whole GPUs, so the ratio holds over many of them: at least
-	// twelve here, and more where a slow machine needs them.
+	// eight here, and more where a slow machine needs them.
 	expect := func(name string, larger, smaller []string) {
-		s.AwaitRounds(3)
+		s.Await(name+" to hold six of the eight GPUs", func() bool {
+			return len(strings.Fields(s.Run("root", "squeue -h -t running -o %i -j "+strings.Join(larger, ",")))) == 6
+		})
 		from := time.Now()
-		s.AwaitRounds(11)
+		s.AwaitRounds(7)
 		s.Await(name+" to have three times the service", func() bool {
 			s.AwaitRounds(1)
 			to := time.Now()

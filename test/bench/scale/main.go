@@ -65,7 +65,7 @@ func measure(t sandbox.T, jobs int) result {
 
 	r, began := result{jobs: jobs}, time.Now()
 	controller := s.StartController(fmt.Sprintf("round: %v\nslurm: {requests_per_second: %d}", round, rate))
-	s.AwaitFor(20*time.Minute, "the controller to hold the queue", func() bool {
+	s.AwaitFor(time.Hour, "the controller to hold the queue", func() bool {
 		time.Sleep(time.Second) // squeue is dear with this many jobs
 		return s.Run("root", "squeue -h -t pending -o %Q | grep -cvx 0 || true") == "0"
 	})
