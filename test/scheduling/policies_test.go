@@ -12,22 +12,15 @@ import (
 
 func TestAccountsAreServedByTheirShares(t *testing.T) {
 	t.Parallel()
-	s := sandbox.Start(t, sandbox.Options{Nodes: []string{"v1", "v2"}})
+	s := sandbox.Start(t, sandbox.Options{Nodes: []string{"v1", "v2"}, JobSubmit: sandbox.GavelJobSubmit(t)})
 	setShares := func(research, prod int) {
 		s.Run("root", fmt.Sprintf(`
 			sacctmgr -i modify account research set fairshare=%d
 			sacctmgr -i modify account prod set fairshare=%d`, research, prod))
-		s.Await("the controller to see the shares", func() bool {
-			for _, account := range s.Status().Accounts {
-				if account.Name == "prod" {
-					return account.Shares == float64(prod)
-				}
-			}
-			return false
-		})
 	}
+	setShares(3, 1)
 	// Runs are long beside a hand-over, which is time that neither account has.
-	s.StartController("policy: hierarchical\nmin_run: 20s")
+	s.StartController("policy: hierarchical\nmin_run: 45s")
 	research := submit(s, 7, sandbox.Training{User: "bob", Model: steep, GPUs: 1})
 	prod := submit(s, 14, sandbox.Training{User: "alice", Model: flat, GPUs: 1, Sbatch: "--account prod"})
 
@@ -35,11 +28,14 @@ func TestAccountsAreServedByTheirShares(t *testing.T) {
 	service := func(ids []string, from, to time.Time) float64 {
 		return timeByType(s, ids, from, to)["v100"].Seconds()
 	}
+	running := func(ids []string) int {
+		return len(strings.Fields(s.Run("root", "squeue -h -t running -o %i -j "+strings.Join(ids, ","))))
+	}
 	// Rounds hand out whole GPUs, so the ratio holds over many of them: at least
 	// eight here, and more where a slow machine needs them.
 	expect := func(name string, larger, smaller []string) {
 		s.Await(name+" to hold six of the eight GPUs", func() bool {
-			return len(strings.Fields(s.Run("root", "squeue -h -t running -o %i -j "+strings.Join(larger, ",")))) == 6
+			return running(larger) == 6 && running(smaller) == 2
 		})
 		from := time.Now()
 		s.AwaitRounds(7)
@@ -51,7 +47,6 @@ func TestAccountsAreServedByTheirShares(t *testing.T) {
 			return math.Abs(ratio/3-1) <= 0.1
 		})
 	}
-	setShares(3, 1)
 	expect("research", research, prod)
 	setShares(1, 3)
 	expect("prod", prod, research)
@@ -76,7 +71,7 @@ func TestOnlyATightDeadlineBuysTheFastType(t *testing.T) {
 	}
 	for _, id := range others {
 		if spent := timeByType(s, []string{id}, time.Time{}, time.Time{}); spent["v100"] > 0 || spent["k80"] == 0 {
-			t.Errorf("job %s, without a deadline, had %v", id, spent)
+			t.Errorf("job %s, without a deadline, had %v\n%s", id, spent, s.Slurmctl("explain", id))
 		}
 	}
 }
