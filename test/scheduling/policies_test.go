@@ -19,10 +19,10 @@ func TestAccountsAreServedByTheirShares(t *testing.T) {
 			sacctmgr -i modify account prod set fairshare=%d`, research, prod))
 	}
 	setShares(3, 1)
-	// Runs are long beside a hand-over, which is time that neither account has.
-	s.StartController("policy: hierarchical\nmin_run: 45s")
 	research := submit(s, 7, sandbox.Training{User: "bob", Model: steep, GPUs: 1})
 	prod := submit(s, 14, sandbox.Training{User: "alice", Model: flat, GPUs: 1, Sbatch: "--account prod"})
+	// Runs are long beside a hand-over, which is time that neither account has.
+	s.StartController("policy: hierarchical\nmin_run: 30s")
 
 	// On one type of GPU, service is GPU time, whatever the model's speed.
 	service := func(ids []string, from, to time.Time) float64 {
@@ -59,8 +59,9 @@ func TestOnlyATightDeadlineBuysTheFastType(t *testing.T) {
 	// A step costs 0.25 on a V100 and 0.15 on a K80.
 	model := sandbox.Model{Name: "priced", V100: 10, P100: 5, K80: 3}
 	others := submit(s, 2, sandbox.Training{Model: model, GPUs: 1, Steps: 100_000})
-	// It needs 1,800 s of a V100, or 6,000 s of a K80.
-	urgent := s.Submit(sandbox.Training{User: "bob", Model: model, GPUs: 1, Steps: 18_000, Wrapper: "--deadline 32m"})
+	// It needs 1,800 s of a V100, or 6,000 s of a K80. It has the same owner, so its
+	// run there spares the others a trial of the V100.
+	urgent := s.Submit(sandbox.Training{Model: model, GPUs: 1, Steps: 18_000, Wrapper: "--deadline 32m"})
 	awaitSteps(s, append(others, urgent)...)
 
 	s.AwaitJob(urgent, "a V100", func(job sandbox.Job) bool { return job.State == "RUNNING" && job.GPUType() == "v100" })
