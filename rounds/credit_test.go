@@ -359,3 +359,24 @@ func FuzzRestore(f *testing.F) {
 		}
 	})
 }
+
+func TestAJobMovesToIdleFasterGPUsWhenARoundRepaysIt(t *testing.T) {
+	for name, tt := range map[string]struct {
+		k80  float64
+		want string
+	}{"far faster": {1, "v:1"}, "hardly faster": {9.9, "k:1"}} {
+		t.Run(name, func(t *testing.T) {
+			s := newSite(t, defaults, gpuNode("k", "k80", 1), gpuNode("v", "v100", 1))
+			s.Tick, s.advisor.restartCost = round, round/12
+			id := s.add(1, 0, func(j *cluster.Job) { j.Profile.Throughputs = map[string]float64{"v100": 10, "k80": tt.k80} })
+			s.allot(id, "k80", 1)
+			s.Run(200 * round) // long enough for a wide margin
+			s.allot(id, "k80", 0)
+			s.allot(id, "v100", 1)
+			s.Run(2 * round)
+			if got := s.where()[0]; got != tt.want {
+				t.Errorf("the job is on %s, want %s", got, tt.want)
+			}
+		})
+	}
+}

@@ -81,3 +81,34 @@ func (p *Planner) fillSpare() {
 		}
 	}
 }
+
+// upgrade moves running jobs to idle GPUs of a faster type, if the policy gives
+// them all their time there and a single round repays the restart. The margin
+// is there to damp turns between rivals, and here there is none.
+func (p *Planner) upgrade() {
+	if !p.atRoundEnd || p.options.Mechanism != Credit {
+		return
+	}
+	for _, s := range p.pass.seats {
+		if !s.open || !s.onBoard || s.mode() != alone {
+			continue
+		}
+		j := s.members[0]
+		t := slices.IndexFunc(j.options, func(o option) bool { return o.accounts[alone].share > 0.999 })
+		if t < 0 || t == s.gpuType || p.board.room(t) < j.shape.gpus {
+			continue
+		}
+		if lost := p.options.Round.Seconds() * (1 - j.options[s.gpuType].best/j.options[t].best); lost <= j.standing.RestartCost.Seconds() {
+			continue
+		}
+		p.board.lift(s)
+		if slots := p.find(s.members, j.shape, t, nearFullSpeed); slots != nil {
+			p.grant(s.members, j.shape, slots)
+			// An old claim to the type that it leaves would pull it straight back.
+			left := &j.options[s.gpuType].accounts[alone]
+			left.credit = min(left.credit, 0)
+		} else {
+			p.board.put(s)
+		}
+	}
+}

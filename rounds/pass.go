@@ -71,6 +71,7 @@ func (p *Planner) replan() {
 		p.seatWinners()
 		p.seatRest()
 		p.fillSpare()
+		p.upgrade()
 		p.gather()
 		p.makeReservations()
 	}
