@@ -1,7 +1,7 @@
 PREFIX ?= /usr/local
 
 # Sandbox tests mostly wait for Slurm, so more of them run at once than there are cores.
-TESTFLAGS ?= -count=1 -p 6 -parallel 16 -timeout 30m
+TESTFLAGS ?= -count=1 -p 12 -parallel 16 -timeout 30m
 
 .PHONY: build install package test lint demo sandbox generate bench bench-live bench-scale chaos reproduce clean help highs sudo
 

@@ -2,7 +2,10 @@
 package main
 
 import (
+	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -63,8 +66,20 @@ func main() {
 		if err := summarize(s, jobs); err != nil {
 			t.Fatalf("The demo failed: %v", err)
 		}
-		fmt.Printf("\nNext: %s opens a shell in this cluster, to try sbatch by hand.\n", bold("make sandbox"))
+		fmt.Printf("\nThe timeline of this run is in %s.\n", bold(saveReport(t, s)))
+		fmt.Printf("Next: %s opens a shell in this cluster, to try sbatch by hand.\n", bold("make sandbox"))
 	})
+}
+
+// saveReport copies the controller's HTML report out of the sandbox, and returns its path.
+func saveReport(t sandbox.T, s *sandbox.Sandbox) string {
+	const name = "dist/demo.html"
+	s.Slurmctl("status", "--report", "demo.html")
+	page, path := s.ReadFile("/home/gavel/demo.html"), sandbox.Path(name)
+	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o777), os.WriteFile(path, []byte(page), 0o666)); err != nil {
+		t.Fatalf("Cannot save the report: %v", err)
+	}
+	return name
 }
 
 func introduce(s *sandbox.Sandbox) {

@@ -93,7 +93,7 @@ func programs(bare bool) ([]string, error) {
 func takeSlot() (release func()) {
 	limit, err := strconv.Atoi(os.Getenv("GAVEL_SANDBOX_LIMIT"))
 	if err != nil || limit < 1 {
-		limit = 2 * runtime.NumCPU()
+		limit = min(5*runtime.NumCPU(), 24) // a sandbox mostly waits
 	}
 	for {
 		for slot := range limit {
