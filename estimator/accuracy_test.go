@@ -15,12 +15,10 @@ import (
 	"gonum.org/v1/gonum/stat"
 )
 
-const wholeFamily = "all its batch sizes left out"
-
 // leftOut chooses which models are hidden together with the one under test.
 var leftOut = map[string]func(a, b string) bool{
 	"one model and batch size left out": func(a, b string) bool { return a == b },
-	wholeFamily:                         func(a, b string) bool { return strings.Fields(a)[0] == strings.Fields(b)[0] },
+	"all its batch sizes left out":      func(a, b string) bool { return strings.Fields(a)[0] == strings.Fields(b)[0] },
 }
 
 func authorsTable(t *testing.T) throughput.Table {
@@ -42,13 +40,13 @@ func (c *contest) add(ours, average float64) {
 	c.ours, c.averages = append(c.ours, math.Abs(ours)), append(c.averages, math.Abs(average))
 }
 
-// judge fails unless our error is below some multiple of that of averages.
-func (c *contest) judge(t *testing.T, multiple float64) {
+// judge fails unless our error is below that of averages.
+func (c *contest) judge(t *testing.T) {
 	t.Helper()
 	ours, averages := stat.Mean(c.ours, nil), stat.Mean(c.averages, nil)
 	t.Logf("mean error over %d entries: estimator %.3f, averages %.3f", len(c.ours), ours, averages)
-	if !(ours < multiple*averages) {
-		t.Errorf("the estimator's error is not below %v times that of averages", multiple)
+	if !(ours < averages) {
+		t.Error("the estimator's error is not below that of averages")
 	}
 }
 
@@ -71,12 +69,7 @@ func TestSpeedsOfUnseenModels(t *testing.T) {
 						guessSpeeds(&c, table, k, others, measured)
 					}
 				}
-				if name == wholeFamily {
-					// Six other families say next to nothing of a seventh, so trials must.
-					c.judge(t, 1.1)
-				} else {
-					c.judge(t, 1)
-				}
+				c.judge(t)
 			})
 		}
 	}
@@ -123,7 +116,7 @@ func TestPairsOfUnseenModels(t *testing.T) {
 					guessRates(&c, table, k, others, gpuType)
 				}
 			}
-			c.judge(t, 1)
+			c.judge(t)
 		})
 	}
 }

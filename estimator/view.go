@@ -1,6 +1,7 @@
 package estimator
 
 import (
+	"cmp"
 	"math"
 	"slices"
 )
@@ -169,6 +170,7 @@ func (v *view) guess(row *row, s setting) (value, doubt float64) {
 	}
 	fingerprint := r.model.fingerprint(values, speedRowRidge)
 	// The fingerprint itself counts as one near reference.
+	votes := append(make([]vote, 0, 1+len(r.rows)), vote{fingerprint[target], 1})
 	total, sum, squares := 1.0, 0.0, blindDoubt*blindDoubt
 	for i := range r.rows {
 		ref := &r.rows[i]
@@ -186,9 +188,31 @@ func (v *view) guess(row *row, s setting) (value, doubt float64) {
 		}
 		weight, offset := nearness(distance), ref.fingerprint[target]+shift-fingerprint[target]
 		total, sum, squares = total+weight, sum+weight*offset, squares+weight*offset*offset
+		votes = append(votes, vote{ref.fingerprint[target] + shift, weight + strangerWeight})
 	}
 	mean := sum / total
-	return fingerprint[target] + mean, math.Sqrt(max(squares/total-mean*mean, noiseDoubt*noiseDoubt))
+	return median(votes), math.Sqrt(max(squares/total-mean*mean, noiseDoubt*noiseDoubt))
+}
+
+// strangerWeight is what even the farthest reference counts for. A new kind may
+// be kin to none, and is then best taken to be like most.
+const strangerWeight = 0.05
+
+// vote is what one reference says of a log speed.
+type vote struct{ value, weight float64 }
+
+// median returns the value that has half of the weight on either side. Unlike
+// a mean, it is not dragged along by one odd family of models.
+func median(votes []vote) float64 {
+	slices.SortFunc(votes, func(a, b vote) int { return cmp.Compare(a.value, b.value) })
+	var half float64
+	for _, v := range votes {
+		half += v.weight / 2
+	}
+	for len(votes) > 1 && half > votes[0].weight {
+		half, votes = half-votes[0].weight, votes[1:]
+	}
+	return votes[0].value
 }
 
 // nearness weighs a reference by the square of its distance: it may be the same
