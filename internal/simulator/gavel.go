@@ -82,6 +82,10 @@ func (g *gavel) schedule(ctx context.Context, e *engine) (time.Duration, error) 
 	if decide() && e.pool.left > 0 && slices.ContainsFunc(e.active, func(j *job) bool { return !j.running() }) {
 		decide()
 	}
+	// It also sees a new pair running, and so knows who was beside a job that then crashes.
+	if e.config.Estimate && slices.ContainsFunc(e.active, func(j *job) bool { return j.partner != nil && j.started == e.now }) {
+		decide()
+	}
 	e.warn(g.scheduler.Warnings())
 	return g.scheduler.NextWake().Sub(epoch), nil
 }

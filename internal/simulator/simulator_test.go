@@ -287,6 +287,26 @@ func TestAPairThatDoesNotFitCrashesOnce(t *testing.T) {
 	}
 }
 
+func TestTheSchedulerLearnsFromACrashBetweenRounds(t *testing.T) {
+	config := clusterOf(t, 0, 1)
+	config.Estimate, config.RestartCost = true, 30*time.Second
+	s, err := New(t.Context(), jobs(t, "", "keen,0,36000", "keen,0,36000"), config)
+	if err != nil {
+		t.Fatal(err)
+	}
+	g, err := newGavel(s, Policy{Name: "las", Pairs: true})
+	if err != nil {
+		t.Fatal(err)
+	}
+	e := s.newEngine(func() {})
+	if err := e.run(t.Context(), g); err != nil {
+		t.Fatal(err)
+	}
+	if crashes := e.job(1).pairFailures + e.job(2).pairFailures; crashes != 1 {
+		t.Errorf("the pair crashed %d times, want once", crashes)
+	}
+}
+
 func TestPolicyNames(t *testing.T) {
 	for text, want := range map[string]string{
 		"LAS": "las", "min-cost-slo": "min-cost-slo", "min-cost-agnostic": "min-cost-agnostic",
