@@ -15,6 +15,9 @@ const (
 	minWidth, maxWidth = 0.05, 0.2
 	// maxGroups bounds the groups that a kind is compared with.
 	maxGroups = 256
+	// minWitnesses is how many types must match a kind to its group, and how many
+	// members must be known on another, to spare it a trial there. One may be chance.
+	minWitnesses = 2
 )
 
 // group is a set of single-GPU kinds whose speeds agree to within the noise.
@@ -116,22 +119,16 @@ func (e *Estimator) formGroups(v *view) {
 	v.groups = make(map[Key]*group, len(rows))
 	width := e.groupWidth(rows)
 	v.width = width
-	var open []*group
 	for _, r := range rows {
-		var levels []level
-		for _, f := range r.facts {
-			if !f.Spread {
-				levels = append(levels, level{f.GPUType, math.Log(f.speed), 1})
-			}
-		}
+		levels := r.levels()
 		k, named := e.store.find(r.key), v.groups[r.key.forAnyone()]
 		var g *group
 		switch {
 		case k == nil && r.key.User == "", len(levels) == 0:
 		case r.apart:
-			named = cmp.Or(named, nearestGroup(open, levels, width))
+			named = cmp.Or(named, nearestGroup(v.open, levels, width))
 		case named == nil:
-			g = nearestGroup(open, levels, width)
+			g = nearestGroup(v.open, levels, width)
 		case named.distance(levels) < width:
 			g = named
 		}
@@ -140,13 +137,22 @@ func (e *Estimator) formGroups(v *view) {
 			if named != nil {
 				g.namesake = named.leader
 			}
-			if len(open) < maxGroups && !r.apart {
-				open = append(open, g)
+			if len(v.open) < maxGroups && !r.apart {
+				v.open = append(v.open, g)
 			}
 		}
 		g.join(levels)
 		v.groups[r.key] = g
 	}
+}
+
+func (r *row) levels() (levels []level) {
+	for _, f := range r.facts {
+		if !f.Spread {
+			levels = append(levels, level{f.GPUType, math.Log(f.speed), 1})
+		}
+	}
+	return levels
 }
 
 // groupOfKind returns the group of a kind in its owner's view. A kind of which
@@ -177,4 +183,19 @@ func (e *Estimator) groupOf(job *cluster.Job, r *row) *group {
 		r.group = e.groupOfKind(r.key)
 	}
 	return r.group
+}
+
+// recognized reports whether a job's group can stand in for a trial on a type:
+// the job's speeds fit that group and no other, and its members are known there.
+func (e *Estimator) recognized(job *cluster.Job, gpuType string) bool {
+	s, ok := e.sharer(job)
+	if !ok {
+		return false
+	}
+	levels := s.row.levels()
+	if l := s.group.level(gpuType); l == nil || l.count < minWitnesses || len(levels) < minWitnesses {
+		return false
+	}
+	fits := func(g *group) bool { return g.distance(levels) < s.view.width }
+	return fits(s.group) && !slices.ContainsFunc(s.view.open, func(g *group) bool { return g != s.group && fits(g) })
 }

@@ -113,6 +113,16 @@ func (l *lab) share(a, b *cluster.Job, speedA, speedB float64) {
 	stop(a, b)
 }
 
+// crash lets a job fail beside a partner, and then ask to share again.
+func (l *lab) crash(gpuType string, job, partner *cluster.Job) {
+	l.start(gpuType, job, partner)
+	l.pass()
+	stop(job, partner)
+	job.Profile.Share = false
+	l.pass()
+	job.Profile.Share = true
+}
+
 // expect checks a job's speed to 2%.
 func (l *lab) expect(job *cluster.Job, gpuType string, speed float64, source string) {
 	l.t.Helper()

@@ -22,20 +22,13 @@ func TestPair(t *testing.T) {
 		history func(l *lab, a, b *cluster.Job)
 		want    [2]float64
 	}{
-		"an untried pair is worth a try": {func(*lab, *cluster.Job, *cluster.Job) {}, [2]float64{7.2, 72}},
-		"measured":                       {func(l *lab, a, b *cluster.Job) { l.share(a, b, 9, 70) }, [2]float64{9, 70}},
-		"never faster than alone":        {func(l *lab, a, b *cluster.Job) { l.share(a, b, 50, 70) }, [2]float64{10, 70}},
-		"worse than taking turns":        {func(l *lab, a, b *cluster.Job) { l.share(a, b, 6, 30) }, [2]float64{}},
-		"one gets stuck":                 {func(l *lab, a, b *cluster.Job) { l.share(a, b, 10, 0) }, [2]float64{}},
-		"one did not agree":              {func(_ *lab, _, b *cluster.Job) { b.Profile.Share = false }, [2]float64{}},
-		"one fails, and is submitted again": {func(l *lab, a, b *cluster.Job) {
-			l.start("v100", a, b)
-			l.pass()
-			stop(a, b)
-			b.Profile.Share = false
-			l.pass()
-			b.Profile.Share = true
-		}, [2]float64{}},
+		"an untried pair is worth a try":    {func(*lab, *cluster.Job, *cluster.Job) {}, [2]float64{7.2, 72}},
+		"measured":                          {func(l *lab, a, b *cluster.Job) { l.share(a, b, 9, 70) }, [2]float64{9, 70}},
+		"never faster than alone":           {func(l *lab, a, b *cluster.Job) { l.share(a, b, 50, 70) }, [2]float64{10, 70}},
+		"worse than taking turns":           {func(l *lab, a, b *cluster.Job) { l.share(a, b, 6, 30) }, [2]float64{}},
+		"one gets stuck":                    {func(l *lab, a, b *cluster.Job) { l.share(a, b, 10, 0) }, [2]float64{}},
+		"one did not agree":                 {func(_ *lab, _, b *cluster.Job) { b.Profile.Share = false }, [2]float64{}},
+		"one fails, and is submitted again": {func(l *lab, a, b *cluster.Job) { l.crash("v100", b, a) }, [2]float64{}},
 		"time partly alone is left out": {func(l *lab, a, b *cluster.Job) {
 			l.start("v100", a, b)
 			l.pass()
@@ -111,5 +104,50 @@ func TestAPairThatDisappointsMustCompeteAfresh(t *testing.T) {
 			t.Errorf("at %v steps per second: got %v", speed, got)
 		}
 		l.expectPair(a, b, [2]float64{speed, 70})
+	}
+}
+
+func TestFailuresShutAJobOutOfOneTypeOnly(t *testing.T) {
+	l := newLab(t, Options{Pairs: true})
+	large, fresh := l.visit(l.submit("ada", "large"), 1, 0, 1), l.visit(l.submit("ada", "fresh"), 2, 0, 2)
+	for i, speed := range []float64{4, 8, 16, 32} {
+		partner := l.visit(l.submit("ada", fmt.Sprint(i)), speed, 0, speed)
+		if i%2 == 0 {
+			l.crash("k80", large, partner)
+		} else {
+			l.crash("k80", partner, large)
+		}
+		if offered, want := l.Pair(large, fresh, "k80")[0] > 0, i+1 < maxMisfits; offered != want {
+			t.Errorf("after %d failures on a K80, a new pair there is offered: %v", i+1, offered)
+		}
+	}
+	l.expectPair(large, fresh, [2]float64{0.72, 1.44})
+}
+
+func TestALookalikeIsSparedItsLastTrial(t *testing.T) {
+	same := []float64{1, 5, 10}
+	tests := map[string]struct {
+		others [][]float64
+		own    []float64
+		want   string
+	}{
+		"it fits one group":    {[][]float64{same, same}, []float64{0, 5, 10}, ""},
+		"on one type only":     {[][]float64{same, same}, []float64{0, 0, 10}, "k80"},
+		"of one member":        {[][]float64{same}, []float64{0, 5, 10}, "k80"},
+		"it fits another too":  {[][]float64{same, same, {3, 5, 10}, {3, 5, 10}}, []float64{0, 5, 10}, "k80"},
+		"it fits none of them": {[][]float64{same, same}, []float64{0, 8, 10}, "k80"},
+	}
+	for name, tt := range tests {
+		t.Run(name, func(t *testing.T) {
+			l := newLab(t, Options{Pairs: true})
+			for i, speeds := range tt.others {
+				l.visit(l.submit("ada", fmt.Sprint(i)), speeds...)
+			}
+			job := l.visit(l.submit("ada", "new"), tt.own...)
+			job.Profile.Steps = 1e6
+			if got := l.Trial(job, []string{"k80", "v100"}); got != tt.want {
+				t.Errorf("got %q, want %q", got, tt.want)
+			}
+		})
 	}
 }

@@ -21,8 +21,10 @@ const (
 	minRateSum = 1.05
 	// maxShortfall is how far that sum may fall before a running pair is split.
 	maxShortfall = 0.12
-	// maxRisk is the highest chance of failure with which a pair is tried.
+	// maxRisk is the highest chance of failure with which a pair counts as safe.
 	maxRisk = 0.25
+	// maxMisfits is the count in sharing.misfits at which a group's unsafe pairs are no longer tried.
+	maxMisfits = 3
 )
 
 var (
@@ -42,12 +44,19 @@ type sharing struct {
 	// risks has 1 for a failure and 0 for a run. Memory is the usual cause, and
 	// tells much the same on every type and for both members.
 	risks completion
+	// misfits counts the partners that a group has failed with on a type, less those that it has run with.
+	misfits map[groupOnType]int
 }
 
 // meeting is one group's running beside another.
 type meeting struct {
 	own, partner int
 	gpuType      string
+}
+
+type groupOnType struct {
+	group   int
+	gpuType string
 }
 
 type tally struct{ sum, runs, failures float64 }
@@ -84,6 +93,7 @@ func (e *Estimator) sharing(v *view) *sharing {
 		s.seen = e.tally(s, v, e.seeds)
 		maps.Copy(s.seen, e.tally(s, v, e.store))
 		s.fit()
+		s.countMisfits()
 		v.sharing = s
 	}
 	return v.sharing
@@ -141,6 +151,22 @@ func (s *sharing) fit() {
 	s.risks = completeSquare(risks, 0, 40, riskRidge)
 }
 
+func (s *sharing) countMisfits() {
+	s.misfits = map[groupOnType]int{}
+	for m, t := range s.seen {
+		own, partner := groupOnType{m.own, m.gpuType}, groupOnType{m.partner, m.gpuType}
+		if t.risk() <= maxRisk {
+			s.misfits[own]--
+			continue
+		}
+		s.misfits[own]++
+		// Which of the two crashes is chance, so it counts once against each.
+		if _, ok := s.seen[meeting{m.partner, m.own, m.gpuType}]; !ok {
+			s.misfits[partner]++
+		}
+	}
+}
+
 // deviation returns the standard deviation of the rates, leaning to the usual while they are few.
 func deviation(matrix [][]known) float64 {
 	rates := slices.Repeat([]float64{usualRate - usualDeviation, usualRate + usualDeviation}, 4)
@@ -164,6 +190,14 @@ func completeSquare(matrix [][]known, usual, count float64, r ridge) completion 
 	return complete(matrix, slices.Repeat([]float64{sum / count}, len(matrix)), r, r)
 }
 
+// tooRisky reports whether an untried pair is likely to fail. The fit alone
+// would shut a group out for good after a few failures, even on GPUs with more
+// memory, so one of the two must also have a poor record on this very type.
+func (s *sharing) tooRisky(i, j int, gpuType string) bool {
+	return max(s.misfits[groupOnType{i, gpuType}], s.misfits[groupOnType{j, gpuType}]) >= maxMisfits &&
+		predict(s.risks.rows[i], s.risks.columns[j]) > maxRisk
+}
+
 // rate returns the rate of one group beside another; 0 if it is likely to fail.
 func (s *sharing) rate(own, partner *group, gpuType string) float64 {
 	i, j := s.position(own.leader), s.position(partner.leader)
@@ -174,7 +208,7 @@ func (s *sharing) rate(own, partner *group, gpuType string) float64 {
 	switch {
 	case ok && t.risk() <= maxRisk:
 		return min(t.sum/t.runs, 1)
-	case ok, predict(s.risks.rows[i], s.risks.columns[j]) > maxRisk:
+	case ok, s.tooRisky(i, j, gpuType):
 		return 0
 	}
 	rate := usualRate + optimism*usualDeviation

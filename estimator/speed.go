@@ -112,7 +112,10 @@ func (r *row) add(k *kind, source string) {
 	}
 	shift /= max(overlap, 1)
 	for _, c := range k.Cells {
-		if _, ok := findFact(r.facts, c.setting); ok || c.paired() || r.barred[c.GPUType] != "" {
+		if c.paired() {
+			continue
+		}
+		if _, ok := findFact(r.facts, c.setting); ok || r.barred[c.GPUType] != "" {
 			continue
 		}
 		switch {

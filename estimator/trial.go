@@ -68,6 +68,9 @@ func (e *Estimator) Trial(job *cluster.Job, gpuTypes []string) string {
 			continue
 		}
 		f := v.lookUp(r, setting{GPUType: gpuType})
+		if f.source == fromSimilar && e.recognized(job, gpuType) {
+			continue
+		}
 		scout, taken := e.trials.scouts[mission{k.Key, gpuType}]
 		if f.doubt == 0 || k.find(setting{GPUType: gpuType, Spread: true}) != nil {
 			if f.speed > best.speed {

@@ -30,7 +30,8 @@ type view struct {
 	// These are made when first needed.
 	references *references
 	groups     map[Key]*group
-	width      float64 // of the groups
+	open       []*group // those that a kind may join
+	width      float64  // of the groups
 	sharing    *sharing
 }
 
