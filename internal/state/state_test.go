@@ -102,3 +102,14 @@ func TestANewerFormatIsNotTakenForDamage(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+// The sample must never be written anew: it stands for what release 0.1.0 stored.
+func TestAVersion1FileOpens(t *testing.T) {
+	store, _ := saved(t)
+	sample, err := os.ReadFile("testdata/version1.db")
+	must(t, err)
+	must(t, os.WriteFile(store.path, sample, 0o600))
+	if got, err := store.Load(); err != nil || !bytes.Equal(got, history) {
+		t.Errorf("got %d bytes, %v", len(got), err)
+	}
+}
