@@ -76,7 +76,8 @@ func (c *Cluster) Enact(ctx context.Context, plan cluster.Plan) (busy bool, err 
 }
 
 // turns pairs each job with its decision. The hand-overs are urgent, and a job
-// that Slurm could start by itself is loose.
+// that Slurm could start by itself is loose. Starts lead the urgent turns, or
+// their GPUs would stand idle through all the stops at the end of a round.
 func (c *Cluster) turns(plan cluster.Plan) (urgent, loose, others []turn) {
 	placed := map[cluster.JobID]cluster.Decision{}
 	decisions := make(map[cluster.JobID]*cluster.Decision, len(plan.Decisions))
@@ -85,6 +86,7 @@ func (c *Cluster) turns(plan cluster.Plan) (urgent, loose, others []turn) {
 			placed[d.Job] = d
 		}
 	}
+	var leaving []turn
 	carriers := 0
 	now := c.now()
 	others = make([]turn, 0, len(c.queue.order))
@@ -105,15 +107,17 @@ func (c *Cluster) turns(plan cluster.Plan) (urgent, loose, others []turn) {
 			carriers++
 		}
 		switch {
-		case t.carrier || !j.pending() || j.pinned() || !t.want.Placement.IsZero():
+		case t.carrier || j.pending() && !t.want.Placement.IsZero():
 			urgent = append(urgent, t)
+		case !j.pending() || j.pinned():
+			leaving = append(leaving, t)
 		case t.seen != nil && j.loose(now):
 			loose = append(loose, t)
 		default:
 			others = append(others, t)
 		}
 	}
-	return urgent, loose, others
+	return append(urgent, leaving...), loose, others
 }
 
 // loose leaves out a job that cannot be held, so that it does not put off every stop.

@@ -465,3 +465,24 @@ func TestFloodDoesNotStallAHandOver(t *testing.T) {
 		t.Errorf("after %d requests, the job is on %s", d.requests, j.Nodes)
 	}
 }
+
+func TestStartOnIdleGPUsDoesNotWaitForStops(t *testing.T) {
+	d, c, old := running(t)
+	newcomer := d.submit()
+	plan := planOf(d.snapshot(c), places{cluster.JobID(newcomer.JobID): on(d.nodes[1], 1)})
+	d.fault = func(do func(func() bool) error) error {
+		d.clock = d.clock.Add(time.Second) // so slow that one job uses up the call's time
+		return do(func() bool { return true })
+	}
+	if _, err := c.Enact(t.Context(), plan); err != nil {
+		t.Fatal(err)
+	}
+	if newcomer.lease().GPUType == "" || newcomer.held() {
+		t.Errorf("the new job was not released: %+v", newcomer.lease())
+	}
+	d.fault = nil
+	d.follow(c, 5, places{cluster.JobID(newcomer.JobID): on(d.nodes[1], 1)})
+	if old.is("RUNNING") {
+		t.Error("the old job was not stopped afterwards")
+	}
+}
