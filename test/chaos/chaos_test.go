@@ -145,7 +145,7 @@ func (r *run) checkJobs() {
 
 // history returns what Slurm's daemons have logged about a job.
 func (r *run) history(id string) string {
-	return r.s.Run("root", `cd /var/log/slurm; grep -E "(JobId=|[jJ]ob )$1\b" *.log | grep -vE 'admin_comment|extra to|update_job: complete'`, id)
+	return r.s.Run("root", `cd /var/log/slurm; grep -E "(JobId=|[jJ]ob |/job0*)$1\b" *.log | grep -vE 'admin_comment|extra to|update_job: complete'`, id)
 }
 
 // checkAccounting looks for runs without an eligible time, which sreport leaves out.

@@ -2,6 +2,7 @@ package chaos
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/test/sandbox"
@@ -19,8 +20,8 @@ const occasion = 20 * time.Second
 // deck returns one fault of each kind.
 func deck() []fault {
 	faults := []fault{
-		{"restart slurmctld", func(r *run) bool { return r.restart("slurmctld") }},
-		{"restart slurmrestd", func(r *run) bool { return r.restart("slurmrestd") }},
+		{"restart slurmctld", (*run).restartSlurmctld},
+		{"restart slurmrestd", (*run).restartSlurmrestd},
 		{"lose a node", (*run).loseNode},
 		{"let the token expire, and rotate it", (*run).rotateToken},
 		{"cancel a job in mid-move", (*run).cancelInMidMove},
@@ -53,10 +54,28 @@ func (r *run) cancelInMidMove() bool {
 	})
 }
 
-func (r *run) restart(daemon string) bool {
-	r.s.StopDaemon(daemon)
+func (r *run) restartSlurmrestd() bool {
+	r.s.StopDaemon("slurmrestd")
 	r.outage()
-	r.s.StartDaemon(daemon)
+	r.s.StartDaemon("slurmrestd")
+	return true
+}
+
+// restartSlurmctld keeps the partition down until the nodes have registered again,
+// for the sake of a race in Slurm itself. To register, slurmd connects to each step
+// daemon, and deletes the batch script of any that refuses. One that is just starting
+// refuses between its bind and its listen, and the job then fails in execve.
+func (r *run) restartSlurmctld() bool {
+	r.s.StopDaemon("slurmctld")
+	r.outage()
+	r.s.Run("root", `conf=/etc/slurm/slurm.conf
+		sed -i /^PartitionName=/s/State=UP/State=DOWN/ $conf
+		daemon start slurmctld
+		sed -i /^PartitionName=/s/State=DOWN/State=UP/ $conf`)
+	r.s.Await("the nodes to register", func() bool {
+		return !strings.Contains(r.s.Run("root", "scontrol show nodes"), "SlurmdStartTime=None")
+	})
+	r.s.Run("root", "scontrol update partition=gpu state=up")
 	return true
 }
 
@@ -77,13 +96,16 @@ func (r *run) rotateToken() bool {
 }
 
 // powerOff kills a node's slurmd, and the step daemons with all below them. They
-// are frozen first, so that none lives to report another's death.
+// are frozen first, so that none lives to report another's death. Their sockets
+// and scripts go too, as on a node without a disk: a dead socket refuses for ten
+// minutes, which opens the race described at restartSlurmctld to the job's next run.
 const powerOff = `
 daemon kill "$1"
 below() { for child in $(pgrep -P "$1"); do echo "$child"; below "$child"; done; }
 all=$(for pid in $(ss -Hxlp | grep "/var/spool/slurm/$1/" | grep -oP 'pid=\K\d+'); do echo "$pid"; below "$pid"; done)
 kill -STOP $all 2>/dev/null || true
 kill -KILL $all $(for pid in $all; do below "$pid"; done) 2>/dev/null || true
+rm -rf "/var/spool/slurm/$1/$1"_* "/var/spool/slurm/$1"/job*
 scontrol update node="$1" state=down reason=chaos`
 
 func (r *run) loseNode() bool {
