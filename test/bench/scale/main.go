@@ -5,6 +5,7 @@ package main
 import (
 	"flag"
 	"fmt"
+	"math"
 	"net/http"
 	"os"
 	"slices"
@@ -19,8 +20,10 @@ import (
 const (
 	round  = 10 * time.Second
 	rounds = 6
-	// rate is the limit on requests a second that the controller is given.
-	rate = 100
+	// rate is the controller's limit on requests a second, which is also its default.
+	rate = 200
+	// released marks the request that lets a job start.
+	released = `"hold":false`
 )
 
 var model = sandbox.Model{Name: "queued", V100: 10, P100: 5, K80: 2.5}
@@ -59,27 +62,32 @@ func main() {
 func measure(t sandbox.T, jobs int) result {
 	// With job_submit.lua, the time to a new job's start is the controller's.
 	s := sandbox.Start(t, sandbox.Options{JobSubmit: sandbox.GavelJobSubmit(t), Conf: []string{"MaxJobCount=" + strconv.Itoa(jobs+1000)}})
-	// The queue keeps off v2, which thus stays idle for the new job.
-	s.Run("alice", `seq "$1" | xargs -r -P 2 -I{} sbatch --quiet --gpus=1 --exclude=v2 --wrap "$2"`,
-		strconv.Itoa(jobs), sandbox.Training{Model: model}.Command())
+	fillQueue(s, jobs)
 
 	r, began := result{jobs: jobs}, time.Now()
 	controller := s.StartController(fmt.Sprintf("round: %v\nslurm: {requests_per_second: %d}", round, rate))
 	s.AwaitFor(time.Hour, "the controller to hold the queue", func() bool {
-		time.Sleep(time.Second) // squeue is dear with this many jobs
+		time.Sleep(time.Second + time.Duration(jobs)*time.Millisecond/2) // squeue is dear with this many jobs
 		return s.Run("root", "squeue -h -t pending -o %Q | grep -cvx 0 || true") == "0"
 	})
 	settled := time.Now()
 	r.startUp = settled.Sub(began)
 
-	s.AwaitRounds(1)
+	// The clock counts the rounds, since the status of a long queue is written seldom.
+	time.Sleep(round)
 	from, cpu := time.Now(), cpuSeconds(s, controller.PID)
-	s.AwaitRounds(rounds)
+	time.Sleep(rounds * round)
 	to := time.Now()
 	r.cpuSeconds = (cpuSeconds(s, controller.PID) - cpu) / rounds
 
-	r.newJob = startNewJob(s)
-	r.count(s.Audit(), settled, from, to)
+	newcomers := startNewJobs(s)
+	audit := s.Audit()
+	for _, n := range newcomers {
+		t.Logf("  new job %s: read after %.1f s, released after %.1f s, started after %.1f s",
+			n.id, n.until(audit, ""), n.until(audit, released), n.wait.Seconds())
+		r.newJob = max(r.newJob, n.wait)
+	}
+	r.count(audit, settled, from, to)
 	r.controllerMB = peakMB(s, controller.PID)
 	r.restMB = peakMB(s, s.Run("root", "pgrep -ox slurmrestd"))
 
@@ -89,15 +97,48 @@ func measure(t sandbox.T, jobs int) result {
 	return r
 }
 
-// startNewJob returns the longest of three waits from sbatch to the program's start.
-func startNewJob(s *sandbox.Sandbox) (longest time.Duration) {
-	for range 3 {
+// submitMany goes through slurmrestd, since one sbatch for each job would take minutes.
+// curl repeats its request for each number in the URL's fragment.
+const submitMany = `
+export "$(scontrol token)"
+job=$(jq -n --arg command "$2" '{job: {script: "#!/bin/sh\n\($command)\n", tres_per_job: "gres/gpu:1", excluded_nodes: ["v2"],
+	current_working_directory: env.HOME, environment: ["PATH=\(env.PATH)", "HOME=\(env.HOME)"]}}')
+curl -sS --fail --fail-early --parallel --parallel-max 8 -H "X-SLURM-USER-TOKEN: $SLURM_JWT" --json "$job" \
+	"http://127.0.0.1:6820/slurm/v0.0.42/job/submit#[1-$1]" >/dev/null`
+
+// fillQueue submits single jobs that keep off v2, which thus stays idle for the new job.
+func fillQueue(s *sandbox.Sandbox, jobs int) {
+	if jobs > 0 {
+		s.Run("alice", submitMany, strconv.Itoa(jobs), sandbox.Training{Model: model}.Command())
+	}
+}
+
+// newcomer is a job submitted behind the queue. Its wait ends with its program's start.
+type newcomer struct {
+	id        string
+	submitted time.Time
+	wait      time.Duration
+}
+
+// startNewJobs runs three jobs on the idle node, one after the other.
+func startNewJobs(s *sandbox.Sandbox) (jobs [3]newcomer) {
+	for i := range jobs {
 		submitted := time.Now()
 		id := s.Submit(sandbox.Training{User: "bob", Model: model, GPUs: 4, Steps: 10, Sbatch: "--nodelist v2"})
 		s.AwaitState(id, "COMPLETED")
-		longest = max(longest, s.Journal(id)[0].Start.Sub(submitted))
+		jobs[i] = newcomer{id, submitted, s.Journal(id)[0].Start.Sub(submitted)}
 	}
-	return longest
+	return jobs
+}
+
+// until returns the seconds to the first request about the job that has a text in its body.
+func (n newcomer) until(audit []sandbox.Request, text string) float64 {
+	for _, request := range audit {
+		if request.Job == n.id && strings.Contains(request.Body, text) {
+			return request.Time.Sub(n.submitted).Seconds()
+		}
+	}
+	return math.NaN()
 }
 
 func (r *result) count(audit []sandbox.Request, settled, from, to time.Time) {
@@ -117,7 +158,7 @@ func (r *result) count(audit []sandbox.Request, settled, from, to time.Time) {
 		case request.Time.Before(from) || request.Time.After(to):
 		case !request.Write:
 			r.reads += 1.0 / rounds
-		case strings.Contains(request.Body, `"hold":false`):
+		case strings.Contains(request.Body, released):
 			r.starts += 1.0 / rounds
 			fallthrough
 		default:
