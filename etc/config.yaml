@@ -10,7 +10,7 @@ slurm:
   # ca_file: /etc/gavel/site-ca.pem
   # scontrol: scontrol
   # timeout: 30s
-  # requests_per_second: 100
+  # requests_per_second: 200
 
 ## Gavel manages the GPU jobs of these partitions, and touches no others.
 partitions: [gpu]

@@ -95,7 +95,7 @@ func defaults() Config {
 			Scontrol: "scontrol",
 			// slurmrestd takes 9 s to say that slurmctld is down.
 			Timeout:           30 * time.Second,
-			RequestsPerSecond: 100,
+			RequestsPerSecond: 200,
 		},
 		Policy:          o.Policy,
 		SolveTimeout:    30 * time.Second,
