@@ -74,10 +74,21 @@ func pause(job Job) (string, error) {
 	if err := insistOnPause(job); err != nil {
 		return "", err
 	}
+	return "will save a checkpoint, and then pause.", ring(job)
+}
+
+// ring makes a job's wrapper read its record. The wrapper may have done so by
+// itself and requeued the job, and scancel then retries for minutes.
+func ring(job Job) error {
+	const limit = 15 * time.Second
 	// The first ring reaches a wrapper in the batch script, the second one under srun.
-	_, err := call("scancel", "--full", "--signal=CONT", job.Label)
-	_, _ = call("scancel", "--signal=CONT", job.Label) // there may be no step
-	return "will save a checkpoint, and then pause.", err
+	_, err := callWithin(limit, "scancel", "--full", "--signal=CONT", job.Label)
+	if err == nil {
+		_, _ = callWithin(limit, "scancel", "--signal=CONT", job.Label) // there may be no step
+	} else if now, showErr := Show(job.Label); showErr == nil && now[0].State != "RUNNING" {
+		return nil
+	}
+	return err
 }
 
 // insistOnPause marks a running job as paused. Its wrapper writes the same

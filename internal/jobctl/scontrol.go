@@ -121,7 +121,11 @@ func unreachable(err error) bool {
 
 // call runs one of Slurm's commands and returns what it printed.
 func call(name string, args ...string) (string, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), callLimit)
+	return callWithin(callLimit, name, args...)
+}
+
+func callWithin(limit time.Duration, name string, args ...string) (string, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), limit)
 	defer cancel()
 	var complaint strings.Builder
 	command := exec.CommandContext(ctx, name, args...)
