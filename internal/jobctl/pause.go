@@ -62,7 +62,7 @@ func pause(job Job) (string, error) {
 		if err := markPaused(job, true); err != nil {
 			return "", err
 		}
-		_, err := call("scontrol", "uhold", target(job))
+		_, err := scontrol("uhold", target(job))
 		return "is paused.", err
 	case job.State != "RUNNING":
 		return "", fmt.Errorf("it is %s, so there is nothing to pause", job.State)
@@ -82,9 +82,9 @@ func pause(job Job) (string, error) {
 func ring(job Job) error {
 	const limit = 15 * time.Second
 	// The first ring reaches a wrapper in the batch script, the second one under srun.
-	_, err := callWithin(limit, "scancel", "--full", "--signal=CONT", job.Label)
+	_, err := call(limit, "scancel", "--full", "--signal=CONT", job.Label)
 	if err == nil {
-		_, _ = callWithin(limit, "scancel", "--signal=CONT", job.Label) // there may be no step
+		_, _ = call(limit, "scancel", "--signal=CONT", job.Label) // there may be no step
 	} else if now, showErr := Show(job.Label); showErr == nil && now[0].State != "RUNNING" {
 		return nil
 	}
@@ -119,7 +119,7 @@ func resume(job Job) (string, error) {
 		return "", err
 	}
 	if job.Reason != "JobHeldAdmin" && job.State != "RUNNING" { // that hold is Gavel's own, or an administrator's
-		if _, err := call("scontrol", "release", target(job)); err != nil {
+		if _, err := scontrol("release", target(job)); err != nil {
 			return "", err
 		}
 	}
@@ -130,7 +130,7 @@ func markPaused(job Job, paused bool) error {
 	report, found := job.Report()
 	if !found {
 		// The controller prefers any report to the batch script's hint, so it must say as much.
-		script, _ := call("scontrol", "write", "batch_script", job.ID, "-") // no script, no hint
+		script, _ := scontrol("write", "batch_script", job.ID, "-") // no script, no hint
 		report, _ = jobspec.FromScript(script, job.Submitted)
 		report.Phase = lease.Submitted
 	}

@@ -28,7 +28,7 @@ var (
 
 // Show returns the jobs that an id names: one, or the tasks of an array.
 func Show(id string) ([]Job, error) {
-	output, err := call("scontrol", "--details", "show", "job", id)
+	output, err := scontrol("--details", "show", "job", id)
 	jobs := parseJobs(output)
 	switch {
 	case err != nil && !strings.Contains(err.Error(), "Invalid job id"):
@@ -86,20 +86,20 @@ func store(job Job, field, old string, report lease.Report) error {
 }
 
 func update(job Job, setting string) error {
-	_, err := call("scontrol", "update", "JobId="+job.Label, setting)
+	_, err := scontrol("update", "JobId="+job.Label, setting)
 	return err
 }
 
 // Requeue puts a running job back in the queue. Without "incomplete", Slurm
 // would also rerun a job that has just been cancelled or has ended.
 func Requeue(job Job) error {
-	_, err := call("scontrol", "requeue", "incomplete", job.Label)
+	_, err := scontrol("requeue", "incomplete", job.Label)
 	return err
 }
 
 // RequeueHeld is Requeue, with a hold that the job's owner can lift.
 func RequeueHeld(job Job) error {
-	_, err := call("scontrol", "requeuehold", "incomplete", job.Label)
+	_, err := scontrol("requeuehold", "incomplete", job.Label)
 	return err
 }
 
@@ -119,12 +119,10 @@ func unreachable(err error) bool {
 	return errors.Is(err, ErrNoSlurm)
 }
 
-// call runs one of Slurm's commands and returns what it printed.
-func call(name string, args ...string) (string, error) {
-	return callWithin(callLimit, name, args...)
-}
+func scontrol(args ...string) (string, error) { return call(callLimit, "scontrol", args...) }
 
-func callWithin(limit time.Duration, name string, args ...string) (string, error) {
+// call runs one of Slurm's commands and returns what it printed.
+func call(limit time.Duration, name string, args ...string) (string, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), limit)
 	defer cancel()
 	var complaint strings.Builder
