@@ -42,6 +42,10 @@ func TestAccountsAreServedByTheirShares(t *testing.T) {
 		s.Await(name+" to have three times the service", func() bool {
 			s.AwaitRounds(1)
 			to := time.Now()
+			// An account can overshoot for a dozen rounds after a change, so only the last minute counts.
+			if start := to.Add(-time.Minute); start.After(from) {
+				from = start
+			}
 			ratio := service(larger, from, to) / service(smaller, from, to)
 			t.Logf("%s has had %.2f times the service over %.0f s", name, ratio, to.Sub(from).Seconds())
 			return math.Abs(ratio/3-1) <= 0.1
