@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
-	"github.com/gavel-slurm/gavel-slurm/internal/clustertest"
+	"github.com/gavel-slurm/gavel-slurm/internal/scheduler/clustertest"
 )
 
 // BenchmarkRound times the end of a round, from snapshot to plan, at two sizes

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
-	"github.com/gavel-slurm/gavel-slurm/internal/clustertest"
+	"github.com/gavel-slurm/gavel-slurm/internal/scheduler/clustertest"
 	"github.com/google/go-cmp/cmp"
 )
 

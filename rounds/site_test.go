@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
-	"github.com/gavel-slurm/gavel-slurm/internal/clustertest"
+	"github.com/gavel-slurm/gavel-slurm/internal/scheduler/clustertest"
 )
 
 // TestMain seeds the properties, unless the command line does.

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
-	"github.com/gavel-slurm/gavel-slurm/internal/hostlist"
+	"github.com/gavel-slurm/gavel-slurm/internal/text/hostlist"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
 )
 

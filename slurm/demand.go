@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
-	"github.com/gavel-slurm/gavel-slurm/internal/hostlist"
-	"github.com/gavel-slurm/gavel-slurm/internal/lease"
+	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
+	"github.com/gavel-slurm/gavel-slurm/internal/text/hostlist"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/feature"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/gres"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
@@ -35,7 +35,7 @@ type demand struct {
 }
 
 // wantsGPUs also holds for a request that cannot be read.
-func wantsGPUs(raw *rest.Job, asked lease.Request) bool {
+func wantsGPUs(raw *rest.Job, asked jobrecord.Request) bool {
 	return slices.ContainsFunc([]string{asked.PerJob, asked.PerNode, asked.PerSocket, asked.PerTask, raw.TRESReqStr}, func(text string) bool {
 		list, err := gres.Parse(text)
 		return list.Total(gres.GPU) > 0 || err != nil && strings.Contains(text, gres.GPU)
@@ -43,7 +43,7 @@ func wantsGPUs(raw *rest.Job, asked lease.Request) bool {
 }
 
 // decodeDemand fails, with words for the owner, on what Gavel leaves to Slurm.
-func decodeDemand(raw *rest.Job, asked lease.Request, settings config, defaults string) (demand, error) {
+func decodeDemand(raw *rest.Job, asked jobrecord.Request, settings config, defaults string) (demand, error) {
 	required, requiredErr := hostlist.Expand(asked.Nodes)
 	_, excludedErr := hostlist.Expand(raw.ExcludedNodes)
 	_, featuresErr := feature.Parse(raw.Features)
@@ -93,7 +93,7 @@ func (d *demand) countMemory(raw *rest.Job, defaults string) {
 
 // countGPUs reads the four fields in which GPUs can be asked for. Where
 // several are set, they describe the same GPUs.
-func (d *demand) countGPUs(raw *rest.Job, asked lease.Request) error {
+func (d *demand) countGPUs(raw *rest.Job, asked jobrecord.Request) error {
 	var counts [4]int
 	for i, text := range []string{asked.PerJob, asked.PerNode, asked.PerSocket, asked.PerTask} {
 		list, err := gres.Parse(text)

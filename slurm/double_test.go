@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gavel-slurm/gavel-slurm/internal/lease"
+	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/gres"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
 )
@@ -52,7 +52,7 @@ type fakeJob struct {
 	// wrapped jobs run under gavel-srun; a deaf one ignores orders, and a stuck
 	// one saves but does not requeue.
 	wrapped, deaf, stuck, share bool
-	phase                       lease.Phase
+	phase                       jobrecord.Phase
 	// work is the seconds still to run; 0 means for ever.
 	work    int
 	node    *fakeNode
@@ -99,8 +99,8 @@ func (j *fakeJob) is(state string) bool { return slices.Equal(j.JobState, rest.W
 func (j *fakeJob) held() bool           { return j.Priority.Int() == 0 }
 func (j *fakeJob) ended() bool          { return rowOf(j.JobState).finished() }
 
-func (j *fakeJob) lease() lease.Lease {
-	l, _ := lease.Read[lease.Lease](j.AdminComment)
+func (j *fakeJob) lease() jobrecord.Lease {
+	l, _ := jobrecord.Read[jobrecord.Lease](j.AdminComment)
 	return l
 }
 
@@ -135,27 +135,27 @@ func (d *double) tick() {
 
 func (d *double) runWrapper(j *fakeJob) {
 	switch {
-	case j.phase == lease.Saved && !j.stuck:
+	case j.phase == jobrecord.Saved && !j.stuck:
 		j.end("PENDING")
-	case j.phase == lease.Saved:
-	case j.phase == lease.Saving:
-		j.report(lease.Saved)
+	case j.phase == jobrecord.Saved:
+	case j.phase == jobrecord.Saving:
+		j.report(jobrecord.Saved)
 	case j.work == 1:
-		j.report(lease.Exited)
+		j.report(jobrecord.Exited)
 		j.end("COMPLETED")
-	case j.phase == lease.Running && !j.deaf && strings.Contains(j.AdminComment, "stop_until") &&
+	case j.phase == jobrecord.Running && !j.deaf && strings.Contains(j.AdminComment, "stop_until") &&
 		j.lease().Run == int(j.RestartCnt) && j.lease().StopUntil > d.clock.Unix():
-		j.report(lease.Saving)
+		j.report(jobrecord.Saving)
 	default:
 		j.work = max(j.work-1, 0)
-		j.report(lease.Running)
+		j.report(jobrecord.Running)
 	}
 }
 
-func (j *fakeJob) report(phase lease.Phase) {
+func (j *fakeJob) report(phase jobrecord.Phase) {
 	if j.wrapped && j.phase != phase {
 		j.phase = phase
-		j.Extra, _ = lease.Write(j.Extra, lease.Report{Job: fmt.Sprint(j.JobID), Run: int(j.RestartCnt), Phase: phase, Movable: true, Share: j.share})
+		j.Extra, _ = jobrecord.Write(j.Extra, jobrecord.Report{Job: fmt.Sprint(j.JobID), Run: int(j.RestartCnt), Phase: phase, Movable: true, Share: j.share})
 	}
 }
 
@@ -330,7 +330,7 @@ func (d *double) Command(_ context.Context, why rest.Why, args ...string) error 
 		switch {
 		case args[0] == "uhold":
 			j.hold("JobHeldUser")
-		case args[0] != "requeue" || args[1] != "incomplete" || j.is("RUNNING") && j.phase != lease.Saved:
+		case args[0] != "requeue" || args[1] != "incomplete" || j.is("RUNNING") && j.phase != jobrecord.Saved:
 			d.t.Errorf("scontrol %v loses work", args)
 		case j.is("RUNNING"):
 			j.end("PENDING")

@@ -11,7 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
-	"github.com/gavel-slurm/gavel-slurm/internal/lease"
+	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
 )
 
@@ -160,7 +160,7 @@ func TestJobsThatAreNeverStopped(t *testing.T) {
 		"it may not be requeued; submit it with --requeue": func(j *fakeJob) { j.Requeue = false },
 		"it has a Slurm deadline":                          func(j *fakeJob) { j.Deadline = rest.N(1_900_000_000) },
 		"someone has held it, so it could not start again": func(j *fakeJob) { j.hold("JobHeldUser") },
-		"no gavel-srun is alive in this run":               func(j *fakeJob) { j.report(lease.Exited); j.wrapped, j.phase = false, "" },
+		"no gavel-srun is alive in this run":               func(j *fakeJob) { j.report(jobrecord.Exited); j.wrapped, j.phase = false, "" },
 		"it is near its time limit":                        func(j *fakeJob) { j.TimeLimit, j.StartTime = rest.N(1), rest.N(j.StartTime.Int()-40) },
 		"Slurm has it suspended":                           func(j *fakeJob) { j.JobState = rest.Words{"SUSPENDED"} },
 	} {
@@ -350,7 +350,7 @@ func TestDoubtfulReadMeansNoAction(t *testing.T) {
 func TestReportCannotSpeakForAnotherJob(t *testing.T) {
 	d, c, j := running(t)
 	j.wrapped = false
-	j.Extra, _ = lease.Write("", lease.Report{Job: "2", Phase: lease.Running, Movable: true})
+	j.Extra, _ = jobrecord.Write("", jobrecord.Report{Job: "2", Phase: jobrecord.Running, Movable: true})
 	if got := d.follow(c, 8, places{1: on(d.nodes[0], 1)}).Jobs[0]; got.Movable {
 		t.Error("it is movable on the word of job 2")
 	}
@@ -397,7 +397,7 @@ func TestPausedJobPassesToItsOwnersHold(t *testing.T) {
 	d := newDouble(t)
 	c, j := d.connect(), d.submit()
 	d.follow(c, 1, nil)
-	j.Extra, _ = lease.Write("", lease.Report{Phase: lease.Submitted, Paused: true})
+	j.Extra, _ = jobrecord.Write("", jobrecord.Report{Phase: jobrecord.Submitted, Paused: true})
 	checkJobs(t, d.follow(c, 2, places{1: on(d.nodes[0], 1)}), "blocked: paused by its owner")
 	if _, err := c.ReleaseAll(t.Context()); err != nil || j.StateReason != "JobHeldUser" || j.AdminComment != "" {
 		t.Errorf("%v: %s, %q", err, j.StateReason, j.AdminComment)

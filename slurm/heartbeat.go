@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/gavel-slurm/gavel-slurm/internal/lease"
+	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
 )
 
 const (
@@ -80,7 +80,7 @@ func (c *Cluster) LastHeard(ctx context.Context) (Heartbeat, error) {
 	return last, nil
 }
 
-func newer(beat Heartbeat, l lease.Lease) Heartbeat {
+func newer(beat Heartbeat, l jobrecord.Lease) Heartbeat {
 	if at := time.Unix(l.Beat, 0); l.Beat != 0 && at.After(beat.Time) {
 		return Heartbeat{Controller: l.Controller, Time: at}
 	}

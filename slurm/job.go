@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
-	"github.com/gavel-slurm/gavel-slurm/internal/lease"
+	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
 )
 
@@ -38,12 +38,12 @@ type record struct {
 	state row
 	// lease is zero unless leased. Sealed is the fault of one that cannot be
 	// read, such as a later release's; the job is then never written to.
-	lease  lease.Lease
+	lease  jobrecord.Lease
 	leased bool
 	sealed error
 	// report is zero unless the job has a valid one about itself.
-	report lease.Report
-	asked  lease.Request
+	report jobrecord.Report
+	asked  jobrecord.Request
 	demand demand
 	// inScope is set for a GPU job of a managed partition and the pilot list.
 	inScope bool
@@ -56,7 +56,7 @@ type record struct {
 // notes outlive a reading. Losing them costs time, never a job.
 type notes struct {
 	// hint is what the batch script says of the wrapper.
-	hint   lease.Report
+	hint   jobrecord.Report
 	hinted bool
 	// aside says why the job was left to Slurm when it last waited.
 	aside string
@@ -92,8 +92,8 @@ func (c *Cluster) decode(raw rest.Job, before *record) *record {
 		r.lease, r.leased, r.sealed = before.lease, before.leased, before.sealed
 	} else {
 		var err error
-		r.lease, err = lease.Read[lease.Lease](raw.AdminComment)
-		if r.leased = err == nil; !errors.Is(err, lease.ErrAbsent) {
+		r.lease, err = jobrecord.Read[jobrecord.Lease](raw.AdminComment)
+		if r.leased = err == nil; !errors.Is(err, jobrecord.ErrAbsent) {
 			r.sealed = err
 		}
 	}
@@ -145,16 +145,16 @@ func labelOf(raw *rest.Job) string {
 
 // readReport ignores a report about another job, such as the one that an array
 // task inherits.
-func (c *Cluster) readReport(r *record) lease.Report {
-	report, err := lease.Read[lease.Report](r.raw.Extra)
-	if errors.Is(err, lease.ErrAbsent) {
-		report, err = lease.Read[lease.Report](r.raw.Comment)
+func (c *Cluster) readReport(r *record) jobrecord.Report {
+	report, err := jobrecord.Read[jobrecord.Report](r.raw.Extra)
+	if errors.Is(err, jobrecord.ErrAbsent) {
+		report, err = jobrecord.Read[jobrecord.Report](r.raw.Comment)
 	}
-	if err != nil && !errors.Is(err, lease.ErrAbsent) && r.inScope {
+	if err != nil && !errors.Is(err, jobrecord.ErrAbsent) && r.inScope {
 		c.warnOnce("report "+r.label, fmt.Sprintf("the report of job %s is ignored: %v", r.label, err))
 	}
-	if err != nil || report.Phase != lease.Submitted && (report.Job != r.label || report.Run > r.run()) {
-		return lease.Report{}
+	if err != nil || report.Phase != jobrecord.Submitted && (report.Job != r.label || report.Run > r.run()) {
+		return jobrecord.Report{}
 	}
 	return report
 }
@@ -167,7 +167,7 @@ func (j *job) set(r *record, now time.Time) {
 	}
 	j.record, j.readAt, j.stale, j.unlisted, j.unread = r, now, false, false, 0
 	switch {
-	case r == nil || !r.reports(lease.Saved):
+	case r == nil || !r.reports(jobrecord.Saved):
 		j.savedAt = time.Time{}
 	case j.savedAt.IsZero():
 		j.savedAt = now
@@ -209,7 +209,7 @@ func (r *record) starting() bool {
 func (r *record) ordered() bool { return r.running() && r.current() && r.lease.StopUntil != 0 }
 
 // reports tells whether the wrapper of this run is in one of the phases.
-func (r *record) reports(phases ...lease.Phase) bool {
+func (r *record) reports(phases ...jobrecord.Phase) bool {
 	return r.report.Job == r.label && r.report.Run == r.run() && slices.Contains(phases, r.report.Phase)
 }
 
@@ -233,7 +233,7 @@ func (r *record) usedSeconds() int64 {
 	switch {
 	case r.lease.Run == r.run() || !r.leased:
 		return r.lease.UsedSeconds
-	case !r.report.Movable || r.report.Phase == lease.Exited:
+	case !r.report.Movable || r.report.Phase == jobrecord.Exited:
 		return 0
 	case r.lease.Started == 0:
 		return r.lease.UsedSeconds
@@ -251,7 +251,7 @@ func (r *record) timeLeft() int64 {
 }
 
 // renewed returns the lease, brought up to the job's present run.
-func (r *record) renewed() lease.Lease {
+func (r *record) renewed() jobrecord.Lease {
 	l := r.lease
 	if l.Run != r.run() {
 		l.UsedSeconds = r.usedSeconds()
@@ -267,7 +267,7 @@ func (r *record) renewed() lease.Lease {
 	return l
 }
 
-func withoutRun(l lease.Lease) lease.Lease {
+func withoutRun(l jobrecord.Lease) jobrecord.Lease {
 	l.GPUType, l.Shared, l.Started, l.StopUntil, l.Ignored = "", false, 0, 0, 0
 	return l
 }

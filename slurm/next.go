@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
-	"github.com/gavel-slurm/gavel-slurm/internal/lease"
+	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
 )
 
 const (
@@ -56,13 +56,13 @@ func stepIf(needed bool, s step) step {
 func (c *Cluster) nextRunning(t *turn, now time.Time) step {
 	movable := t.seen != nil && c.immovable(t.job, now) == ""
 	switch {
-	case movable && t.reports(lease.Saved) && t.ordered() && c.config != nil && now.Sub(t.savedAt) > requeuePatience:
+	case movable && t.reports(jobrecord.Saved) && t.ordered() && c.config != nil && now.Sub(t.savedAt) > requeuePatience:
 		return (*Cluster).requeue
 	case t.ordered() && (!movable || now.After(t.orderEnd())):
 		return (*Cluster).withdraw
 	case t.ordered():
-		return stepIf(t.reports(lease.Running) && now.Sub(t.rangAt) >= ringInterval, (*Cluster).ring)
-	case movable && t.reports(lease.Running) && !c.queue.overrun && !c.stays(t):
+		return stepIf(t.reports(jobrecord.Running) && now.Sub(t.rangAt) >= ringInterval, (*Cluster).ring)
+	case movable && t.reports(jobrecord.Running) && !c.queue.overrun && !c.stays(t):
 		return (*Cluster).stop
 	}
 	return stepIf(t.lease.Held, (*Cluster).withdraw)
@@ -71,7 +71,7 @@ func (c *Cluster) nextRunning(t *turn, now time.Time) step {
 // orderEnd is when an order has failed. A save that has begun may take its grace time.
 func (r *record) orderEnd() time.Time {
 	end := time.Unix(r.lease.StopUntil, 0)
-	if r.reports(lease.Saving, lease.Saved) {
+	if r.reports(jobrecord.Saving, jobrecord.Saved) {
 		return end.Add(time.Duration(min(r.report.GraceSeconds, 3600))*time.Second + 2*requeuePatience)
 	}
 	return end

@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
-	"github.com/gavel-slurm/gavel-slurm/internal/hostlist"
-	"github.com/gavel-slurm/gavel-slurm/internal/lease"
+	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
+	"github.com/gavel-slurm/gavel-slurm/internal/text/hostlist"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/gres"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
 )
@@ -20,10 +20,10 @@ import (
 const rush = -1_000_000
 
 // shown returns the request that Slurm shows now.
-func shown(raw *rest.Job) lease.Request {
+func shown(raw *rest.Job) jobrecord.Request {
 	// While a job runs, node_count and cpus give what it got, not what it asked for.
 	totals, _ := gres.Parse(raw.TRESReqStr)
-	return lease.Request{
+	return jobrecord.Request{
 		PerJob: raw.TRESPerJob, PerNode: raw.TRESPerNode, PerSocket: raw.TRESPerSocket, PerTask: raw.TRESPerTask,
 		Nodes:    raw.RequiredNodes,
 		MinNodes: cmp.Or(totals.Total("node"), raw.NodeCount.Int()), MaxNodes: raw.MaxNodes.Int(),
@@ -33,7 +33,7 @@ func shown(raw *rest.Job) lease.Request {
 }
 
 // owned returns the owner's request: what Slurm shows, less our pin.
-func owned(now lease.Request, l lease.Lease) lease.Request {
+func owned(now jobrecord.Request, l jobrecord.Lease) jobrecord.Request {
 	if l.Asked == nil || l.Pinned == nil {
 		return now
 	}
@@ -61,7 +61,7 @@ func owned(now lease.Request, l lease.Lease) lease.Request {
 	return now
 }
 
-func gpuFields(r *lease.Request) [4]*string {
+func gpuFields(r *jobrecord.Request) [4]*string {
 	return [...]*string{&r.PerJob, &r.PerNode, &r.PerSocket, &r.PerTask}
 }
 
@@ -81,7 +81,7 @@ func sortedHosts(list string) []string {
 
 // pinTo narrows a job's request to a placement. The type goes into each field
 // that the owner filled, since a typed request in another would add to it.
-func (j *job) pinTo(p cluster.Placement, first *node) lease.Request {
+func (j *job) pinTo(p cluster.Placement, first *node) jobrecord.Request {
 	pin, nodes, each := j.asked, int64(len(p.Slots)), p.Slots[0].GPUs
 	gpuType := p.GPUType
 	if first.bareGPUs && gpuType == untyped {
@@ -133,7 +133,7 @@ func nodeNames(p cluster.Placement) []string {
 }
 
 // rewrite returns the update that turns one request into another.
-func rewrite(from, to lease.Request) rest.JobUpdate {
+func rewrite(from, to jobrecord.Request) rest.JobUpdate {
 	var u rest.JobUpdate
 	for i, field := range []**string{&u.TRESPerJob, &u.TRESPerNode, &u.TRESPerSocket, &u.TRESPerTask} {
 		if want := *gpuFields(&to)[i]; !sameGPUs(*gpuFields(&from)[i], want) {
@@ -158,7 +158,7 @@ func rewrite(from, to lease.Request) rest.JobUpdate {
 
 // reshape adds the change of node count between two requests, if there is one.
 // The CPUs go with it, or Slurm's count of them would ratchet up.
-func reshape(u *rest.JobUpdate, from, to lease.Request) {
+func reshape(u *rest.JobUpdate, from, to jobrecord.Request) {
 	if from.MinNodes == to.MinNodes && from.MaxNodes == to.MaxNodes {
 		return
 	}
@@ -173,6 +173,6 @@ func reshape(u *rest.JobUpdate, from, to lease.Request) {
 }
 
 // shows reports whether Slurm has taken all of a request that can be checked.
-func shows(raw *rest.Job, want lease.Request) bool {
+func shows(raw *rest.Job, want jobrecord.Request) bool {
 	return rewrite(shown(raw), want) == rest.JobUpdate{}
 }

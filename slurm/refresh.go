@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/gavel-slurm/gavel-slurm/internal/jobspec"
-	"github.com/gavel-slurm/gavel-slurm/internal/lease"
+	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
+	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord/jobspec"
 )
 
 const (
@@ -196,7 +196,7 @@ func (c *Cluster) readHints(ctx context.Context, deadline time.Time) {
 }
 
 // profile returns the wrapper's report or, before there is one, the hint.
-func (j *job) profile() *lease.Report {
+func (j *job) profile() *jobrecord.Report {
 	if j.report.Phase == "" {
 		return &j.hint
 	}

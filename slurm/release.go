@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gavel-slurm/gavel-slurm/internal/lease"
+	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
 )
 
@@ -80,7 +80,7 @@ func (c *Cluster) free(ctx context.Context, j *job, last bool, released *Release
 		if err = c.giveBack(ctx, t); err == nil {
 			released.Freed = append(released.Freed, listed)
 		}
-	case !last && (j.completing() || j.ordered() && j.reports(lease.Saving, lease.Saved)):
+	case !last && (j.completing() || j.ordered() && j.reports(jobrecord.Saving, jobrecord.Saved)):
 		return errInFlight
 	default:
 		if err = c.letRun(ctx, t); err == nil && j.record != nil && j.pinned() {
@@ -150,5 +150,5 @@ func (c *Cluster) letRun(ctx context.Context, t *turn) error {
 }
 
 func (c *Cluster) eraseLease(ctx context.Context, j *job) error {
-	return c.update(ctx, j, rest.JobUpdate{AdminComment: new(lease.Strip(j.raw.AdminComment))}, "erase its lease")
+	return c.update(ctx, j, rest.JobUpdate{AdminComment: new(jobrecord.Strip(j.raw.AdminComment))}, "erase its lease")
 }

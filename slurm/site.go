@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
-	"github.com/gavel-slurm/gavel-slurm/internal/hostlist"
+	"github.com/gavel-slurm/gavel-slurm/internal/text/hostlist"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/feature"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
 )

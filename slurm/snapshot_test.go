@@ -12,7 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
-	"github.com/gavel-slurm/gavel-slurm/internal/lease"
+	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
 )
 
@@ -57,10 +57,10 @@ func wide(t *testing.T) *double {
 	return newDouble(t, &fakeNode{name: "k1", gpuType: "k80", gpus: 4}, &fakeNode{name: "v1", gpuType: "v100", gpus: 4}, &fakeNode{name: "v2", gpuType: "v100", gpus: 4})
 }
 
-func reporting(report lease.Report) func(*fakeJob) {
+func reporting(report jobrecord.Report) func(*fakeJob) {
 	return func(j *fakeJob) {
-		report.Phase = lease.Submitted
-		j.Extra, _ = lease.Write("", report)
+		report.Phase = jobrecord.Submitted
+		j.Extra, _ = jobrecord.Write("", report)
 	}
 }
 
@@ -88,13 +88,13 @@ func TestRequest(t *testing.T) {
 			request{GPUs: 1, CPUsPerGPU: 3, MemoryMBPerGPU: 1024}, "gres/gpu:v100:1|||"},
 		"more GPUs than a node has": {func(j *fakeJob) { j.TRESPerJob, j.MaxNodes = "gres/gpu:8", rest.N(1) },
 			request{GPUs: 8, MinNodes: 2, MaxNodes: 2, CPUsPerNode: 1}, "gres/gpu:v100:8|gres/gpu:v100:4||"},
-		"leave to spread": {func(j *fakeJob) { j.TRESPerJob = "gres/gpu:4"; reporting(lease.Report{Spread: true})(j) },
+		"leave to spread": {func(j *fakeJob) { j.TRESPerJob = "gres/gpu:4"; reporting(jobrecord.Report{Spread: true})(j) },
 			request{GPUs: 4, MaxNodes: 2, CPUsPerNode: 1}, "gres/gpu:v100:4|gres/gpu:v100:2||"},
 		"a type and a node list": {func(j *fakeJob) { j.TRESPerJob, j.RequiredNodes, j.ExcludedNodes = "gres/gpu:v100:1", "v1", "v[2-9]" },
 			request{GPUs: 1, CPUsPerNode: 1, Types: []string{"v100"}, Required: []string{"v1"}, Nodes: setOf([]string{"k1", "v1"})}, "gres/gpu:v100:1|||"},
-		"a barred type":     {reporting(lease.Report{Barred: []string{"k80"}}), request{GPUs: 1, CPUsPerNode: 1, Types: []string{"v100"}}, "gres/gpu:v100:1|||"},
-		"every type barred": {reporting(lease.Report{Barred: []string{"k80", "v100"}}), request{GPUs: 1, CPUsPerNode: 1}, "gres/gpu:v100:1|||"},
-		"--same-type":       {reporting(lease.Report{SameType: true, GPUType: "v100"}), request{GPUs: 1, CPUsPerNode: 1, Types: []string{"v100"}}, "gres/gpu:v100:1|||"},
+		"a barred type":     {reporting(jobrecord.Report{Barred: []string{"k80"}}), request{GPUs: 1, CPUsPerNode: 1, Types: []string{"v100"}}, "gres/gpu:v100:1|||"},
+		"every type barred": {reporting(jobrecord.Report{Barred: []string{"k80", "v100"}}), request{GPUs: 1, CPUsPerNode: 1}, "gres/gpu:v100:1|||"},
+		"--same-type":       {reporting(jobrecord.Report{SameType: true, GPUType: "v100"}), request{GPUs: 1, CPUsPerNode: 1, Types: []string{"v100"}}, "gres/gpu:v100:1|||"},
 		"srun --exclusive": {func(j *fakeJob) { j.BatchFlag, j.Shared = false, rest.Words{"none"} },
 			request{GPUs: 1, CPUsPerNode: 1, Exclusive: true, Interactive: true}, "gres/gpu:v100:1|||"},
 	} {
@@ -114,7 +114,7 @@ func TestRequest(t *testing.T) {
 			if got := strings.Join([]string{pin.PerJob, pin.PerNode, pin.PerSocket, pin.PerTask}, "|"); got != c.pin {
 				t.Errorf("pinned as %q, want %q", got, c.pin)
 			}
-			if diff := cmp.Diff(j.asked, owned(pin, lease.Lease{Asked: &j.asked, Pinned: &pin})); diff != "" {
+			if diff := cmp.Diff(j.asked, owned(pin, jobrecord.Lease{Asked: &j.asked, Pinned: &pin})); diff != "" {
 				t.Errorf("the request is not found again under its pin:\n%s", diff)
 			}
 		})
@@ -123,7 +123,7 @@ func TestRequest(t *testing.T) {
 
 func TestDefaultsByTheGPU(t *testing.T) {
 	settings := config{"SelectTypeParameters": "CR_CORE_MEMORY", "JobDefaults": "DefCpuPerGPU=3"}
-	asked := lease.Request{PerJob: "gres/gpu:2", CPUs: 1}
+	asked := jobrecord.Request{PerJob: "gres/gpu:2", CPUs: 1}
 	d, _ := decodeDemand(&rest.Job{}, asked, settings, "DefMemPerGPU=500")
 	if diff := cmp.Diff(cluster.Request{GPUs: 2, MinNodes: 1, MaxNodes: 1, CPUsPerGPU: 3, CPUsPerNode: 2, MemoryMBPerGPU: 500}, d.request(1, 4)); diff != "" {
 		t.Errorf("on cores of four threads (-want +got):\n%s", diff)

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
-	"github.com/gavel-slurm/gavel-slurm/internal/lease"
+	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
 )
 
@@ -115,7 +115,7 @@ func (c *Cluster) start(ctx context.Context, t *turn) error {
 
 // constrain changes the request of a held, pending job, and checks the result.
 // Sent to a running job, a node list would shrink it.
-func (c *Cluster) constrain(ctx context.Context, j *job, u rest.JobUpdate, want lease.Request, reason string) error {
+func (c *Cluster) constrain(ctx context.Context, j *job, u rest.JobUpdate, want jobrecord.Request, reason string) error {
 	if u == (rest.JobUpdate{}) {
 		return nil
 	}

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
-	"github.com/gavel-slurm/gavel-slurm/internal/hostlist"
-	"github.com/gavel-slurm/gavel-slurm/internal/lease"
+	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
+	"github.com/gavel-slurm/gavel-slurm/internal/text/hostlist"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/gres"
 )
 
@@ -78,7 +78,7 @@ func (c *Cluster) viewActive(j *job, v *cluster.Job, now time.Time) bool {
 	v.State, v.Placement = cluster.Running, j.placement
 	v.Reason = c.immovable(j, now)
 	v.Movable = v.Reason == ""
-	if j.completing() || j.ordered() || j.reports(lease.Saved) && v.Movable && now.Sub(j.savedAt) < requeuePatience {
+	if j.completing() || j.ordered() || j.reports(jobrecord.Saved) && v.Movable && now.Sub(j.savedAt) < requeuePatience {
 		v.State = cluster.Stopping
 	}
 	if j.completing() {
@@ -192,7 +192,7 @@ func (c *Cluster) immovable(j *job, now time.Time) string {
 		return "it has a Slurm deadline"
 	case j.pending():
 		return ""
-	case !j.reports(lease.Running, lease.Saving, lease.Saved):
+	case !j.reports(jobrecord.Running, jobrecord.Saving, jobrecord.Saved):
 		return "no gavel-srun is alive in this run"
 	case j.raw.JobState.Has("SUSPENDED", "STOPPED", "CONFIGURING"):
 		return "Slurm has it " + strings.ToLower(strings.Join(j.raw.JobState, ", "))

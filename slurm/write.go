@@ -5,7 +5,7 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/gavel-slurm/gavel-slurm/internal/lease"
+	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
 )
 
@@ -13,13 +13,13 @@ import (
 var errOvertaken = errors.New("the job has changed")
 
 // writeLease stamps a lease with the heartbeat, and stores it beside the site's own text.
-func (c *Cluster) writeLease(ctx context.Context, j *job, l lease.Lease, reason string) error {
+func (c *Cluster) writeLease(ctx context.Context, j *job, l jobrecord.Lease, reason string) error {
 	l.RoundSeconds, l.Controller, l.Beat = c.options.Round.Seconds(), c.options.Controller, c.now().Unix()
 	return c.storeLease(ctx, j, l, reason)
 }
 
-func (c *Cluster) storeLease(ctx context.Context, j *job, l lease.Lease, reason string) error {
-	text, err := lease.Write(j.raw.AdminComment, l)
+func (c *Cluster) storeLease(ctx context.Context, j *job, l jobrecord.Lease, reason string) error {
+	text, err := jobrecord.Write(j.raw.AdminComment, l)
 	if err != nil {
 		return err
 	}

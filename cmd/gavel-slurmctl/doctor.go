@@ -3,8 +3,8 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/gavel-slurm/gavel-slurm/internal/config"
 	"github.com/gavel-slurm/gavel-slurm/internal/controller"
+	"github.com/gavel-slurm/gavel-slurm/internal/controller/config"
 )
 
 func doctorCommand() *cobra.Command {

@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gavel-slurm/gavel-slurm/internal/config"
 	"github.com/gavel-slurm/gavel-slurm/internal/controller"
+	"github.com/gavel-slurm/gavel-slurm/internal/controller/config"
 )
 
 func releaseCommand() *cobra.Command {

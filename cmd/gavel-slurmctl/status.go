@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gavel-slurm/gavel-slurm/internal/config"
+	"github.com/gavel-slurm/gavel-slurm/internal/controller/config"
+	"github.com/gavel-slurm/gavel-slurm/internal/controller/status"
 	"github.com/gavel-slurm/gavel-slurm/internal/report"
-	"github.com/gavel-slurm/gavel-slurm/internal/status"
 )
 
 func statusCommand() *cobra.Command {

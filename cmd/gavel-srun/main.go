@@ -10,10 +10,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gavel-slurm/gavel-slurm/internal/jobctl"
-	"github.com/gavel-slurm/gavel-slurm/internal/jobspec"
-	"github.com/gavel-slurm/gavel-slurm/internal/supervisor"
+	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord/jobspec"
 	"github.com/gavel-slurm/gavel-slurm/internal/version"
+	"github.com/gavel-slurm/gavel-slurm/internal/wrapper"
+	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/scontrol"
 )
 
 // Exit statuses of a call that runs no program.
@@ -27,9 +27,9 @@ var jobActions = []struct {
 	name, usage string
 	act         func(io.Writer, string) error
 }{
-	{"status", "show where `JOB` stands, and why it waits", jobctl.Status},
-	{"pause", "have `JOB` save and give up its GPUs until it is resumed", jobctl.Pause},
-	{"resume", "let a paused `JOB` run again", jobctl.Resume},
+	{"status", "show where `JOB` stands, and why it waits", scontrol.Status},
+	{"pause", "have `JOB` save and give up its GPUs until it is resumed", scontrol.Pause},
+	{"resume", "let a paused `JOB` run again", scontrol.Resume},
 }
 
 func main() {
@@ -72,7 +72,7 @@ submits the command; inside a job they go to srun.`,
 	flags.String("generate", "", "print the `FILE` for packaging: man, or the completions for bash, zsh or fish")
 	flags.BoolP("version", "V", false, "print the version")
 	flags.BoolP("help", "h", false, "print this help")
-	for _, role := range supervisor.Roles() {
+	for _, role := range wrapper.Roles() {
 		flags.Bool(string(role), false, "")
 		flags.Lookup(string(role)).Hidden = true
 	}
@@ -88,8 +88,8 @@ submits the command; inside a job they go to srun.`,
 func run(root *cobra.Command, spec *jobspec.Spec, args []string) (int, error) {
 	err := spec.Parse(root.Flags(), args)
 	value := func(name string) string { return root.Flags().Lookup(name).Value.String() }
-	role := supervisor.Ordinary
-	for _, candidate := range supervisor.Roles() {
+	role := wrapper.Ordinary
+	for _, candidate := range wrapper.Roles() {
 		if value(string(candidate)) == "true" {
 			role = candidate
 		}
@@ -101,10 +101,10 @@ func run(root *cobra.Command, spec *jobspec.Spec, args []string) (int, error) {
 	case value("version") == "true":
 		_, err := fmt.Fprintln(root.OutOrStdout(), "gavel-srun version", version.Number)
 		return 0, err
-	case err != nil && role == supervisor.BatchScript && len(spec.Command) > 0:
+	case err != nil && role == wrapper.BatchScript && len(spec.Command) > 0:
 		// A job that has waited for its GPUs should not fail over an option.
 		fmt.Fprintf(os.Stderr, "gavel-srun: %v; the script runs, but will not be moved\n", err)
-		return supervisor.Replace(spec.Command), nil
+		return wrapper.Replace(spec.Command), nil
 	case err != nil:
 		return statusUsage, err
 	case value("check") == "true":
@@ -123,8 +123,8 @@ func run(root *cobra.Command, spec *jobspec.Spec, args []string) (int, error) {
 	switch {
 	case len(spec.Command) == 0:
 		return statusUsage, errors.New("no command to run; see gavel-srun --help")
-	case len(spec.Slurm) > 0 && !supervisor.InJob():
-		return 0, jobctl.Submit(spec)
+	case len(spec.Slurm) > 0 && !wrapper.InJob():
+		return 0, scontrol.Submit(spec)
 	}
-	return supervisor.Run(spec, role), nil
+	return wrapper.Run(spec, role), nil
 }

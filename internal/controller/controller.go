@@ -13,9 +13,9 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
-	"github.com/gavel-slurm/gavel-slurm/internal/config"
+	"github.com/gavel-slurm/gavel-slurm/internal/controller/config"
+	"github.com/gavel-slurm/gavel-slurm/internal/controller/state"
 	"github.com/gavel-slurm/gavel-slurm/internal/scheduler"
-	"github.com/gavel-slurm/gavel-slurm/internal/state"
 	"github.com/gavel-slurm/gavel-slurm/slurm"
 )
 

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gavel-slurm/gavel-slurm/internal/config"
-	"github.com/gavel-slurm/gavel-slurm/internal/printable"
+	"github.com/gavel-slurm/gavel-slurm/internal/controller/config"
+	"github.com/gavel-slurm/gavel-slurm/internal/text/printable"
 	"github.com/gavel-slurm/gavel-slurm/policy"
 	"github.com/gavel-slurm/gavel-slurm/slurm"
 )

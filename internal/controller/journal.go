@@ -11,7 +11,7 @@ import (
 	"golang.org/x/term"
 	"gopkg.in/natefinch/lumberjack.v2"
 
-	"github.com/gavel-slurm/gavel-slurm/internal/printable"
+	"github.com/gavel-slurm/gavel-slurm/internal/text/printable"
 	"github.com/gavel-slurm/gavel-slurm/slurm"
 )
 

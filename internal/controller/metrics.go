@@ -15,8 +15,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
+	"github.com/gavel-slurm/gavel-slurm/internal/controller/status"
 	"github.com/gavel-slurm/gavel-slurm/internal/scheduler"
-	"github.com/gavel-slurm/gavel-slurm/internal/status"
 	"github.com/gavel-slurm/gavel-slurm/slurm"
 )
 

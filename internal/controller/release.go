@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gavel-slurm/gavel-slurm/internal/config"
-	"github.com/gavel-slurm/gavel-slurm/internal/printable"
+	"github.com/gavel-slurm/gavel-slurm/internal/controller/config"
+	"github.com/gavel-slurm/gavel-slurm/internal/text/printable"
 	"github.com/gavel-slurm/gavel-slurm/slurm"
 )
 

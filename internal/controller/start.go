@@ -9,7 +9,7 @@ import (
 
 	"github.com/coreos/go-systemd/v22/daemon"
 
-	"github.com/gavel-slurm/gavel-slurm/internal/config"
+	"github.com/gavel-slurm/gavel-slurm/internal/controller/config"
 	"github.com/gavel-slurm/gavel-slurm/internal/scheduler"
 	"github.com/gavel-slurm/gavel-slurm/internal/version"
 	"github.com/gavel-slurm/gavel-slurm/slurm"

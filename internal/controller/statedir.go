@@ -7,8 +7,8 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/gavel-slurm/gavel-slurm/internal/state"
-	"github.com/gavel-slurm/gavel-slurm/internal/status"
+	"github.com/gavel-slurm/gavel-slurm/internal/controller/state"
+	"github.com/gavel-slurm/gavel-slurm/internal/controller/status"
 )
 
 // takeStateDir locks the state directory and takes up what is in it.

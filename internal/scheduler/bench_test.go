@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
-	"github.com/gavel-slurm/gavel-slurm/internal/clustertest"
+	"github.com/gavel-slurm/gavel-slurm/internal/scheduler/clustertest"
 )
 
 // BenchmarkTick times one call of Decide, solve included, with 10,000 jobs of

@@ -10,7 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
-	"github.com/gavel-slurm/gavel-slurm/internal/clustertest"
+	"github.com/gavel-slurm/gavel-slurm/internal/scheduler/clustertest"
 	"github.com/gavel-slurm/gavel-slurm/internal/throughput"
 	"github.com/gavel-slurm/gavel-slurm/policy"
 )

@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gavel-slurm/gavel-slurm/internal/simulator/workload"
 	"github.com/gavel-slurm/gavel-slurm/internal/throughput"
-	"github.com/gavel-slurm/gavel-slurm/internal/workload"
 )
 
 // Config describes the cluster, and what all policies have in common.

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gavel-slurm/gavel-slurm/internal/simulator/workload"
 	"github.com/gavel-slurm/gavel-slurm/internal/throughput"
-	"github.com/gavel-slurm/gavel-slurm/internal/workload"
 )
 
 // longestRun keeps one absurd job from making a simulation endless.

@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gavel-slurm/gavel-slurm/internal/table"
+	"github.com/gavel-slurm/gavel-slurm/internal/text/table"
 )
 
 // columns are in the order in which Write puts them.

@@ -10,7 +10,7 @@ import (
 	"os"
 	"slices"
 
-	"github.com/gavel-slurm/gavel-slurm/internal/table"
+	"github.com/gavel-slurm/gavel-slurm/internal/text/table"
 )
 
 // Key names a kind of job.

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gavel-slurm/gavel-slurm/internal/lease"
+	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
 	"github.com/gavel-slurm/gavel-slurm/test/sandbox"
 )
 
@@ -27,9 +27,9 @@ func New(t sandbox.T, s *sandbox.Sandbox) Controller {
 func (c Controller) AwaitMovable(id string) sandbox.Job {
 	c.t.Helper()
 	return c.s.AwaitJob(id, "a report that it is movable", func(job sandbox.Job) bool {
-		report, err := lease.Read[lease.Report](job.Extra + job.Comment)
+		report, err := jobrecord.Read[jobrecord.Report](job.Extra + job.Comment)
 		return err == nil && job.State == "RUNNING" && report.Run == job.Restarts &&
-			report.Phase == lease.Running && report.Movable
+			report.Phase == jobrecord.Running && report.Movable
 	})
 }
 
@@ -37,7 +37,7 @@ func (c Controller) AwaitMovable(id string) sandbox.Job {
 func (c Controller) Order(id string) {
 	c.t.Helper()
 	job := c.s.Job(id)
-	c.writeLease(id, lease.Lease{Run: job.Restarts, GPUType: job.GPUType(), StopUntil: time.Now().Add(10 * time.Minute).Unix()})
+	c.writeLease(id, jobrecord.Lease{Run: job.Restarts, GPUType: job.GPUType(), StopUntil: time.Now().Add(10 * time.Minute).Unix()})
 	c.s.Run("gavel", `for flag in FULL_JOB FULL_STEPS_ONLY; do
 		rest DELETE "/slurm/v0.0.42/job/$1?signal=SIGCONT&flags=$flag"
 	done`, strconv.Itoa(job.ID))
@@ -47,7 +47,7 @@ func (c Controller) Order(id string) {
 func (c Controller) Place(id, gpuType string, gpus int, nodes ...string) sandbox.Job {
 	c.t.Helper()
 	job := c.s.AwaitState(id, "PENDING")
-	c.writeLease(id, lease.Lease{Run: job.Restarts, GPUType: gpuType})
+	c.writeLease(id, jobrecord.Lease{Run: job.Restarts, GPUType: gpuType})
 	// Slurm fails a job that starts on the same node in the second of its requeue.
 	c.s.Run("gavel", `scontrol update job="$1" TresPerNode="$2" ReqNodeList="$3"
 		scontrol update job="$1" StartTime=now+1`, id, fmt.Sprintf("gres/gpu:%s:%d", gpuType, gpus), strings.Join(nodes, ","))
@@ -67,10 +67,10 @@ func (c Controller) Move(id, gpuType string, nodes ...string) {
 	c.Place(id, gpuType, 1, nodes...)
 }
 
-func (c Controller) writeLease(id string, record lease.Lease) {
+func (c Controller) writeLease(id string, record jobrecord.Lease) {
 	c.t.Helper()
 	record.Job = id
-	text, err := lease.Write("", record)
+	text, err := jobrecord.Write("", record)
 	if err != nil {
 		c.t.Fatalf("%v", err)
 	}

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gavel-slurm/gavel-slurm/internal/status"
+	"github.com/gavel-slurm/gavel-slurm/internal/controller/status"
 	"github.com/gavel-slurm/gavel-slurm/internal/throughput"
 	"github.com/gavel-slurm/gavel-slurm/test/sandbox"
 	"github.com/gavel-slurm/gavel-slurm/test/trainer/journal"

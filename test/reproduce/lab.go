@@ -9,8 +9,8 @@ import (
 
 	"github.com/gavel-slurm/gavel-slurm/internal/scheduler"
 	"github.com/gavel-slurm/gavel-slurm/internal/simulator"
+	"github.com/gavel-slurm/gavel-slurm/internal/simulator/workload"
 	"github.com/gavel-slurm/gavel-slurm/internal/throughput"
-	"github.com/gavel-slurm/gavel-slurm/internal/workload"
 )
 
 // testbed is a trace and its cluster.

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/internal/simulator"
+	"github.com/gavel-slurm/gavel-slurm/internal/simulator/workload"
 	"github.com/gavel-slurm/gavel-slurm/internal/throughput"
-	"github.com/gavel-slurm/gavel-slurm/internal/workload"
 )
 
 // The figures to compare with come from stanford-futuredata/gavel at c4fa400:

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gavel-slurm/gavel-slurm/internal/workload"
+	"github.com/gavel-slurm/gavel-slurm/internal/simulator/workload"
 	"github.com/gavel-slurm/gavel-slurm/test/sandbox"
 )
 

@@ -10,7 +10,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/gavel-slurm/gavel-slurm/internal/status"
+	"github.com/gavel-slurm/gavel-slurm/internal/controller/status"
 )
 
 // The controller's files inside.

@@ -12,8 +12,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/spf13/pflag"
 
-	"github.com/gavel-slurm/gavel-slurm/internal/jobspec"
-	"github.com/gavel-slurm/gavel-slurm/internal/lease"
+	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
+	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord/jobspec"
 	"github.com/gavel-slurm/gavel-slurm/test/byhand"
 	"github.com/gavel-slurm/gavel-slurm/test/sandbox"
 )
@@ -109,7 +109,7 @@ func handsOptionsOn(t *testing.T, s *sandbox.Sandbox) {
 	id := s.Sbatch("alice", "--gres=gpu:1", "--export=NONE", "--gavel-signal=USR1", "--gavel-grace=30s",
 		"--gavel-model="+model, "--gavel-throughputs=v100=4,k80=1", "options.sh")
 	defer s.Run("alice", "scancel "+id)
-	report, err := lease.Read[lease.Report](byhand.New(t, s).AwaitMovable(id).Extra)
+	report, err := jobrecord.Read[jobrecord.Report](byhand.New(t, s).AwaitMovable(id).Extra)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/gavel-slurm/gavel-slurm/internal/lease"
+	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
 	"github.com/gavel-slurm/gavel-slurm/test/byhand"
 	"github.com/gavel-slurm/gavel-slurm/test/sandbox"
 )
@@ -74,13 +74,13 @@ func (c cluster) awaitEvents(id string, count int) {
 	c.AwaitJob(id, "its next event", func(sandbox.Job) bool { return len(c.events(id)) >= count })
 }
 
-func (c cluster) report(id string) lease.Report {
+func (c cluster) report(id string) jobrecord.Report {
 	job := c.Job(id)
-	report, _ := lease.Read[lease.Report](job.Extra + job.Comment)
+	report, _ := jobrecord.Read[jobrecord.Report](job.Extra + job.Comment)
 	return report
 }
 
-func (c cluster) awaitReport(id, what string, done func(lease.Report) bool) lease.Report {
+func (c cluster) awaitReport(id, what string, done func(jobrecord.Report) bool) jobrecord.Report {
 	c.t.Helper()
 	c.AwaitJob(id, what, func(sandbox.Job) bool { return done(c.report(id)) })
 	return c.report(id)

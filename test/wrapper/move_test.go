@@ -7,14 +7,14 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gavel-slurm/gavel-slurm/internal/lease"
+	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
 	"github.com/gavel-slurm/gavel-slurm/test/sandbox"
 	"github.com/gavel-slurm/gavel-slurm/test/trainer/journal"
 )
 
 func moves(c cluster) {
 	id := c.submit("gavel-srun --signal USR1 "+endless+" --speeds v100=100,p100=50,k80=25 --startup 1s --save 500ms", "-w", "v1")
-	report := c.awaitReport(id, "a measured speed", func(r lease.Report) bool { return r.RunSeconds > 3 })
+	report := c.awaitReport(id, "a measured speed", func(r jobrecord.Report) bool { return r.RunSeconds > 3 })
 	if speed := report.RunSteps / report.RunSeconds; math.Abs(speed-100) > 20 || report.StartSeconds < 1 {
 		c.t.Errorf("measured %.1f steps/s after a start-up of %.1f s; want 100, after more than 1", speed, report.StartSeconds)
 	}
@@ -107,24 +107,24 @@ func endsAloud(c cluster) {
 	c.contains(c.Output(id), "loss 0.1 at step 50")
 }
 
-func (c cluster) writeLease(id string, record lease.Lease) {
+func (c cluster) writeLease(id string, record jobrecord.Lease) {
 	c.t.Helper()
 	record.Job = id
-	text, _ := lease.Write("", record)
+	text, _ := jobrecord.Write("", record)
 	c.Run("gavel", `scontrol update job="$1" AdminComment="$2"`, id, text)
 }
 
 func lapsedOrder(c cluster) {
 	id := c.submit("gavel-srun --signal USR1 " + endless)
 	c.AwaitMovable(id)
-	for _, order := range []lease.Lease{
+	for _, order := range []jobrecord.Lease{
 		{StopUntil: time.Now().Add(-time.Second).Unix(), RoundSeconds: 1},
 		{StopUntil: time.Now().Add(time.Hour).Unix(), Run: 1},
 	} {
 		c.writeLease(id, order)
 		c.Run("alice", `scancel --full --signal=CONT "$1"`, id)
 		steps := c.Journal(id).Steps()
-		c.awaitReport(id, "a later report", func(r lease.Report) bool { return int(r.Steps) > steps+3 })
+		c.awaitReport(id, "a later report", func(r jobrecord.Report) bool { return int(r.Steps) > steps+3 })
 	}
 	c.equal("restarts", 0, c.finish(id).Restarts)
 }
@@ -133,7 +133,7 @@ func cancelled(c cluster) {
 	id := c.submit("gavel-srun --signal USR1 trainer --save 1h --name $SLURM_JOB_ID")
 	c.AwaitMovable(id)
 	c.Order(id)
-	c.awaitReport(id, "its save", func(r lease.Report) bool { return r.Phase == lease.Saving })
+	c.awaitReport(id, "its save", func(r jobrecord.Report) bool { return r.Phase == jobrecord.Saving })
 	c.Run("alice", `scancel "$1"`, id)
 	c.AwaitState(id, "CANCELLED")
 	c.awaitNoProcess("--name " + id + "$")

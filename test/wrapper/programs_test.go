@@ -4,7 +4,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gavel-slurm/gavel-slurm/internal/lease"
+	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
 )
 
 // moveAndEnd moves one of the awkward programs once it has noted so many events,
@@ -58,7 +58,7 @@ func noHandler(c cluster) {
 	id := c.awkward("--signal USR1 --grace 3s", "no_handler")
 	c.AwaitMovable(id)
 	c.Order(id)
-	c.awaitReport(id, "word that it stays", func(r lease.Report) bool { return !r.Movable && r.Note == "the program has no handler for SIGUSR1" })
+	c.awaitReport(id, "word that it stays", func(r jobrecord.Report) bool { return !r.Movable && r.Note == "the program has no handler for SIGUSR1" })
 	c.equal("restarts", 0, c.finish(id).Restarts)
 }
 
@@ -68,7 +68,7 @@ func requeuesItself(c cluster) {
 	c.AwaitMovable(id)
 	c.Order(id)
 	c.AwaitState(id, "PENDING")
-	c.equal("the phase", lease.Saved, c.report(id).Phase)
+	c.equal("the phase", jobrecord.Saved, c.report(id).Phase)
 	c.Place(id, "k80", 1, "k2")
 	c.equal("restarts", 1, c.AwaitState(id, "COMPLETED").Restarts)
 	c.equal("events", []string{"ready", "saved", "resumed"}, c.events(id))
@@ -99,7 +99,7 @@ func sideBySide(c cluster) {
 	id := c.submit(waits + " & " + waits + "; wait")
 	c.awaitEvents(id, 2)
 	c.Order(id)
-	c.awaitReport(id, "word that it stays", func(r lease.Report) bool { return !r.Movable && strings.Contains(r.Note, "several calls") })
+	c.awaitReport(id, "word that it stays", func(r jobrecord.Report) bool { return !r.Movable && strings.Contains(r.Note, "several calls") })
 	c.equal("restarts", 0, c.finish(id).Restarts)
 }
 
@@ -114,7 +114,7 @@ func stalls(c cluster) {
 		c.awaitEvents(id, run+1)
 		c.Move(id, "p100", "p1")
 	}
-	report := c.awaitReport(id, "its fifth run", func(r lease.Report) bool { return r.Run == 4 })
+	report := c.awaitReport(id, "its fifth run", func(r jobrecord.Report) bool { return r.Run == 4 })
 	c.equal("movable", false, report.Movable)
 	c.contains(c.Output(id), "no longer moved")
 	c.contains(c.Run("alice", `gavel-srun --status "$1"`, id), "no longer moved")
@@ -124,7 +124,7 @@ func barred(c cluster) {
 	id := c.submit("gavel-srun --signal USR1 "+endless+" --fail-on k80 --exit 3", "-w", "v2")
 	c.awaitSteps(id, id)
 	c.Move(id, "k80", "k1")
-	report := c.awaitReport(id, "a barred type", func(r lease.Report) bool { return r.Run == 1 && r.Phase == lease.Saved })
+	report := c.awaitReport(id, "a barred type", func(r jobrecord.Report) bool { return r.Run == 1 && r.Phase == jobrecord.Saved })
 	c.equal("barred", []string{"k80"}, report.Barred)
 
 	// A failure after good work on another new type is the program's own.
@@ -139,10 +139,10 @@ func barred(c cluster) {
 
 func sharedFailure(c cluster) {
 	id := c.submit("gavel-srun --signal USR1 --share "+endless+" --fail-on k80", "--hold", "-w", "k1")
-	c.writeLease(id, lease.Lease{Shared: true})
+	c.writeLease(id, jobrecord.Lease{Shared: true})
 	c.Run("alice", `scontrol release "$1"`, id)
 	shares := func(run int) bool {
-		return c.awaitReport(id, "a requeue", func(r lease.Report) bool { return r.Run == run && r.Phase == lease.Saved }).Share
+		return c.awaitReport(id, "a requeue", func(r jobrecord.Report) bool { return r.Run == run && r.Phase == jobrecord.Saved }).Share
 	}
 	c.equal("shares after the failure", false, shares(0))
 
@@ -156,7 +156,7 @@ func sameType(c cluster) {
 	id := c.submit("gavel-srun --signal USR1 --same-type "+endless, "-w", "p1")
 	c.awaitSteps(id, id)
 	c.Move(id, "k80", "k1")
-	report := c.awaitReport(id, "a refusal", func(r lease.Report) bool { return r.Run == 1 && r.Phase == lease.Saved })
+	report := c.awaitReport(id, "a refusal", func(r jobrecord.Report) bool { return r.Run == 1 && r.Phase == jobrecord.Saved })
 	c.equal("the type that binds", "p100", report.GPUType)
 	c.Place(id, "p100", 1, "p2")
 	c.awaitSteps(id, id)
@@ -206,7 +206,7 @@ func pauseWaiting(c cluster) {
 	c.equal("held after a resume", "", held())
 
 	c.Run("gavel", `scontrol hold "$1"`, id+"_1")
-	c.writeLease(id+"_1", lease.Lease{Reason: "others have had less", Expected: time.Now().Add(time.Hour).Unix()})
+	c.writeLease(id+"_1", jobrecord.Lease{Reason: "others have had less", Expected: time.Now().Add(time.Hour).Unix()})
 	status := c.Run("alice", `gavel-srun --pause "$1"; gavel-srun --resume "$1"; gavel-srun --status "$1"`, id+"_1")
 	c.contains(status, "is waiting: others have had less\n  Expected:  to start at about")
 }

@@ -5,7 +5,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/gavel-slurm/gavel-slurm/internal/lease"
+	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
 )
 
 func oddArguments(c cluster) {
@@ -21,7 +21,7 @@ func oddArguments(c cluster) {
 	c.equal("arguments", words, got)
 	c.equal("GPUs", "gres/gpu:1", job.TresPerJob)
 	c.contains(c.Run("alice", `scontrol show job "$1"`, id), "Deadline=N/A")
-	if report := c.report(id); report.Deadline == 0 || report.Phase != lease.Exited {
+	if report := c.report(id); report.Deadline == 0 || report.Phase != jobrecord.Exited {
 		c.t.Errorf("the last report is %+v; want a deadline, and the phase exited", report)
 	}
 }
@@ -63,8 +63,8 @@ func textInExtra(c cluster) {
 	for _, text := range []string{"a=b c", strings.Repeat("x", 1000)} {
 		id := c.submit("gavel-srun --restartable true", "--extra="+text)
 		job := c.AwaitState(id, "COMPLETED")
-		c.equal("the owner's text", text, lease.Strip(job.Extra))
-		c.equal("the phase", lease.Exited, c.report(id).Phase)
+		c.equal("the owner's text", text, jobrecord.Strip(job.Extra))
+		c.equal("the phase", jobrecord.Exited, c.report(id).Phase)
 	}
 }
 

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gavel-slurm/gavel-slurm/internal/simulator/workload"
 	"github.com/gavel-slurm/gavel-slurm/internal/throughput"
-	"github.com/gavel-slurm/gavel-slurm/internal/workload"
 )
 
 const (

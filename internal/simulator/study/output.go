@@ -10,10 +10,10 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/gavel-slurm/gavel-slurm/internal/printable"
 	"github.com/gavel-slurm/gavel-slurm/internal/report"
 	"github.com/gavel-slurm/gavel-slurm/internal/simulator"
-	"github.com/gavel-slurm/gavel-slurm/internal/workload"
+	"github.com/gavel-slurm/gavel-slurm/internal/simulator/workload"
+	"github.com/gavel-slurm/gavel-slurm/internal/text/printable"
 )
 
 // namedJobs is how many jobs a terminal shows for each reason for leaving some out.

@@ -13,7 +13,7 @@ import (
 
 	"github.com/gavel-slurm/gavel-slurm/internal/report"
 	"github.com/gavel-slurm/gavel-slurm/internal/simulator"
-	"github.com/gavel-slurm/gavel-slurm/internal/workload"
+	"github.com/gavel-slurm/gavel-slurm/internal/simulator/workload"
 )
 
 // Options are the user's choices.

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gavel-slurm/gavel-slurm/internal/hostlist"
+	"github.com/gavel-slurm/gavel-slurm/internal/text/hostlist"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/gres"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
 )

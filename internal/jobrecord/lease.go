@@ -1,0 +1,66 @@
+package jobrecord
+
+// Lease is the controller's record in a job's admin_comment, which only
+// administrators can write. Times are Unix seconds.
+type Lease struct {
+	// Job and Run name the task ("12" or "12_3") and the restart count that
+	// the record is about. Array tasks inherit their array's text, and the
+	// text outlives a requeue.
+	Job string `json:"job"`
+	Run int    `json:"run"`
+	// GPUType is the type that the run was placed on.
+	GPUType string `json:"type,omitempty"`
+	// Shared is set if the run was placed on a GPU beside another job.
+	Shared bool `json:"shared,omitempty"`
+	// StopUntil orders the run to checkpoint and requeue itself. The order
+	// lapses at that time, so nobody stops for a controller that is gone.
+	StopUntil int64 `json:"stop_until,omitempty"`
+	// RoundSeconds is the length of a round, which paces the wrapper's reports.
+	RoundSeconds float64 `json:"round,omitempty"`
+	// Reason and Expected tell the owner why the job waits, and until about when.
+	Reason   string `json:"why,omitempty"`
+	Expected int64  `json:"expected,omitempty"`
+
+	// The rest is the controller's own. It is written before the change that it
+	// describes and erased after the change is undone, so whenever the controller
+	// dies, the lease is enough to set the job free.
+
+	// Held claims the job's hold. Slurm does not record who made one.
+	Held bool `json:"held,omitempty"`
+	// Parked is a begin time that Gavel set, as opposed to the owner.
+	Parked int64 `json:"parked,omitempty"`
+	// Asked is the owner's request, and Pinned what Gavel made of it to place
+	// this run. A field that shows neither was edited by the owner.
+	Asked  *Request `json:"asked,omitempty"`
+	Pinned *Request `json:"pinned,omitempty"`
+	// Ignored is when this run let an order to stop lapse.
+	Ignored int64 `json:"ignored,omitempty"`
+
+	// Submitted is the first submission, Started the start of this run, and
+	// UsedSeconds the length of the runs before. A requeue makes Slurm forget them.
+	Submitted   int64 `json:"submitted,omitempty"`
+	Started     int64 `json:"started,omitempty"`
+	UsedSeconds int64 `json:"used,omitempty"`
+
+	// Controller wrote the lease at the time Beat: together, its heartbeat.
+	Controller string `json:"by,omitempty"`
+	Beat       int64  `json:"at,omitempty"`
+}
+
+// Request holds the fields of a job that Gavel may rewrite, as Slurm spells them.
+type Request struct {
+	PerJob    string `json:"per_job,omitempty"`
+	PerNode   string `json:"per_node,omitempty"`
+	PerSocket string `json:"per_socket,omitempty"`
+	PerTask   string `json:"per_task,omitempty"`
+	// Nodes is the host list of required nodes.
+	Nodes       string `json:"nodes,omitempty"`
+	MinNodes    int64  `json:"min_nodes,omitempty"`
+	MaxNodes    int64  `json:"max_nodes,omitempty"`
+	CPUs        int64  `json:"cpus,omitempty"`
+	CPUsPerNode int64  `json:"node_cpus,omitempty"`
+	Nice        int64  `json:"nice,omitempty"`
+	// TimeLimit and TimeMin are in minutes; 0 if there is none.
+	TimeLimit int64 `json:"time,omitempty"`
+	TimeMin   int64 `json:"time_min,omitempty"`
+}

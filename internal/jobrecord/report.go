@@ -1,0 +1,58 @@
+package jobrecord
+
+// Phase is where a wrapper is in its life.
+type Phase string
+
+// The phases of a wrapper.
+const (
+	// Submitted marks a report written at submission; no wrapper runs yet.
+	Submitted Phase = "submitted"
+	// Running means that the wrapper is alive and listens for the doorbell.
+	Running Phase = "running"
+	// Saving means that the program has been told to checkpoint.
+	Saving Phase = "saving"
+	// Saved means that the checkpoint is whole. The wrapper is requeueing the
+	// job and will never return.
+	Saved Phase = "saved"
+	// Exited means that the wrapper has returned; the batch script may go on.
+	Exited Phase = "exited"
+)
+
+// Report is the wrapper's record in a job's Extra, or in its Comment where the
+// site uses extra_constraints. The owner can write anything there. The fields
+// mean what their namesakes in cluster.Profile and cluster.Progress do.
+type Report struct {
+	// Job and Run are as in Lease. Job is empty in a Submitted report.
+	Job   string `json:"job,omitempty"`
+	Run   int    `json:"run"`
+	Phase Phase  `json:"phase"`
+	// Movable is set once the wrapper knows how to checkpoint the program.
+	Movable bool `json:"movable,omitempty"`
+	// Note tells the owner why the job is not movable.
+	Note string `json:"note,omitempty"`
+	// Paused is the owner's wish that the job not run until resumed.
+	Paused bool `json:"paused,omitempty"`
+	// GraceSeconds is the longest that a checkpoint may take.
+	GraceSeconds float64 `json:"grace,omitempty"`
+
+	Model       string             `json:"model,omitempty"`
+	Throughputs map[string]float64 `json:"thr,omitempty"`
+	TotalSteps  float64            `json:"total,omitempty"`
+	// Deadline is in Unix seconds.
+	Deadline      int64   `json:"deadline,omitempty"`
+	GradientBytes float64 `json:"gradient,omitempty"`
+	Share         bool    `json:"share,omitempty"`
+	// Spread lets a job submitted with --gpus=N run on any even split of nodes.
+	Spread bool `json:"spread,omitempty"`
+	// SameType binds the job to GPUType once it has run.
+	SameType bool `json:"same_type,omitempty"`
+	// Barred lists the GPU types on which the program failed at once.
+	Barred []string `json:"barred,omitempty"`
+
+	GPUType      string  `json:"type,omitempty"`
+	Steps        float64 `json:"steps,omitempty"`
+	RunSteps     float64 `json:"run_steps,omitempty"`
+	RunSeconds   float64 `json:"run_s,omitempty"`
+	StartSeconds float64 `json:"start_s,omitempty"`
+	SaveSeconds  float64 `json:"save_s,omitempty"`
+}

@@ -1,0 +1,94 @@
+package jobrecord
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+)
+
+// MaxGrace is the longest that a job may keep its GPUs once told to stop.
+const MaxGrace = time.Hour
+
+// The other bounds of a Report. They are far from any honest value, and keep
+// sums and products of reported numbers finite.
+const (
+	maxName     = 64  // bytes in a model's or a GPU type's name
+	maxNote     = 200 // bytes
+	maxTypes    = 16
+	maxSteps    = 1e15 // whole numbers are exact up to here
+	maxSpeed    = 1e9  // steps per second
+	minSpeed    = 1e-9
+	maxSeconds  = 10 * 365 * 24 * 3600
+	maxBytes    = 1e15
+	maxDeadline = 1 << 33 // the year 2242
+	maxRun      = 1 << 16 // Slurm counts restarts in 16 bits
+)
+
+// Validate returns an error that names the first field out of its bounds.
+func (r Report) Validate() error {
+	if !slices.Contains([]Phase{Submitted, Running, Saving, Saved, Exited}, r.Phase) {
+		return fmt.Errorf("unknown phase %.20q", r.Phase)
+	}
+	if r.RunSteps > maxSpeed*r.RunSeconds && r.RunSeconds > 0 {
+		return fmt.Errorf("%g steps in %g s is beyond belief", r.RunSteps, r.RunSeconds)
+	}
+	return cmp.Or(
+		checkText("the job id", r.Job, maxName),
+		checkText("the note", r.Note, maxNote),
+		checkText("the model's name", r.Model, maxName),
+		checkText("the GPU type", r.GPUType, maxName),
+		checkNumber("the restart count", float64(r.Run), maxRun),
+		checkNumber("the grace time in seconds", r.GraceSeconds, MaxGrace.Seconds()),
+		checkNumber("the total of steps", r.TotalSteps, maxSteps),
+		checkNumber("the deadline", float64(r.Deadline), maxDeadline),
+		checkNumber("the gradient's size", r.GradientBytes, maxBytes),
+		checkNumber("the step count", r.Steps, maxSteps),
+		checkNumber("the run's step count", r.RunSteps, maxSteps),
+		checkNumber("the run's seconds", r.RunSeconds, maxSeconds),
+		checkNumber("the start-up time", r.StartSeconds, maxSeconds),
+		checkNumber("the save time", r.SaveSeconds, maxSeconds),
+		r.checkTypes(),
+	)
+}
+
+func (r Report) checkTypes() error {
+	if len(r.Throughputs) > maxTypes || len(r.Barred) > maxTypes {
+		return fmt.Errorf("more than %d GPU types are listed", maxTypes)
+	}
+	for _, name := range r.Barred {
+		if err := checkText("a barred GPU type", name, maxName); err != nil {
+			return err
+		}
+	}
+	for name, speed := range r.Throughputs {
+		if err := checkText("a GPU type", name, maxName); err != nil {
+			return err
+		}
+		if speed != 0 && !(speed >= minSpeed && speed <= maxSpeed) {
+			return fmt.Errorf("the speed on %s is %g; it must be 0, or from %g to %g", name, speed, minSpeed, maxSpeed)
+		}
+	}
+	return nil
+}
+
+func checkNumber(what string, value, most float64) error {
+	if value >= 0 && value <= most { // false for NaN
+		return nil
+	}
+	return fmt.Errorf("%s is %g; it must be from 0 to %g", what, value, most)
+}
+
+// checkText keeps out what could forge a log line or drive a terminal.
+func checkText(what, text string, most int) error {
+	if len(text) > most {
+		return fmt.Errorf("%s is longer than %d bytes", what, most)
+	}
+	if !utf8.ValidString(text) || strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }) {
+		return fmt.Errorf("%s holds a character that cannot be printed", what)
+	}
+	return nil
+}

@@ -1,0 +1,163 @@
+package workload
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/gavel-slurm/gavel-slurm/internal/text/table"
+)
+
+var (
+	model   = table.Column{Name: "model", Aliases: []string{"job_type"}, Required: true}
+	arrival = table.Column{Name: "arrival_seconds", Aliases: []string{"arrival", "arrival_time"}, Required: true, Numeric: true}
+	steps   = table.Column{Name: "steps", Aliases: []string{"total_steps"}, Numeric: true}
+	gpus    = table.Column{Name: "gpus", Aliases: []string{"scale_factor"}, Numeric: true}
+	weight  = table.Column{Name: "weight", Numeric: true}
+	slo     = table.Column{Name: "slo", Numeric: true}
+
+	csvColumns = []table.Column{
+		model, arrival, steps, gpus, weight, slo,
+		{Name: "id", Aliases: []string{"job", "job_id"}},
+		{Name: "user"},
+		{Name: "account"},
+		{Name: "nodes", Numeric: true},
+		{Name: "types"},
+		{Name: "run_seconds", Numeric: true},
+		{Name: "ran_on"},
+		{Name: "deadline_seconds", Numeric: true},
+		{Name: "time_limit_seconds", Numeric: true},
+		{Name: "fixed"},
+	}
+
+	// The two layouts of the Gavel authors' traces, which have no header.
+	authorsLong  = []table.Column{model, {Name: "command"}, {Name: "directory"}, {Name: "flag"}, {Name: "data"}, steps, gpus, weight, slo, arrival}
+	authorsShort = []table.Column{model, {Name: "command"}, {Name: "flag"}, {Name: "data"}, steps, arrival, gpus}
+)
+
+// ParseTrace reads our CSV or a trace of the Gavel authors, and tells them
+// apart by the header. The name is for errors.
+func ParseTrace(name string, data []byte) (Trace, error) {
+	rows, err := table.Parse(name, data, csvColumns)
+	if errors.Is(err, table.ErrNoHeader) {
+		noHeader := err
+		if rows, err = table.ParseBare(name, data, authorsLong, authorsShort); errors.Is(err, table.ErrNoHeader) {
+			err = fmt.Errorf("%w (nor has any line the 7 or 10 columns of the Gavel authors' traces)", noHeader)
+		}
+	}
+	if err != nil {
+		return Trace{}, err
+	}
+	if len(rows) == 0 {
+		return Trace{}, fmt.Errorf("%s: there are no jobs below the header", name)
+	}
+	var trace Trace
+	for _, row := range rows {
+		job, err := readJob(row)
+		if err != nil {
+			return Trace{}, err
+		}
+		trace.Jobs = append(trace.Jobs, job)
+	}
+	trace.order()
+	return trace, nil
+}
+
+func readJob(row table.Row) (Job, error) {
+	c := cells{Row: row}
+	job := Job{
+		ID:        cmp.Or(row.Text("id"), fmt.Sprintf("line %d", row.Line)),
+		Model:     row.Text("model"),
+		User:      row.Text("user"),
+		Account:   row.Text("account"),
+		Arrival:   c.duration("arrival_seconds"),
+		GPUs:      c.count("gpus", 1),
+		Nodes:     c.count("nodes", 0),
+		Types:     splitTypes(row.Text("types")),
+		Steps:     c.amount("steps"),
+		Weight:    c.amount("weight"),
+		SLO:       max(0, c.number("slo")), // The authors write -1 for none.
+		Deadline:  c.duration("deadline_seconds"),
+		TimeLimit: c.duration("time_limit_seconds"),
+		Fixed:     c.flag("fixed"),
+	}
+	timed := row.Text("run_seconds") != ""
+	if timed {
+		job.Runs = []Run{{GPUType: strings.ToLower(row.Text("ran_on")), Time: c.duration("run_seconds")}}
+	}
+	switch {
+	case c.err != nil:
+		return Job{}, c.err
+	case job.Model == "":
+		return Job{}, row.Errorf("model is empty")
+	case row.Text("arrival_seconds") == "":
+		return Job{}, row.Errorf("arrival_seconds is empty")
+	case row.Has("command") && row.Text("gpus") == "": // Only our own CSV has a default.
+		return Job{}, row.Errorf("gpus is empty; is the line cut short?")
+	case timed == (row.Text("steps") != ""):
+		return Job{}, row.Errorf("give the job's length as either steps or run_seconds")
+	case job.Weight == 0 && row.Text("weight") != "":
+		return Job{}, row.Errorf("weight must be above 0")
+	case job.SLO > 0 && job.Deadline > 0:
+		return Job{}, row.Errorf("slo and deadline_seconds both set the deadline; give one")
+	}
+	return job, nil
+}
+
+func splitTypes(text string) []string {
+	if text == "" {
+		return nil
+	}
+	return strings.FieldsFunc(strings.ToLower(text), func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(",;|", r) })
+}
+
+// cells reads the optional cells of a row, and keeps the first error.
+type cells struct {
+	table.Row
+	err error
+}
+
+func (c *cells) fail(err error) { c.err = cmp.Or(c.err, err) }
+
+func (c *cells) number(column string) float64 {
+	if c.Text(column) == "" {
+		return 0
+	}
+	v, err := c.Number(column)
+	c.fail(err)
+	return v
+}
+
+func (c *cells) amount(column string) float64 {
+	v := c.number(column)
+	if v < 0 {
+		c.fail(c.Errorf("%s is %q, but it cannot be negative", column, c.Text(column)))
+	}
+	return v
+}
+
+func (c *cells) duration(column string) time.Duration {
+	v := c.amount(column)
+	if v > Longest.Seconds() {
+		c.fail(c.Errorf("%s is %q, which is more than a century; is it in seconds?", column, c.Text(column)))
+	}
+	return seconds(v)
+}
+
+func (c *cells) count(column string, missing int) int {
+	if c.Text(column) == "" {
+		return missing
+	}
+	n, err := c.Count(column)
+	c.fail(err)
+	return n
+}
+
+func (c *cells) flag(column string) bool {
+	v, err := c.Bool(column)
+	c.fail(err)
+	return v
+}

@@ -1,0 +1,138 @@
+package jobdir
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+// play runs scripts as the runs of one job, and returns what each call of the
+// last one found. A command that ends in "!" is interrupted; the others finish.
+func play(t *testing.T, dir string, scripts ...string) (found []string) {
+	t.Helper()
+	for run, script := range scripts {
+		found = nil
+		for line := range strings.SplitSeq(script, ";") {
+			job, err := Open(dir, Run{Number: run, Started: int64(100 + run)})
+			if err != nil {
+				t.Fatal(err)
+			}
+			command, interrupted := strings.CutSuffix(line, "!")
+			call, err := job.Claim("/work", strings.Fields(command))
+			if err != nil {
+				t.Fatal(err)
+			}
+			found = append(found, call.Name()+map[bool]string{true: " finished"}[call.Finished])
+			call.Finished = !interrupted
+			if err := call.Save(); err != nil {
+				t.Fatal(err)
+			}
+			call.Close()
+		}
+	}
+	return found
+}
+
+func TestCallsFindTheirPast(t *testing.T) {
+	for name, c := range map[string]struct{ scripts, want []string }{
+		"stages":                  {[]string{"prep; train!", "prep; train; eval"}, []string{"call-1 finished", "call-2", "call-3"}},
+		"one command in a loop":   {[]string{"a; a!", "a; a; a"}, []string{"call-1 finished", "call-2", "call-3"}},
+		"a script that skips":     {[]string{"a 1; a 2!", "a 2; a 3"}, []string{"call-2", "call-3"}},
+		"a script that reorders":  {[]string{"a 1; a 2!", "a 2; a 1"}, []string{"call-2", "call-1 finished"}},
+		"a changing argument":     {[]string{"prep; a n1!", "prep; a n2!", "prep; a n3"}, []string{"call-1 finished", "call-2"}},
+		"a new one is not done":   {[]string{"a 1; a 2!", "a 3; a 2"}, []string{"call-3", "call-2"}},
+		"two changing arguments":  {[]string{"a n1; b n1!", "a n2; b n2!", "a n3; b n3"}, []string{"call-4", "call-2"}},
+		"a repeat is resumed too": {[]string{"a n1; b!", "a n2!", "a n3; b"}, []string{"call-3", "call-2"}},
+		"another script's place":  {[]string{"python a.py!", "python b.py"}, []string{"call-2"}},
+		"another program's place": {[]string{"a 1!", "b 1"}, []string{"call-2"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			if diff := cmp.Diff(c.want, play(t, t.TempDir(), c.scripts...)); diff != "" {
+				t.Errorf("(-want +got):\n%s", diff)
+			}
+		})
+	}
+}
+
+func TestAReusedJobIDStartsAfresh(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "7")
+	play(t, dir, "a!", "a")
+	if got := play(t, dir, "a"); got[0] != "call-1" || !exists(dir+".old-101/call-1/state.json") {
+		t.Errorf("found %q; want a new call, and the old directory kept", got)
+	}
+}
+
+// A job may be moved across an upgrade, so this sample must stay readable. Never edit it.
+func TestVersion1Sample(t *testing.T) {
+	dir := t.TempDir()
+	if err := os.CopyFS(dir, os.DirFS("testdata/v1")); err != nil {
+		t.Fatal(err)
+	}
+	job, err := Open(dir, Run{Number: 3, Started: 1900000500})
+	if err != nil {
+		t.Fatal(err)
+	}
+	call, err := job.Claim("/work", []string{"python", "train.py"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if call.Name() != "call-1" || call.Adopted || call.Steps != 450 || !cmp.Equal(call.Barred, []string{"k80"}) {
+		t.Errorf("claimed %s with %+v", call.Name(), call.State)
+	}
+}
+
+func TestUnreadableDirectories(t *testing.T) {
+	for text, complaint := range map[string]string{`{"version":2}`: "has version 2", `{"vers`: "is damaged"} {
+		dir := t.TempDir()
+		if err := os.WriteFile(filepath.Join(dir, "job.json"), []byte(text), 0o644); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := Open(dir, Run{}); err == nil || !strings.Contains(err.Error(), complaint) {
+			t.Errorf("%s: got %v, want an error with %q", text, err, complaint)
+		}
+	}
+}
+
+func TestCrowded(t *testing.T) {
+	job, err := Open(t.TempDir(), Run{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	first, _ := job.Claim("", []string{"a"})
+	alone := first.Crowded()
+	second, _ := job.Claim("", []string{"a"})
+	together := first.Crowded()
+	second.Close()
+	if got := []bool{alone, together, first.Crowded()}; !cmp.Equal(got, []bool{false, true, false}) {
+		t.Errorf("crowded before, during and after another call: %v", got)
+	}
+}
+
+func TestClearingUp(t *testing.T) {
+	dir := t.TempDir()
+	for _, name := range []string{"ckpt-9", "ckpt-10", "ckpt-100", ".tmp-200", "checkpoint-1", "ckpt-1.index", "best"} {
+		if err := os.MkdirAll(filepath.Join(dir, name, "inside"), 0o755); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if kept, _ := Prune(Checkpoints(dir), 0); len(kept) != 3 {
+		t.Errorf("keeping all kept %q", kept)
+	}
+	if _, err := Prune(Checkpoints(dir), 2); err != nil {
+		t.Fatal(err)
+	}
+	if err := ClearUnpublished(dir); err != nil {
+		t.Fatal(err)
+	}
+	var left []string
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		left = append(left, entry.Name())
+	}
+	if diff := cmp.Diff([]string{"best", "checkpoint-1", "ckpt-1.index", "ckpt-10", "ckpt-100"}, left); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}

@@ -1,0 +1,54 @@
+package scontrol
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord/jobspec"
+)
+
+// Submit replaces this process with an sbatch that submits the call. It returns
+// only if that fails.
+func Submit(spec *jobspec.Spec) error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	sbatch, err := exec.LookPath("sbatch")
+	if err != nil {
+		return fmt.Errorf("cannot submit the job: %w", ErrNoSlurm)
+	}
+	args, err := sbatchArgs(spec, self, time.Now())
+	if err != nil {
+		return err
+	}
+	return syscall.Exec(sbatch, args, os.Environ())
+}
+
+func sbatchArgs(spec *jobspec.Spec, self string, now time.Time) ([]string, error) {
+	for _, option := range spec.Slurm {
+		if strings.HasPrefix(option, "--wrap") {
+			return nil, fmt.Errorf("%s is not needed; put the command after --", option)
+		}
+	}
+	// The owner's options come later, and so win over these.
+	args := []string{"sbatch", "--open-mode=append"}
+	if spec.Movable() {
+		args = append(args, "--requeue")
+	}
+	if spec.Model != "" {
+		args = append(args, "--job-name="+spec.Model)
+	}
+	// The script is read later, and perhaps in another time zone.
+	own := slices.DeleteFunc(slices.Clone(spec.Own), func(word string) bool { return strings.HasPrefix(word, "--deadline=") })
+	if deadline := spec.Deadline.Unix(now); deadline != 0 {
+		own = append(own, "--deadline="+time.Unix(deadline, 0).UTC().Format(time.RFC3339))
+	}
+	call := slices.Concat([]string{"exec", self}, own, []string{"--"}, spec.Command)
+	return slices.Concat(args, spec.Slurm, []string{"--wrap=" + jobspec.Quote(call...)}), nil
+}

@@ -1,0 +1,66 @@
+package wrapper
+
+import (
+	"bytes"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord/jobspec"
+)
+
+var (
+	// startsTasks matches a line of shell that runs a launcher of Slurm tasks.
+	startsTasks = regexp.MustCompile(`(?m)^(?:[^#\n]*[\s;&|(/])?(?:srun|mpirun|mpiexec)\s`)
+	shellLine   = regexp.MustCompile(`^#!.*sh\b`)
+)
+
+// needsSrun reports whether the command is to run once for each task of the job.
+func needsSrun(spec *jobspec.Spec) bool {
+	if inStep() {
+		return false
+	}
+	several := envInt("SLURM_NTASKS") > 1 || envInt("SLURM_JOB_NUM_NODES") > 1
+	return len(spec.Slurm) > 0 || several && !launchesItself(spec.Command)
+}
+
+// launchesItself reports whether a command is srun or its kin, or a shell script
+// that runs one. Inside our step, that one would wait for ever for CPUs.
+func launchesItself(command []string) bool {
+	if head := readHead(command[0]); shellLine.Match(head) {
+		return startsTasks.Match(head)
+	}
+	if !slices.Contains([]string{"sh", "bash", "dash", "ksh", "zsh"}, filepath.Base(command[0])) {
+		return startsTasks.MatchString(command[0] + " ")
+	}
+	return slices.ContainsFunc(command[1:], func(word string) bool {
+		return startsTasks.MatchString(word) || startsTasks.Match(readHead(word))
+	})
+}
+
+// readHead returns the beginning of a text file, and nothing for any other path.
+func readHead(path string) []byte {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+		return nil
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	head, _ := io.ReadAll(io.LimitReader(file, 64<<10)) // a part will do
+	if bytes.IndexByte(head, 0) >= 0 {
+		return nil
+	}
+	return head
+}
+
+// throughSrun returns the command that runs gavel-srun in a role as the tasks of a step.
+func throughSrun(spec *jobspec.Spec, role Role, options []string) ([]string, error) {
+	self, err := os.Executable()
+	own := slices.DeleteFunc(slices.Clone(spec.Own), func(word string) bool { return strings.HasPrefix(word, "--"+string(BatchScript)) })
+	return slices.Concat([]string{"srun", "--export=ALL"}, options, []string{self, "--" + string(role)}, own, []string{"--"}, spec.Command), err
+}
