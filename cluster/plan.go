@@ -5,8 +5,11 @@ import "time"
 // Plan says where every job should be now. It is a state to reach, not a list
 // of steps, so enacting it twice does no harm.
 type Plan struct {
-	// Decisions has one entry for each job of the Snapshot, in the same order.
+	// Decisions has one entry for each of Snapshot.Jobs, in the same order.
 	Decisions []Decision
+	// KeptFree holds the nodes that get no new work so that an outside job can
+	// start, each with the reason. The Decisions already respect it.
+	KeptFree map[string]string
 }
 
 // Decision is the wanted state of one job. A running job whose Placement

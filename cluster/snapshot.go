@@ -12,6 +12,8 @@ type Snapshot struct {
 	Nodes []Node
 	// Jobs are the unfinished GPU jobs that Gavel manages, oldest first.
 	Jobs []Job
+	// Outside are the other GPU jobs that compete for Nodes, oldest first.
+	Outside []OutsideJob
 	// Accounts is the fair-share tree; empty if the site has none.
 	Accounts []Account
 	// Switches is the network tree; empty if it is unknown.
@@ -19,18 +21,21 @@ type Snapshot struct {
 }
 
 // Node is what one machine offers to managed jobs. The amounts leave out what
-// other jobs hold, and include what the jobs of the Snapshot hold.
+// other jobs hold, and include what Snapshot.Jobs hold.
 type Node struct {
 	Name string
 	// GPUs counts devices by type.
 	GPUs map[string]int
+	// OutsideGPUs counts, by type, the devices that GPUs leaves out. It is the
+	// node's own figure, so it also covers jobs that Snapshot.Outside lacks.
+	OutsideGPUs map[string]int
 	// CPUs and MemoryMB matter only to jobs that ask for some.
 	CPUs     int
 	MemoryMB int64
 	// Shards is the number of gres/shard on each GPU, by type. Two jobs can
 	// share a GPU that has two or more.
 	Shards map[string]int
-	// Foreign is set while a job outside the Snapshot runs here, which rules
+	// Foreign is set while a job that is not in Snapshot.Jobs runs here, which rules
 	// out a job that wants the node to itself.
 	Foreign bool
 	// Closed says why the node takes no new work; empty if it does. Jobs that
