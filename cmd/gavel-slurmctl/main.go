@@ -16,8 +16,8 @@ import (
 	"github.com/gavel-slurm/gavel-slurm/internal/version"
 )
 
-// exitRival tells the systemd unit not to release the jobs of another controller.
-const exitRival = 75
+// exitOtherController tells the systemd unit not to release the jobs of another controller.
+const exitOtherController = 75
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -25,8 +25,8 @@ func main() {
 	context.AfterFunc(ctx, stop)
 	if err := rootCommand().ExecuteContext(ctx); err != nil {
 		fmt.Fprintln(os.Stderr, "gavel-slurmctl:", err)
-		if errors.Is(err, controller.ErrRival) {
-			os.Exit(exitRival)
+		if errors.Is(err, controller.ErrOtherController) {
+			os.Exit(exitOtherController)
 		}
 		os.Exit(1)
 	}

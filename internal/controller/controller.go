@@ -15,7 +15,9 @@ import (
 	"github.com/gavel-slurm/gavel-slurm/cluster"
 	"github.com/gavel-slurm/gavel-slurm/internal/controller/config"
 	"github.com/gavel-slurm/gavel-slurm/internal/controller/state"
+	"github.com/gavel-slurm/gavel-slurm/internal/controller/status"
 	"github.com/gavel-slurm/gavel-slurm/internal/scheduler"
+	"github.com/gavel-slurm/gavel-slurm/internal/version"
 	"github.com/gavel-slurm/gavel-slurm/slurm"
 )
 
@@ -35,11 +37,12 @@ type Options struct {
 }
 
 type controller struct {
-	Options
+	options Options
+	// name tells this controller from others, and is the same after a restart.
 	name    string
 	config  config.Config
 	log     zerolog.Logger
-	journal *journal
+	events  *eventLog
 	metrics *metrics
 
 	slurm     *slurm.Cluster
@@ -53,7 +56,7 @@ type controller struct {
 	plan     cluster.Plan
 	// readErr is why the last read failed; nil if it did not.
 	readErr error
-	// nextRoundAt is when the work that is done once a round is next due.
+	// nextRoundAt is when saveRound and the check for another controller are next due.
 	nextRoundAt time.Time
 	// closers undo start, last first.
 	closers []func() error
@@ -61,7 +64,7 @@ type controller struct {
 
 // Run schedules until ctx ends, and then gives every job back to Slurm.
 func Run(ctx context.Context, options Options) (err error) {
-	c := &controller{Options: options}
+	c := &controller{options: options}
 	defer func() { err = errors.Join(err, c.close()) }()
 	if err := c.start(ctx); err != nil {
 		return err
@@ -75,7 +78,7 @@ func Run(ctx context.Context, options Options) (err error) {
 func (c *controller) loop(ctx context.Context) error {
 	for {
 		busy := c.tick(ctx)
-		if err := c.keepHouse(ctx); err != nil {
+		if err := c.afterTick(ctx); err != nil {
 			return err
 		}
 		pause := idleTick
@@ -85,14 +88,14 @@ func (c *controller) loop(ctx context.Context) error {
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-c.Reload:
+		case <-c.options.Reload:
 			c.reload()
 		case <-time.After(pause):
 		}
 	}
 }
 
-// tick is one pass from reading Slurm to writing it. Each step follows from
+// tick is one cycle from reading Slurm to writing it. Each step follows from
 // what Slurm shows now, so a failed tick needs no undoing. It reports whether
 // a hand-over is under way.
 func (c *controller) tick(ctx context.Context) (busy bool) {
@@ -100,7 +103,7 @@ func (c *controller) tick(ctx context.Context) (busy bool) {
 	if ctx.Err() != nil {
 		return false
 	}
-	c.noteRead(err)
+	c.recordRead(err)
 	if err != nil {
 		return false
 	}
@@ -108,17 +111,17 @@ func (c *controller) tick(ctx context.Context) (busy bool) {
 		snapshot.Switches = c.switches
 	}
 	c.snapshot, c.plan = snapshot, c.scheduler.Decide(ctx, snapshot)
-	c.publisher.recent.Observe(snapshot)
+	c.publisher.observe(snapshot)
 	busy, err = c.slurm.Enact(ctx, c.plan)
 	if err != nil && ctx.Err() == nil {
-		c.journal.warn(err.Error())
+		c.events.warn(err.Error())
 	}
-	return busy && !c.DryRun
+	return busy && !c.options.DryRun
 }
 
-func (c *controller) noteRead(err error) {
+func (c *controller) recordRead(err error) {
 	if err != nil {
-		c.journal.fail("cannot read Slurm, so nothing is changed: " + err.Error())
+		c.events.fail("cannot read Slurm, so nothing is changed: " + err.Error())
 	} else if c.readErr != nil {
 		c.log.Info().Msg("Slurm can be read again")
 	}
@@ -126,27 +129,54 @@ func (c *controller) noteRead(err error) {
 	c.metrics.observeRead(err)
 }
 
-// keepHouse does all that follows a tick. It fails only if another controller turns up.
-func (c *controller) keepHouse(ctx context.Context) error {
+// afterTick logs, publishes and saves what a tick has changed. It fails only if
+// another controller turns up.
+func (c *controller) afterTick(ctx context.Context) error {
 	c.notify(daemon.SdNotifyWatchdog)
 	for _, warning := range c.scheduler.Warnings() {
-		c.journal.warn(warning)
+		c.events.warn(warning)
 	}
 	now := time.Now()
-	if c.publisher.due(now) {
-		c.publishStatus(false)
+	if c.publisher.statusDue(now) {
+		c.publishStatus(now, false)
 	}
 	if c.readErr != nil || now.Before(c.nextRoundAt) {
 		return nil
 	}
 	c.nextRoundAt = now.Add(c.config.Round)
 	c.saveRound()
-	return c.yieldToRival(ctx)
+	return c.yieldToOtherController(ctx)
+}
+
+// publishStatus renews the status files and the metrics.
+func (c *controller) publishStatus(now time.Time, stopped bool) {
+	explained := c.scheduler.Explain()
+	s := buildStatus(c.snapshot, c.plan, explained, c.slurm.LeftAlone())
+	s.Time, s.Round.Seconds = now, c.config.Round.Seconds()
+	s.Controller = status.Controller{
+		Name: c.name, Release: version.Number, Policy: c.config.Policy, Mechanism: c.config.Mechanism,
+		DryRun: c.options.DryRun, Stopped: stopped,
+	}
+	if c.readErr != nil {
+		s.Controller.Error = c.readErr.Error()
+	}
+	c.metrics.observeStatus(s, explained.Solve)
+	c.publisher.writeStatus(s)
+}
+
+// saveRound writes the files that are renewed once a round.
+func (c *controller) saveRound() {
+	if c.store != nil {
+		c.saveHistory()
+	}
+	c.publisher.forget(time.Now().Add(-recentRounds * c.config.Round))
+	c.publisher.writeProblem(c.scheduler.Problem())
+	c.publisher.writeEstimates(c.scheduler.Estimates())
 }
 
 // reload takes up a changed configuration, or keeps the old one whole.
 func (c *controller) reload() {
-	next, err := c.Load()
+	next, err := c.options.Load()
 	if err == nil {
 		var kept []string
 		if next, kept = c.config.Reload(next); len(kept) > 0 {
@@ -168,8 +198,8 @@ func (c *controller) reload() {
 func (c *controller) stop(ctx context.Context) error {
 	c.notify(daemon.SdNotifyStopping)
 	c.saveRound()
-	c.publishStatus(true)
-	if c.DryRun {
+	c.publishStatus(time.Now(), true)
+	if c.options.DryRun {
 		return nil
 	}
 	released, err := c.slurm.ReleaseAll(ctx)
@@ -183,6 +213,6 @@ func (c *controller) stop(ctx context.Context) error {
 // notify tells systemd, if it is there.
 func (c *controller) notify(state string) {
 	if _, err := daemon.SdNotify(false, state); err != nil {
-		c.journal.warn("cannot notify systemd: " + err.Error())
+		c.events.warn("cannot notify systemd: " + err.Error())
 	}
 }

@@ -33,8 +33,8 @@ type metrics struct {
 
 	lastRead, round, solveSeconds, missedDeadlines, configOK prometheus.Gauge
 
-	counted scheduler.SolveOutlook // what solves has been told so far
-	types   map[string]bool        // the GPU types that gpus has
+	counted scheduler.SolveStats // what solves has been told so far
+	types   map[string]bool      // the GPU types that gpus has
 
 	mu      sync.Mutex
 	readAt  time.Time
@@ -105,7 +105,7 @@ func (m *metrics) observeReload(err error) {
 	}
 }
 
-func (m *metrics) observeStatus(s status.Status, solve scheduler.SolveOutlook) {
+func (m *metrics) observeStatus(s status.Status, solve scheduler.SolveStats) {
 	types := map[string]bool{}
 	for _, g := range s.GPUs {
 		types[g.Type] = true

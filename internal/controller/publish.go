@@ -5,82 +5,78 @@ import (
 	"encoding/json"
 	"time"
 
+	"github.com/gavel-slurm/gavel-slurm/cluster"
 	"github.com/gavel-slurm/gavel-slurm/internal/controller/status"
 	"github.com/gavel-slurm/gavel-slurm/internal/throughput"
-	"github.com/gavel-slurm/gavel-slurm/internal/version"
+	"github.com/gavel-slurm/gavel-slurm/policy"
 )
 
 const (
 	// A long queue makes the status costly to write, so it gets at most
-	// 1/statusThrift of the time, but is never older than maxStatusAge.
-	statusThrift = 50
-	maxStatusAge = 30 * time.Second
+	// 1/statusCostRatio of the time, but is never older than maxStatusAge.
+	statusCostRatio = 50
+	maxStatusAge    = 30 * time.Second
 	// recentRounds is how far "status --report" looks back: a day of 6-minute rounds.
 	recentRounds = 240
 )
 
-// A publisher writes the files that people and other commands read.
+// A publisher writes the files that people and other commands read. A failed
+// write is only logged, since it is no reason to stop scheduling.
 type publisher struct {
-	dir    string // empty if there is nowhere to write
-	recent status.Recent
-	next   time.Time
+	dir          string // empty if there is nowhere to write
+	events       *eventLog
+	recent       status.Recent
+	nextStatusAt time.Time
 }
 
-func newPublisher(dir string) *publisher {
+func newPublisher(dir string, events *eventLog) *publisher {
 	// A missing or damaged file only means that the report starts afresh.
 	recent, err := status.ReadRecent(dir)
 	if err != nil {
 		recent = status.Recent{}
 	}
-	return &publisher{dir: dir, recent: recent}
+	return &publisher{dir: dir, events: events, recent: recent}
 }
 
-func (p *publisher) due(now time.Time) bool { return !now.Before(p.next) }
+func (p *publisher) observe(snapshot cluster.Snapshot) { p.recent.Observe(snapshot) }
 
-func (c *controller) publishStatus(stopped bool) {
-	began := time.Now()
-	outlook := c.scheduler.Account()
-	s := status.Build(c.snapshot, c.plan, outlook, c.slurm.LeftAlone())
-	s.Time, s.Round.Seconds = began, c.config.Round.Seconds()
-	s.Controller = status.Controller{
-		Name: c.name, Release: version.Number, Policy: c.config.Policy, Mechanism: c.config.Mechanism,
-		DryRun: c.DryRun, Stopped: stopped,
+func (p *publisher) forget(before time.Time) { p.recent.Forget(before) }
+
+func (p *publisher) statusDue(now time.Time) bool { return !now.Before(p.nextStatusAt) }
+
+// writeStatus takes s.Time as the start of the work, so building s counts towards its cost.
+func (p *publisher) writeStatus(s status.Status) {
+	p.writeJSON(status.StatusFile, s)
+	if !s.Seen.IsZero() {
+		p.writeJSON(status.RecentFile, p.recent)
 	}
-	if c.readErr != nil {
-		s.Controller.Error = c.readErr.Error()
-	}
-	c.metrics.observeStatus(s, outlook.Solve)
-	c.publishJSON(status.StatusFile, s)
-	if !c.snapshot.Time.IsZero() {
-		c.publishJSON(status.RecentFile, c.publisher.recent)
-	}
-	c.publisher.next = began.Add(min(max(idleTick, statusThrift*time.Since(began)), maxStatusAge))
+	p.nextStatusAt = s.Time.Add(min(max(idleTick, statusCostRatio*time.Since(s.Time)), maxStatusAge))
 }
 
-// saveRound writes the files that are renewed once a round.
-func (c *controller) saveRound() {
-	if c.store != nil {
-		c.saveHistory()
+// writeProblem keeps the last problem that had jobs.
+func (p *publisher) writeProblem(problem policy.Problem) {
+	if len(problem.Jobs) > 0 {
+		p.writeJSON(status.ProblemFile, problem)
 	}
-	c.publisher.recent.Forget(time.Now().Add(-recentRounds * c.config.Round))
-	if problem := c.scheduler.Problem(); len(problem.Jobs) > 0 {
-		c.publishJSON(status.ProblemFile, problem)
-	}
-	var estimates bytes.Buffer
-	err := throughput.Write(&estimates, c.scheduler.Estimates())
-	c.publish(status.EstimatesFile, estimates.Bytes(), err)
 }
 
-func (c *controller) publishJSON(name string, content any) {
+func (p *publisher) writeEstimates(estimates throughput.Table) {
+	var text bytes.Buffer
+	err := throughput.Write(&text, estimates)
+	p.write(status.EstimatesFile, text.Bytes(), err)
+}
+
+func (p *publisher) writeJSON(name string, content any) {
 	data, err := json.Marshal(content)
-	c.publish(name, data, err)
+	p.write(name, data, err)
 }
 
-func (c *controller) publish(name string, data []byte, err error) {
-	if err == nil && c.publisher.dir != "" {
-		err = status.Publish(c.publisher.dir, name, data)
+// write also takes the error from encoding data, so that both are logged alike.
+func (p *publisher) write(name string, data []byte, err error) {
+	if err == nil && p.dir != "" {
+		err = status.Publish(p.dir, name, data)
 	}
 	if err != nil {
-		c.journal.warn("cannot write " + name + "; scheduling goes on: " + cause(err))
+		p.events.warn("cannot write " + name + "; scheduling goes on: " + cause(err))
 	}
 }

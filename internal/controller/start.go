@@ -17,32 +17,32 @@ import (
 
 // start does all that can fail before the first job is touched.
 func (c *controller) start(ctx context.Context) error {
-	cfg, err := c.Load()
+	cfg, err := c.options.Load()
 	if err != nil {
 		return err
 	}
 	c.log, c.metrics = newLogger(os.Stderr, cfg.Log.Format), newMetrics()
-	c.journal = newJournal(c.log, c.metrics)
+	c.events = newEventLog(c.log, c.metrics)
 	if err := c.configure(cfg); err != nil {
 		return err
 	}
 	if c.name, err = nameOf(cfg); err != nil {
 		return err
 	}
-	if c.DryRun {
+	if c.options.DryRun {
 		c.prepareDryRun()
 	} else if err := c.takeStateDir(); err != nil {
 		return err
 	}
 
 	options := cfg.SlurmOptions()
-	options.DryRun, options.Controller = c.DryRun, c.name
-	options.Audit, options.Warn = c.journal.audit, c.journal.warn
+	options.DryRun, options.Controller = c.options.DryRun, c.name
+	options.Audit, options.Warn = c.events.audit, c.events.warn
 	if c.slurm, err = slurm.Connect(ctx, options); err != nil {
 		return err
 	}
-	if !c.DryRun {
-		if err := c.refuseIfRival(ctx); err != nil {
+	if !c.options.DryRun {
+		if err := c.refuseOtherController(ctx); err != nil {
 			return err
 		}
 		if err := c.serveMetrics(ctx); err != nil {
@@ -51,7 +51,7 @@ func (c *controller) start(ctx context.Context) error {
 	}
 	c.notify(daemon.SdNotifyReady)
 	c.log.Info().Str("release", version.Number).Strs("partitions", cfg.Partitions).Str("policy", cfg.Policy).
-		Stringer("round", cfg.Round).Bool("dry_run", c.DryRun).Msg("scheduling")
+		Stringer("round", cfg.Round).Bool("dry_run", c.options.DryRun).Msg("scheduling")
 	return nil
 }
 

@@ -16,13 +16,13 @@ func (c *controller) takeStateDir() error {
 	dir := c.config.StateDir
 	store, err := state.Open(dir)
 	if errors.Is(err, state.ErrBusy) {
-		return fmt.Errorf("%w: it is using %s; stop it first", ErrRival, dir)
+		return fmt.Errorf("%w: it is using %s; stop it first", ErrOtherController, dir)
 	}
 	if err != nil {
 		return fmt.Errorf("state_dir: %w; create the directory for the controller's user, or name another", err)
 	}
-	c.store, c.publisher = store, newPublisher(dir)
-	c.closers = append(c.closers, store.Close, c.journal.openAuditLog(dir))
+	c.store, c.publisher = store, newPublisher(dir, c.events)
+	c.closers = append(c.closers, store.Close, c.events.openAuditLog(dir))
 	return c.restoreHistory()
 }
 
@@ -37,11 +37,11 @@ func (c *controller) restoreHistory() error {
 	if err == nil {
 		return nil
 	}
-	aside, moveErr := c.store.SetAside(time.Now())
+	keptAs, moveErr := c.store.SetAside(time.Now())
 	if moveErr != nil {
 		return errors.Join(err, moveErr)
 	}
-	c.log.Warn().Err(err).Str("kept_as", aside).Msg("starting with no credit and no estimates; no job is affected")
+	c.log.Warn().Err(err).Str("kept_as", keptAs).Msg("starting with no credit and no estimates; no job is affected")
 	return nil
 }
 
@@ -52,7 +52,7 @@ func (c *controller) saveHistory() {
 		err = c.store.Save(history)
 	}
 	if err != nil {
-		c.journal.warn("cannot save credit and estimates; scheduling goes on: " + cause(err))
+		c.events.warn("cannot save credit and estimates; scheduling goes on: " + cause(err))
 	}
 }
 
@@ -62,18 +62,9 @@ func (c *controller) prepareDryRun() {
 	dir := filepath.Join(c.config.StateDir, status.DryRunDir)
 	if err := os.MkdirAll(dir, 0o750); err != nil {
 		c.log.Warn().Err(err).Msg(`"status --dry-run" will have nothing to show; --state-dir names another directory`)
-		c.publisher = &publisher{}
+		c.publisher = &publisher{events: c.events}
 		return
 	}
-	c.publisher = newPublisher(dir)
-	c.closers = append(c.closers, c.journal.openAuditLog(dir))
-}
-
-// cause leaves out the names of temporary files, which would make each
-// repeat of a fault look new.
-func cause(err error) string {
-	if pathErr, ok := errors.AsType[*os.PathError](err); ok {
-		return pathErr.Err.Error()
-	}
-	return err.Error()
+	c.publisher = newPublisher(dir, c.events)
+	c.closers = append(c.closers, c.events.openAuditLog(dir))
 }

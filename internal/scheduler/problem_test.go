@@ -44,8 +44,8 @@ func TestProblem(t *testing.T) {
 		t.Errorf("warnings: %q", warnings)
 	}
 	s.Run(3 * shortRound)
-	if again := s.Warnings(); len(again) > 0 || len(s.Account().Warnings) != 1 {
-		t.Errorf("logged again: %q; standing: %q", again, s.Account().Warnings)
+	if again := s.Warnings(); len(again) > 0 || len(s.Explain().Warnings) != 1 {
+		t.Errorf("logged again: %q; standing: %q", again, s.Explain().Warnings)
 	}
 }
 
@@ -70,7 +70,7 @@ func TestOneBadJobStopsNoOther(t *testing.T) {
 				s.Submit(1, edit)
 				good := s.submitMany(2, speedup(2))
 				s.Run(5 * shortRound)
-				if solve := s.Account().Solve; solve.Failures > 0 || s.ran(good...) < 9*shortRound.Seconds() {
+				if solve := s.Explain().Solve; solve.Failures > 0 || s.ran(good...) < 9*shortRound.Seconds() {
 					t.Errorf("the others ran for %v s; solves: %+v", s.ran(good...), solve)
 				}
 			})

@@ -28,7 +28,7 @@ type Scheduler struct {
 	// question is the last that was asked, and answer the last that succeeded.
 	question question
 	answer   answer
-	solves   SolveOutlook
+	solves   SolveStats
 	warnings warnings
 }
 

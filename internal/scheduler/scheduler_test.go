@@ -101,8 +101,8 @@ func TestEveryPolicyFinishesEveryJob(t *testing.T) {
 					s.Record(id).Length = 10 * shortRound
 				}
 				s.Run(100 * shortRound)
-				if outlook := s.Account(); len(s.Jobs) > 0 || outlook.Solve.Failures > 0 || len(outlook.Warnings) > 0 {
-					t.Errorf("left at the end: %+v", outlook)
+				if explained := s.Explain(); len(s.Jobs) > 0 || explained.Solve.Failures > 0 || len(explained.Warnings) > 0 {
+					t.Errorf("left at the end: %+v", explained)
 				}
 			})
 		}
@@ -115,7 +115,7 @@ func TestJobsThatGainMostGetTheFastType(t *testing.T) {
 	s.Submit(1, speedup(3))
 	s.Submit(1, speedup(4))
 	s.Run(200 * shortRound)
-	for i, job := range s.Account().Jobs {
+	for i, job := range s.Explain().Jobs {
 		// The example of the paper.
 		want := []float64{1.0 / 11, 5.0 / 11, 5.0 / 11}[i]
 		checkNear(t, "the target share of the V100", job.Target["v100"], want, 1e-6)
@@ -138,7 +138,7 @@ func TestTightDeadlineGetsTheFastTypeAndIsMet(t *testing.T) {
 	hopeless := s.Submit(1, speedup(4), due(1e6, 400*time.Second))
 	s.Step()
 	var missed []bool
-	for _, job := range s.Account().Jobs {
+	for _, job := range s.Explain().Jobs {
 		missed = append(missed, job.MissedDeadline)
 	}
 	if diff := cmp.Diff([]bool{false, false, true}, missed); diff != "" {
@@ -200,7 +200,7 @@ func TestNothingChangesWhileNothingHappens(t *testing.T) {
 			}
 		}
 	}
-	if solves := s.Account().Solve.Count; solves != 1 {
+	if solves := s.Explain().Solve.Count; solves != 1 {
 		t.Errorf("%d solves, want 1", solves)
 	}
 }
@@ -226,7 +226,7 @@ func TestHistoryCarriesCreditOverARestart(t *testing.T) {
 	s := newSite(t, siteOptions("las"), gpuNode("v", "v100", 1))
 	s.submitMany(3)
 	s.Run(20 * shortRound)
-	before := s.Account()
+	before := s.Explain()
 	saved, err := s.History()
 	if err != nil {
 		t.Fatal(err)
@@ -241,7 +241,7 @@ func TestHistoryCarriesCreditOverARestart(t *testing.T) {
 		t.Fatal(err)
 	}
 	s.Look()
-	if diff := cmp.Diff(before.Jobs, s.Account().Jobs); diff != "" {
+	if diff := cmp.Diff(before.Jobs, s.Explain().Jobs); diff != "" {
 		t.Errorf("the account differs (-before +after):\n%s", diff)
 	}
 }

@@ -14,7 +14,7 @@ import (
 )
 
 func (s *site) targets() (all []map[string]float64) {
-	for _, job := range s.Account().Jobs {
+	for _, job := range s.Explain().Jobs {
 		all = append(all, job.Target)
 	}
 	return all
@@ -64,8 +64,8 @@ func TestRoundsGoOnWithoutASolve(t *testing.T) {
 				synctest.Wait()
 				s.solver.now = policy.Solve
 				s.Run(2 * shortRound)
-				if outlook := s.Account(); outlook.Solve.Failures != 1 || outlook.Solve.Err != "" || len(outlook.Warnings) > 0 {
-					t.Errorf("after the fault: %+v", outlook)
+				if explained := s.Explain(); explained.Solve.Failures != 1 || explained.Solve.Err != "" || len(explained.Warnings) > 0 {
+					t.Errorf("after the fault: %+v", explained)
 				}
 			})
 		})

@@ -142,7 +142,7 @@ func TestTreeOfAccounts(t *testing.T) {
 			for _, job := range s.Problem().Jobs {
 				leaves = append(leaves, job.Account)
 			}
-			if diff := cmp.Diff(tt.want, s.Problem().Accounts) + cmp.Diff(tt.leaves, leaves) + s.Account().Solve.Err; diff != "" {
+			if diff := cmp.Diff(tt.want, s.Problem().Accounts) + cmp.Diff(tt.leaves, leaves) + s.Explain().Solve.Err; diff != "" {
 				t.Errorf("accounts and leaves (-want +got):\n%s", diff)
 			}
 		})

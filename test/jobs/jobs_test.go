@@ -98,7 +98,7 @@ func awaitStatus(s *sandbox.Sandbox, id, state string) (job status.Job) {
 
 func awaitLeftToSlurm(s *sandbox.Sandbox, id, reason string) {
 	s.Await("job "+id+" to be left to Slurm as "+reason, func() bool {
-		return slices.ContainsFunc(s.Status().LeftToSlurm, func(j status.OtherJob) bool {
+		return slices.ContainsFunc(s.Status().LeftToSlurm, func(j status.LeftJob) bool {
 			return strings.HasPrefix(j.ID+"+", id+"+") && strings.Contains(j.Reason, reason)
 		})
 	})

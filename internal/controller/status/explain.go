@@ -18,7 +18,7 @@ func (s Status) Explain(id string, now time.Time) (string, error) {
 	}
 	if i := slices.IndexFunc(s.Jobs, func(j Job) bool { return j.ID == id }); i >= 0 {
 		s.explain(&t, s.Jobs[i], now)
-	} else if i := slices.IndexFunc(s.LeftToSlurm, func(j OtherJob) bool { return j.ID == id }); i >= 0 {
+	} else if i := slices.IndexFunc(s.LeftToSlurm, func(j LeftJob) bool { return j.ID == id }); i >= 0 {
 		job := s.LeftToSlurm[i]
 		t.line("Job %s (%s) of %s is left to Slurm: %s.", job.ID, job.Name, job.User, job.Reason)
 	} else {
@@ -36,7 +36,7 @@ func (s Status) explain(t *text, j Job, now time.Time) {
 	t.line("Next:      %s", j.future(now))
 	t.line("Moving:    %s", j.moving())
 	t.line("Share:     Policy %s, at weight %.3g, gives it GPUs %s of the time; lately it had them %s.",
-		s.Controller.Policy, j.Weight, percent(total(j.Target)), percent(total(j.Received)))
+		s.Controller.Policy, j.Weight, percent(j.Target.Total()), percent(j.Received.Total()))
 	if j.TotalSteps > 0 {
 		t.line("Progress:  %.0f of %.0f steps.", j.Steps, j.TotalSteps)
 	} else if j.Steps > 0 {

@@ -21,8 +21,8 @@ const (
 	DryRunDir = "dry-run"
 )
 
-// version is the format of Status and Recent. Adding a key does not change it.
-const version = 1
+// Version is the format of Status and Recent. Adding a key does not change it.
+const Version = 1
 
 // Publish replaces a file atomically. Others may not read it, because a site
 // with PrivateData hides users' jobs from each other.
@@ -49,8 +49,8 @@ func read[T Status | Recent](dir, name string) (T, error) {
 		return content, err
 	}
 	var head struct{ Version int }
-	if err := json.Unmarshal(data, &head); err == nil && head.Version != version {
-		return content, fmt.Errorf("%s has format %d, and this release reads %d", path, head.Version, version)
+	if err := json.Unmarshal(data, &head); err == nil && head.Version != Version {
+		return content, fmt.Errorf("%s has format %d, and this release reads %d", path, head.Version, Version)
 	}
 	if err := json.Unmarshal(data, &content); err != nil {
 		return content, fmt.Errorf("%s is damaged, until the controller next replaces it: %w", path, err)

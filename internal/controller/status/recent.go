@@ -46,7 +46,7 @@ type Run struct {
 func (r *Recent) Observe(snapshot cluster.Snapshot) {
 	now := snapshot.Time
 	if r.Jobs == nil {
-		*r = Recent{Version: version, From: now, Jobs: map[cluster.JobID]*History{}}
+		*r = Recent{Version: Version, From: now, Jobs: map[cluster.JobID]*History{}}
 	}
 	r.To = now
 	for i := range snapshot.Jobs {

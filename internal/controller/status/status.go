@@ -1,5 +1,5 @@
-// Package status is the controller's account of itself: the files that it
-// publishes in its state directory, and the ways of showing them to people.
+// Package status holds the formats of the files that the controller publishes
+// in its state directory, and the ways of showing them to people.
 package status
 
 import "time"
@@ -16,9 +16,9 @@ type Status struct {
 	GPUs       []GPUType  `json:"gpus"`
 	Jobs       []Job      `json:"jobs"`
 	Accounts   []Account  `json:"accounts"`
-	// LeftToSlurm lists the GPU jobs that Gavel does not manage.
-	LeftToSlurm []OtherJob `json:"left_to_slurm"`
-	Warnings    []string   `json:"warnings"`
+	// LeftToSlurm lists the GPU jobs that Gavel cannot place.
+	LeftToSlurm []LeftJob `json:"left_to_slurm"`
+	Warnings    []string  `json:"warnings"`
 }
 
 // Controller describes the process that wrote the Status.
@@ -47,7 +47,7 @@ type GPUType struct {
 	Type  string `json:"type"`
 	Total int    `json:"total"`
 	Used  int    `json:"used"`
-	// Closed are unused, on nodes that take no new work.
+	// Closed are unused, on nodes that are unavailable or are being cleared for an outside job.
 	Closed int `json:"closed"`
 }
 
@@ -75,10 +75,10 @@ type Job struct {
 	Expected time.Time `json:"expected,omitzero"`
 
 	Weight float64 `json:"weight"`
-	// Target and Received are shares of time, by GPU type.
-	Target   map[string]float64 `json:"target,omitempty"`
-	Received map[string]float64 `json:"received,omitempty"`
-	Speeds   map[string]Speed   `json:"speeds,omitempty"`
+	// Target is what the policy gives the job, and Received what it had in recent rounds.
+	Target   Shares           `json:"target,omitempty"`
+	Received Shares           `json:"received,omitempty"`
+	Speeds   map[string]Speed `json:"speeds,omitempty"`
 
 	Restarts       int       `json:"restarts"`
 	RestartSeconds float64   `json:"restart_seconds"`
@@ -86,6 +86,18 @@ type Job struct {
 	TotalSteps     float64   `json:"total_steps,omitempty"`
 	Deadline       time.Time `json:"deadline,omitzero"`
 	MissedDeadline bool      `json:"missed_deadline,omitempty"`
+}
+
+// Shares are a job's fractions of time, by GPU type.
+type Shares map[string]float64
+
+// Total returns the fraction of time on GPUs of any type.
+func (s Shares) Total() float64 {
+	var sum float64
+	for _, share := range s {
+		sum += share
+	}
+	return sum
 }
 
 // Place is a job's GPUs.
@@ -116,8 +128,8 @@ type Account struct {
 	ReceivedGPUs float64 `json:"received_gpus"`
 }
 
-// OtherJob is a job that Gavel leaves alone.
-type OtherJob struct {
+// LeftJob is a job that is left to Slurm.
+type LeftJob struct {
 	ID     string `json:"id"`
 	Name   string `json:"name"`
 	User   string `json:"user"`

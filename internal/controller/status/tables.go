@@ -56,7 +56,7 @@ func (s Status) accountTable() report.Table {
 	return t
 }
 
-func (s Status) otherTable() report.Table {
+func (s Status) leftTable() report.Table {
 	t := report.Table{Title: "Left to Slurm", Header: []string{"JOBID", "NAME", "USER", "LEFT TO SLURM BECAUSE"}}
 	for _, j := range s.LeftToSlurm {
 		t.Rows = append(t.Rows, []string{j.ID, shorten(j.Name), j.User, j.Reason})
@@ -65,7 +65,7 @@ func (s Status) otherTable() report.Table {
 }
 
 func (s Status) tables() []report.Table {
-	all := []report.Table{s.gpuTable(), s.jobTable(), s.accountTable(), s.otherTable()}
+	all := []report.Table{s.gpuTable(), s.jobTable(), s.accountTable(), s.leftTable()}
 	return slices.DeleteFunc(all, func(t report.Table) bool { return len(t.Rows) == 0 })
 }
 
@@ -100,7 +100,7 @@ func (p Place) String() string {
 }
 
 // shares writes shares of time largest first, as in "v100:60% k80:15%".
-func shares(byType map[string]float64) string {
+func shares(byType Shares) string {
 	types := slices.SortedFunc(maps.Keys(byType), func(a, b string) int {
 		return cmp.Or(cmp.Compare(byType[b], byType[a]), cmp.Compare(a, b))
 	})

@@ -8,20 +8,20 @@ import (
 	"github.com/gavel-slurm/gavel-slurm/cluster"
 )
 
-// Outlook explains the last plan.
-type Outlook struct {
+// Explanation holds the reasons behind one plan.
+type Explanation struct {
 	// Round counts from 1.
 	Round     int
 	RoundEnds time.Time
 	// Jobs has one entry for each job of the last snapshot, in the same order.
-	Jobs  []JobOutlook
-	Solve SolveOutlook
+	Jobs  []JobExplanation
+	Solve SolveStats
 	// Warnings are the faults that hold now, in the options or the jobs.
 	Warnings []string
 }
 
-// JobOutlook is what the scheduler assumes of one job, and what it owes it.
-type JobOutlook struct {
+// JobExplanation is what the scheduler assumes of one job, and what it owes it.
+type JobExplanation struct {
 	Job    cluster.JobID
 	Weight float64
 	// Target is the share of time that the policy gives the job, by GPU type,
@@ -36,8 +36,8 @@ type JobOutlook struct {
 	LeftOut string
 }
 
-// SolveOutlook describes the last solve that ended.
-type SolveOutlook struct {
+// SolveStats describes the last solve that ended.
+type SolveStats struct {
 	// Count is the number of solves so far, and Failures those that failed or were late.
 	Count, Failures int
 	// At is the time of the snapshot that was solved.
@@ -47,10 +47,10 @@ type SolveOutlook struct {
 	Err string
 }
 
-// Account explains the last plan.
-func (s *Scheduler) Account() Outlook {
-	outlook := Outlook{Solve: s.solves, Warnings: slices.Concat(s.warnings.standing[:]...)}
-	outlook.Round, outlook.RoundEnds = s.planner.Round()
+// Explain gives the reasons behind the last plan.
+func (s *Scheduler) Explain() Explanation {
+	explained := Explanation{Solve: s.solves, Warnings: slices.Concat(s.warnings.standing[:]...)}
+	explained.Round, explained.RoundEnds = s.planner.Round()
 	weights := map[cluster.JobID]float64{}
 	for _, job := range slices.Concat(s.question.now.Jobs, s.question.next.Jobs) {
 		weights[parseID(job.ID)] = job.Weight
@@ -62,7 +62,7 @@ func (s *Scheduler) Account() Outlook {
 	for i := range s.snapshot.Jobs {
 		job, standing := &s.snapshot.Jobs[i], s.planner.Standing(i)
 		passed := !job.Profile.Deadline.IsZero() && !job.Profile.Deadline.After(s.snapshot.Time)
-		o := JobOutlook{
+		o := JobExplanation{
 			Job:            job.ID,
 			Weight:         cmp.Or(weights[job.ID], s.options.userWeight(job.User)),
 			Speeds:         make(map[string]Speed, len(standing.Fits)),
@@ -74,7 +74,7 @@ func (s *Scheduler) Account() Outlook {
 		for _, gpuType := range standing.Fits {
 			o.Speeds[gpuType] = s.speeds.of(job, gpuType)
 		}
-		outlook.Jobs = append(outlook.Jobs, o)
+		explained.Jobs = append(explained.Jobs, o)
 	}
-	return outlook
+	return explained
 }

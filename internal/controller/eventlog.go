@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"errors"
 	"io"
 	"os"
 	"path/filepath"
@@ -21,8 +22,8 @@ const (
 	auditBackups   = 20
 
 	// A fault that lasts is met on every tick, but logged once in repeatAfter.
-	repeatAfter = 5 * time.Minute
-	maxRepeats  = 10000
+	repeatAfter   = 5 * time.Minute
+	maxRemembered = 10000
 )
 
 func newLogger(out *os.File, format string) zerolog.Logger {
@@ -39,45 +40,45 @@ func setLevel(name string) {
 	zerolog.SetGlobalLevel(level)
 }
 
-// A journal records requests to Slurm, and faults. It is safe for concurrent use.
-type journal struct {
+// An eventLog records requests to Slurm, and faults. It is safe for concurrent use.
+type eventLog struct {
 	log      zerolog.Logger
 	auditLog zerolog.Logger
 	metrics  *metrics
 
-	mu   sync.Mutex
-	said map[string]time.Time
+	mu       sync.Mutex
+	loggedAt map[string]time.Time
 }
 
-func newJournal(log zerolog.Logger, m *metrics) *journal {
-	return &journal{log: log, auditLog: zerolog.Nop(), metrics: m, said: map[string]time.Time{}}
+func newEventLog(log zerolog.Logger, m *metrics) *eventLog {
+	return &eventLog{log: log, auditLog: zerolog.Nop(), metrics: m, loggedAt: map[string]time.Time{}}
 }
 
 // openAuditLog returns the function that closes the log again.
-func (j *journal) openAuditLog(dir string) func() error {
+func (e *eventLog) openAuditLog(dir string) func() error {
 	file := &lumberjack.Logger{
 		Filename: filepath.Join(dir, auditFile), MaxSize: auditMegabytes, MaxBackups: auditBackups, Compress: true,
 	}
-	j.auditLog = zerolog.New(auditWriter{file, j})
+	e.auditLog = zerolog.New(auditWriter{file, e})
 	return file.Close
 }
 
 // An auditWriter warns of a failed write, which zerolog would print each time.
 type auditWriter struct {
-	file    io.Writer
-	journal *journal
+	file   io.Writer
+	events *eventLog
 }
 
 func (w auditWriter) Write(line []byte) (int, error) {
 	if _, err := w.file.Write(line); err != nil {
-		w.journal.warn("cannot write the audit log; scheduling goes on: " + cause(err))
+		w.events.warn("cannot write the audit log; scheduling goes on: " + cause(err))
 	}
 	return len(line), nil
 }
 
-func (j *journal) audit(call slurm.Call) {
-	j.metrics.observeCall(call)
-	line := j.auditLog.Log().Str("time", call.Time.Format(time.RFC3339Nano)).
+func (e *eventLog) audit(call slurm.Call) {
+	e.metrics.observeCall(call)
+	line := e.auditLog.Log().Str("time", call.Time.Format(time.RFC3339Nano)).
 		Str("method", call.Method).Str("path", call.Path).Bool("write", call.Write)
 	if call.Job != "" {
 		line.Str("job", call.Job)
@@ -92,31 +93,43 @@ func (j *journal) audit(call slurm.Call) {
 
 	reason := printable.Line(call.Reason)
 	switch {
-	case call.Would && j.isNews(call.Job+" "+reason):
-		j.log.Info().Str("job", call.Job).Msg("would " + reason)
-	case call.Write && !call.Would:
-		j.log.Debug().Str("job", call.Job).Err(call.Err).Msg(reason)
+	case call.Would:
+		if e.markLogged(call.Job + " " + reason) {
+			e.log.Info().Str("job", call.Job).Msg("would " + reason)
+		}
+	case call.Write:
+		e.log.Debug().Str("job", call.Job).Err(call.Err).Msg(reason)
 	}
 }
 
-func (j *journal) warn(message string) { j.say(zerolog.WarnLevel, message) }
-func (j *journal) fail(message string) { j.say(zerolog.ErrorLevel, message) }
+func (e *eventLog) warn(message string) { e.logOnce(zerolog.WarnLevel, message) }
+func (e *eventLog) fail(message string) { e.logOnce(zerolog.ErrorLevel, message) }
 
-func (j *journal) say(level zerolog.Level, message string) {
-	if j.isNews(message) {
-		j.log.WithLevel(level).Msg(printable.Line(message))
+func (e *eventLog) logOnce(level zerolog.Level, message string) {
+	if e.markLogged(message) {
+		e.log.WithLevel(level).Msg(printable.Line(message))
 	}
 }
 
-func (j *journal) isNews(message string) bool {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if time.Since(j.said[message]) < repeatAfter {
+// markLogged notes a message, and reports whether it should be logged now.
+func (e *eventLog) markLogged(message string) bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if time.Since(e.loggedAt[message]) < repeatAfter {
 		return false
 	}
-	if len(j.said) >= maxRepeats {
-		clear(j.said)
+	if len(e.loggedAt) >= maxRemembered {
+		clear(e.loggedAt)
 	}
-	j.said[message] = time.Now()
+	e.loggedAt[message] = time.Now()
 	return true
+}
+
+// cause leaves out the names of temporary files, which would make each
+// repeat of a fault look new.
+func cause(err error) string {
+	if pathErr, ok := errors.AsType[*os.PathError](err); ok {
+		return pathErr.Err.Error()
+	}
+	return err.Error()
 }

@@ -1,0 +1,139 @@
+package controller
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/gavel-slurm/gavel-slurm/cluster"
+	"github.com/gavel-slurm/gavel-slurm/internal/controller/status"
+	"github.com/gavel-slurm/gavel-slurm/internal/scheduler"
+	"github.com/gavel-slurm/gavel-slurm/slurm"
+)
+
+// buildStatus describes a snapshot and what was decided from it. The caller
+// fills in Time, Controller and the length of the round.
+func buildStatus(snapshot cluster.Snapshot, plan cluster.Plan, explained scheduler.Explanation, leftToSlurm []slurm.Listed) status.Status {
+	s := status.Status{
+		Version:     status.Version,
+		Seen:        snapshot.Time,
+		Round:       status.Round{Number: explained.Round, Ends: explained.RoundEnds, SolveSeconds: explained.Solve.Took.Seconds()},
+		GPUs:        countGPUs(snapshot, plan.KeptFree),
+		Jobs:        make([]status.Job, len(snapshot.Jobs)),
+		LeftToSlurm: make([]status.LeftJob, len(leftToSlurm)),
+		Warnings:    append([]string{}, explained.Warnings...),
+	}
+	labels := make(map[cluster.JobID]string, len(snapshot.Jobs))
+	for _, job := range snapshot.Jobs {
+		labels[job.ID] = job.Label
+	}
+	for i, job := range snapshot.Jobs {
+		s.Jobs[i] = describeJob(job, plan.Decisions[i], explained.Jobs[i], labels)
+	}
+	for i, job := range leftToSlurm {
+		s.LeftToSlurm[i] = status.LeftJob{ID: job.Label, Name: job.Name, User: job.User, Reason: job.Reason}
+	}
+	s.Accounts = sumAccounts(snapshot.Accounts, s.Jobs)
+	return s
+}
+
+func describeJob(job cluster.Job, decision cluster.Decision, explained scheduler.JobExplanation, labels map[cluster.JobID]string) status.Job {
+	j := status.Job{
+		ID: job.Label, Name: job.Name, User: job.User, Account: job.Account, Model: job.Profile.Model,
+		GPUs: job.Request.GPUs, State: job.State.String(), Reason: cmp.Or(explained.LeftOut, decision.Reason),
+		Movable: job.Movable, Place: place(job.Placement, labels), Planned: place(decision.Placement, labels),
+		Expected: decision.Expected, Weight: explained.Weight, Target: explained.Target, Received: explained.Received,
+		Speeds:   make(map[string]status.Speed, len(explained.Speeds)),
+		Restarts: job.Run, RestartSeconds: explained.RestartCost.Seconds(),
+		Steps: job.Progress.Steps, TotalSteps: job.Profile.Steps,
+		Deadline: job.Profile.Deadline, MissedDeadline: explained.MissedDeadline,
+	}
+	if job.State == cluster.Blocked {
+		j.Reason = job.Reason
+	} else if !job.Movable {
+		j.WhyFixed = job.Reason
+	}
+	if job.State == cluster.Running {
+		j.Started = job.Started
+	}
+	for gpuType, speed := range explained.Speeds {
+		j.Speeds[gpuType] = status.Speed{StepsPerSecond: speed.Packed, Source: speed.Source, Relative: speed.Relative}
+	}
+	return j
+}
+
+func place(p cluster.Placement, labels map[cluster.JobID]string) *status.Place {
+	if p.IsZero() {
+		return nil
+	}
+	place := &status.Place{GPUType: p.GPUType, Partner: labels[p.Partner]}
+	for _, slot := range p.Slots {
+		place.Nodes = append(place.Nodes, slot.Node)
+	}
+	place.Nodes = slices.Compact(place.Nodes)
+	return place
+}
+
+// countGPUs counts as closed the idle GPUs of nodes that are unavailable, or
+// that are being cleared for an outside job.
+func countGPUs(snapshot cluster.Snapshot, keptFree map[string]string) []status.GPUType {
+	type devices struct{ node, gpuType string }
+	busy := map[devices]float64{}
+	for _, job := range snapshot.Jobs {
+		part := 1.0
+		if job.Placement.Partner != 0 {
+			part = 0.5
+		}
+		for _, slot := range job.Placement.Slots {
+			busy[devices{slot.Node, cmp.Or(slot.GPUType, job.Placement.GPUType)}] += part * float64(slot.GPUs)
+		}
+	}
+	byType := map[string]status.GPUType{}
+	for _, node := range snapshot.Nodes {
+		for gpuType, total := range node.GPUs {
+			count, used := byType[gpuType], int(math.Ceil(busy[devices{node.Name, gpuType}]))
+			count.Type, count.Total, count.Used = gpuType, count.Total+total, count.Used+used
+			if _, cleared := keptFree[node.Name]; cleared || node.Closed != "" {
+				count.Closed += max(0, total-used)
+			}
+			byType[gpuType] = count
+		}
+	}
+	counts := slices.AppendSeq([]status.GPUType{}, maps.Values(byType))
+	slices.SortFunc(counts, func(a, b status.GPUType) int { return cmp.Compare(a.Type, b.Type) })
+	return counts
+}
+
+// sumAccounts returns the vertices that have jobs beneath them, each before its children.
+func sumAccounts(tree []cluster.Account, jobs []status.Job) []status.Account {
+	byName := make(map[string]*status.Account, len(tree))
+	children := map[string][]*status.Account{}
+	for _, vertex := range tree {
+		account := &status.Account{Name: vertex.Name, Parent: vertex.Parent, Shares: vertex.Shares}
+		byName[vertex.Name] = account
+		children[vertex.Parent] = append(children[vertex.Parent], account)
+	}
+	for _, job := range jobs {
+		for a, depth := byName[job.Account], 0; a != nil && depth < len(tree); a, depth = byName[a.Parent], depth+1 {
+			a.Jobs++
+			a.TargetGPUs += float64(job.GPUs) * job.Target.Total()
+			a.ReceivedGPUs += float64(job.GPUs) * job.Received.Total()
+			if job.Place != nil {
+				a.UsedGPUs += job.GPUs
+			}
+		}
+	}
+	busy := []status.Account{}
+	var visit func(parent string)
+	visit = func(parent string) {
+		for _, account := range children[parent] {
+			if account.Jobs > 0 {
+				busy = append(busy, *account)
+				visit(account.Name)
+			}
+		}
+	}
+	visit("")
+	return busy
+}
