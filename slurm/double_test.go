@@ -290,7 +290,9 @@ func (d *double) Nodes(context.Context) ([]rest.Node, error) {
 }
 
 func (d *double) Partitions(context.Context) ([]rest.Partition, error) {
-	return answer(d, func() ([]rest.Partition, error) { return []rest.Partition{{Name: "gpu"}, {Name: "other"}}, nil })
+	partitions := []rest.Partition{{Name: "gpu"}, {Name: "other"}}
+	partitions[0].Priority.Tier, partitions[1].Priority.Tier = 1, 10
+	return answer(d, func() ([]rest.Partition, error) { return partitions, nil })
 }
 
 func (d *double) Reservations(context.Context) ([]rest.Reservation, error) {

@@ -21,6 +21,8 @@ type job struct {
 	// record is nil until the job has been read, and for one that is none of
 	// Gavel's business.
 	*record
+	// outline is nil until the job is known to be a GPU job that Slurm schedules by itself.
+	outline *outline
 	// row is what jobs/state/ last said of it.
 	row    row
 	readAt time.Time

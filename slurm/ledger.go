@@ -85,7 +85,13 @@ func (l *ledger) offers(closed map[string]string) []cluster.Node {
 		}
 		if !t.exclusive {
 			for gpuType, taken := range n.taken {
-				offer.GPUs[gpuType] -= max(taken-t.running.gpus[gpuType]-t.starting.gpus[gpuType], 0)
+				if outside := taken - t.running.gpus[gpuType] - t.starting.gpus[gpuType]; outside > 0 {
+					if offer.OutsideGPUs == nil {
+						offer.OutsideGPUs = map[string]int{}
+					}
+					offer.GPUs[gpuType] -= outside
+					offer.OutsideGPUs[gpuType] = outside
+				}
 			}
 			offer.CPUs -= max(int(n.AllocCPUs)-t.running.cpus-t.starting.cpus, 0)
 			offer.MemoryMB -= max(n.AllocMemory-t.running.memoryMB-t.starting.memoryMB, 0)

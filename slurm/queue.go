@@ -195,6 +195,9 @@ func (c *Cluster) read(ctx context.Context, j *job, reason string) error {
 	now.tasks = j.row.tasks
 	j.row = now
 	j.set(after, c.now())
+	if j.outline = nil; after == nil {
+		j.outline = outlineOf(&raw)
+	}
 	return nil
 }
 

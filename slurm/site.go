@@ -28,6 +28,8 @@ type site struct {
 
 	// closed has the partitions that start no job.
 	closed map[string]bool
+	// tiers has each partition's PriorityTier.
+	tiers map[string]int
 	// defaults has each partition's JobDefaults, such as "DefCpuPerGPU=4".
 	defaults map[string]string
 	// reservations are those that have not ended, earliest first.
@@ -119,7 +121,9 @@ func (c *Cluster) readRules(ctx context.Context) error {
 		return err
 	}
 	closed := map[string]bool{}
+	s.tiers = map[string]int{}
 	for _, partition := range partitions {
+		s.tiers[partition.Name] = int(partition.Priority.Tier)
 		// A drained partition takes no submissions, but still starts what it has.
 		closed[partition.Name] = partition.Partition.State.Has("DOWN", "INACTIVE")
 	}
@@ -213,6 +217,9 @@ func (s *site) allowed(r reach) map[string]bool {
 		if open && !s.reserved(n.Name, r) {
 			nodes[n.Name] = true
 		}
+	}
+	if len(s.reaches) > 20_000 {
+		s.forget()
 	}
 	s.reaches[r] = nodes
 	return nodes

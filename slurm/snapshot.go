@@ -72,7 +72,7 @@ func (c *Cluster) assemble() cluster.Snapshot {
 	matchPartners(placed, viewOf)
 	c.ledger.enter(placed)
 	c.makeWay(now, closed)
-	return cluster.Snapshot{Time: now, Nodes: c.ledger.offers(closed), Jobs: views, Accounts: c.tree.accounts, Switches: c.site.switches}
+	return cluster.Snapshot{Time: now, Nodes: c.ledger.offers(closed), Jobs: views, Outside: c.outside(viewOf, now), Accounts: c.tree.accounts, Switches: c.site.switches}
 }
 
 // manages reports whether a job belongs in the Snapshot. One that was left to

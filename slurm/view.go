@@ -235,13 +235,7 @@ func (c *Cluster) allocation(j *job) (p cluster.Placement, device int) {
 	if j.demand.exclusive {
 		trim(&p, j.demand.gpus/max(len(names), 1), cmp.Or(j.lease.GPUType, j.demand.gpuType))
 	}
-	slices.SortStableFunc(p.Slots, func(a, b cluster.Slot) int { return strings.Compare(a.Node, b.Node) })
-	for i, slot := range p.Slots {
-		if p.GPUType = cmp.Or(p.GPUType, slot.GPUType); slot.GPUType == p.GPUType {
-			p.Slots[i].GPUType = ""
-		}
-	}
-	return p, device
+	return normalized(p), device
 }
 
 // trim cuts the placement of an exclusive job, which Slurm gives every GPU of

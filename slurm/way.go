@@ -7,7 +7,6 @@ import (
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/feature"
-	"github.com/gavel-slurm/gavel-slurm/slurm/internal/gres"
 )
 
 // Gavel refills each GPU as it comes free, so a job that is left to Slurm could
@@ -93,7 +92,7 @@ func (c *Cluster) nodesFor(j *job, now time.Time) map[string]bool {
 		allowed := c.site.allowed(c.site.reachOf(p, now, time.Duration(part.timeLeft())*time.Second))
 		candidates := slices.DeleteFunc(slices.Clone(c.site.nodes), func(n *node) bool { return !allowed[n.Name] || picked[n.Name] || n.closed() != "" })
 		// A failed try may have lacked CPUs, memory or features, so each takes a node more.
-		need, nodes := part.gpusByType(), min(part.demand.minNodes+j.tries, max(len(candidates)/2, part.demand.minNodes))
+		need, nodes := leastGPUs(&part.raw, part.asked, part.demand.minNodes), min(part.demand.minNodes+j.tries, max(len(candidates)/2, part.demand.minNodes))
 		slices.SortStableFunc(candidates, func(a, b *node) int {
 			return cmp.Or(cmp.Compare(slices.Index(required, b.Name), slices.Index(required, a.Name)),
 				cmp.Compare(c.ledger.unmovable(a.Name), c.ledger.unmovable(b.Name)), cmp.Compare(total(b.gpus), total(a.gpus)))
@@ -108,25 +107,6 @@ func (c *Cluster) nodesFor(j *job, now time.Time) map[string]bool {
 		}
 	}
 	return picked
-}
-
-// gpusByType is the least that a job needs, however it asks; "" is any type.
-func (r *record) gpusByType() map[string]int {
-	need := map[string]int{}
-	for _, field := range []struct {
-		text  string
-		times int
-	}{{r.raw.TRESReqStr, 1}, {r.asked.PerJob, 1}, {r.asked.PerNode + "," + r.asked.PerSocket, r.demand.minNodes}, {r.asked.PerTask, int(r.raw.Tasks.Int())}} {
-		list, _ := gres.Parse(field.text)
-		counts := map[string]int{}
-		for gpuType, count := range list.ByType(gres.GPU) {
-			counts[gpuType] = int(min(count, 1<<20)) * field.times
-		}
-		if total(counts) >= total(need) {
-			need = counts
-		}
-	}
-	return need
 }
 
 // cover takes a node's GPUs off a need, and reports whether any were of use.
@@ -152,11 +132,4 @@ func (l *ledger) unmovable(name string) int {
 		}
 	}
 	return max(count, 0)
-}
-
-func total(counts map[string]int) (sum int) {
-	for _, count := range counts {
-		sum += count
-	}
-	return sum
 }

@@ -31,7 +31,10 @@ func (c *Cluster) update(ctx context.Context, j *job, u rest.JobUpdate, reason s
 	if err := c.wire.Update(ctx, j.why(reason), int64(j.id), u); err != nil {
 		return err
 	}
-	j.record = c.decode(predict(j.raw, u), j.record)
+	raw := predict(j.raw, u)
+	if j.record, j.outline = c.decode(raw, j.record), nil; j.record == nil {
+		j.outline = outlineOf(&raw)
+	}
 	return nil
 }
 

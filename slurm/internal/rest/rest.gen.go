@@ -129,6 +129,9 @@ type Partition struct {
 	Partition struct {
 		State Words `json:"state,omitempty"`
 	} `json:"partition,omitempty"`
+	Priority struct {
+		Tier int64 `json:"tier,omitempty"`
+	} `json:"priority,omitempty"`
 }
 
 // Ping defines model for Ping.

@@ -42,7 +42,7 @@ var records = []record{
 	{name: "Node", from: "node", fields: `
 		name state reason partitions active_features gres gres_used
 		effective_cpus alloc_cpus threads real_memory specialized_memory alloc_memory`},
-	{name: "Partition", from: "partition_info", fields: "name partition.state"},
+	{name: "Partition", from: "partition_info", fields: "name partition.state priority.tier"},
 	{name: "Reservation", from: "reservation_info", fields: "name node_list start_time end_time flags core_specializations.node"},
 	{name: "Share", from: "assoc_shares_obj_wrap", fields: "name parent type shares"},
 	{name: "User", from: "user", fields: "name administrator_level"},
