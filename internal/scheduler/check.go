@@ -7,18 +7,10 @@ import (
 	"slices"
 
 	"github.com/gavel-slurm/gavel-slurm/policy"
-	"github.com/gavel-slurm/gavel-slurm/rounds"
 )
 
-func (o Options) forRounds() rounds.Options {
-	return rounds.Options{
-		Mechanism: rounds.Mechanism(o.Mechanism), Round: o.Round, MinRun: o.MinRun,
-		MaxRestartShare: o.MaxRestartShare, MaxFixedShare: o.MaxFixedShare, Agnostic: o.Agnostic,
-	}
-}
-
 // check covers the options that rounds does not, and returns what the policy needs.
-func (o Options) check() (policy.Needs, error) {
+func (o *Options) check() (policy.Needs, error) {
 	needs, err := policy.NeedsOf(o.Policy)
 	switch {
 	case err != nil:
@@ -56,16 +48,4 @@ func (o Options) check() (policy.Needs, error) {
 		}
 	}
 	return needs, nil
-}
-
-// price returns the price of a type, or for one that has none the highest of all.
-func (o *Options) price(gpuType string) float64 {
-	if price, ok := o.Prices[gpuType]; ok {
-		return price
-	}
-	highest := 0.0
-	for _, price := range o.Prices {
-		highest = max(highest, price)
-	}
-	return highest
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
+	"github.com/gavel-slurm/gavel-slurm/estimator"
 )
 
 // Explanation holds the reasons behind one plan.
@@ -36,7 +37,10 @@ type JobExplanation struct {
 	LeftOut string
 }
 
-// SolveStats describes the last solve that ended.
+// Speed is what is assumed of one job on one GPU type.
+type Speed = estimator.Speed
+
+// SolveStats counts the solves, and describes the last that ended.
 type SolveStats struct {
 	// Count is the number of solves so far, and Failures those that failed or were late.
 	Count, Failures int
@@ -52,12 +56,12 @@ func (s *Scheduler) Explain() Explanation {
 	explained := Explanation{Solve: s.solves, Warnings: slices.Concat(s.warnings.standing[:]...)}
 	explained.Round, explained.RoundEnds = s.planner.Round()
 	weights := map[cluster.JobID]float64{}
-	for _, job := range slices.Concat(s.question.now.Jobs, s.question.next.Jobs) {
+	for _, job := range slices.Concat(s.input.now.Jobs, s.input.next.Jobs) {
 		weights[parseID(job.ID)] = job.Weight
 	}
-	missed := map[cluster.JobID]bool{}
-	for _, id := range s.answer.missed {
-		missed[parseID(id)] = true
+	late := map[cluster.JobID]bool{}
+	for _, id := range s.solution.missedDeadlines {
+		late[parseID(id)] = true
 	}
 	for i := range s.snapshot.Jobs {
 		job, standing := &s.snapshot.Jobs[i], s.planner.Standing(i)
@@ -67,12 +71,12 @@ func (s *Scheduler) Explain() Explanation {
 			Weight:         cmp.Or(weights[job.ID], s.options.userWeight(job.User)),
 			Speeds:         make(map[string]Speed, len(standing.Fits)),
 			RestartCost:    standing.RestartCost,
-			MissedDeadline: missed[job.ID] || passed && s.needs.Deadlines,
+			MissedDeadline: late[job.ID] || passed && s.needs.Deadlines,
 			LeftOut:        standing.LeftOut,
 		}
 		o.Target, o.Received = s.planner.Service(i)
 		for _, gpuType := range standing.Fits {
-			o.Speeds[gpuType] = s.speeds.of(job, gpuType)
+			o.Speeds[gpuType] = s.estimator.Speed(job, gpuType)
 		}
 		explained.Jobs = append(explained.Jobs, o)
 	}

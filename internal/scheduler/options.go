@@ -1,18 +1,18 @@
-// Package scheduler decides: it joins the estimator, the policy and the rounds.
-// The controller, its dry run and the simulator all call this same code.
 package scheduler
 
 import (
 	"time"
 
+	"github.com/gavel-slurm/gavel-slurm/estimator"
 	"github.com/gavel-slurm/gavel-slurm/internal/throughput"
+	"github.com/gavel-slurm/gavel-slurm/rounds"
 )
 
 // Options are a site's choices. Start from DefaultOptions.
 type Options struct {
 	Policy   string
 	Agnostic bool
-	// Pairs lets two single-GPU jobs that both agree share one GPU.
+	// Pairs lets two single-GPU jobs that both agree run on one GPU.
 	Pairs bool
 	// Prices are per GPU and hour, by type.
 	Prices map[string]float64
@@ -35,7 +35,7 @@ type Options struct {
 	MaxRestartShare float64
 	// RestartCost is assumed for a job until its own has been measured.
 	RestartCost time.Duration
-	// MaxFixedShare caps the fraction of GPUs held by jobs that cannot be stopped.
+	// MaxFixedShare caps the fraction of GPUs held by fixed jobs.
 	MaxFixedShare float64
 
 	// Throughputs is the site's table of known speeds, alone, spread and in
@@ -58,4 +58,37 @@ func DefaultOptions() Options {
 		RestartCost:     30 * time.Second,
 		MaxFixedShare:   1,
 	}
+}
+
+func (o *Options) forRounds() rounds.Options {
+	return rounds.Options{
+		Mechanism: rounds.Mechanism(o.Mechanism), Round: o.Round, MinRun: o.MinRun,
+		MaxRestartShare: o.MaxRestartShare, MaxFixedShare: o.MaxFixedShare, Agnostic: o.Agnostic,
+	}
+}
+
+func (o *Options) forEstimator() estimator.Options {
+	return estimator.Options{
+		Known: entriesOf(o.Throughputs), SpeedFactors: o.SpeedFactors, Pool: o.PoolEstimates,
+		Pairs: o.Pairs, Round: o.Round, RestartCost: o.RestartCost,
+	}
+}
+
+func (o *Options) userWeight(user string) float64 {
+	if weight, ok := o.UserWeights[user]; ok {
+		return max(weight, leastWeight)
+	}
+	return 1
+}
+
+// price returns the price of a type, or for one that has none the highest of all.
+func (o *Options) price(gpuType string) float64 {
+	if price, ok := o.Prices[gpuType]; ok {
+		return price
+	}
+	highest := 0.0
+	for _, price := range o.Prices {
+		highest = max(highest, price)
+	}
+	return highest
 }

@@ -12,57 +12,60 @@ import (
 	"github.com/gavel-slurm/gavel-slurm/rounds"
 )
 
-// A question is what the policy is asked. It shares nothing that changes, so
-// it can be solved beside the rounds.
-type question struct {
+// A solveInput is what the policy is given. It refers to nothing that changes,
+// so it can be solved beside the rounds.
+type solveInput struct {
 	at time.Time
-	// now shares out the GPUs that fixed jobs do not hold. The jobs that those
+	// now divides the GPUs that fixed jobs do not hold. The jobs that those
 	// are too few for compete in next, for the first GPUs that fixed jobs will
 	// free. That way they too earn their place in the queue by the policy.
 	now, next policy.Problem
 	groups    []rounds.Group
-	// paper asks for the allocation that the paper's scheduler would find.
-	paper bool
 }
 
-// pose builds the question for the present snapshot.
-func (s *Scheduler) pose() question {
-	capacity := s.planner.Capacity()
-	q := question{at: s.snapshot.Time, paper: s.options.Mechanism == string(rounds.Paper)}
-	q.now = policy.Problem{Policy: s.options.Policy, Agnostic: s.options.Agnostic, GPUs: capacity.GPUs}
-	q.next = policy.Problem{Policy: s.options.Policy, Agnostic: s.options.Agnostic, GPUs: map[string]int{}}
-	q.now.Jobs = make([]policy.Job, 0, len(s.snapshot.Jobs))
+// buildProblem puts a queue in the policy's terms, and warns of options that do not fit it.
+func buildProblem(q *queue, options *Options, needs policy.Needs, pairs *pairTable) (in solveInput, warnings []string) {
+	in.at = q.snapshot.Time
+	in.now = policy.Problem{Policy: options.Policy, Agnostic: options.Agnostic, GPUs: q.capacity.GPUs}
+	in.next = policy.Problem{Policy: options.Policy, Agnostic: options.Agnostic, GPUs: map[string]int{}}
+	in.now.Jobs = make([]policy.Job, 0, len(q.snapshot.Jobs))
 
-	weights, warnings := s.weigh(capacity)
-	pairing := s.newPairing()
-	for i := range s.snapshot.Jobs {
-		standing := s.planner.Standing(i)
-		if standing.LeftOut != "" || standing.Holding {
+	weights, warnings := weigh(q, options, needs)
+	candidates := newPairCandidates(q, options, pairs)
+	for i := range q.snapshot.Jobs {
+		job, standing := &q.snapshot.Jobs[i], q.standing(i)
+		if !takesShare(&standing) {
 			continue
 		}
-		job := s.jobOf(&s.snapshot.Jobs[i], &standing)
-		job.Weight, job.Account = weights.of(&s.snapshot.Jobs[i])
-		usable := usableThroughputs(&standing, capacity)
-		if len(usable) > 0 {
-			job.Throughputs, job.Model = usable, pairing.add(&s.snapshot.Jobs[i], &standing)
-			q.now.Jobs = append(q.now.Jobs, job)
+		entry := policyJob(job, &standing, in.at)
+		entry.Weight, entry.Account = weights.of(job)
+		if left := job.Profile.Deadline.Sub(in.at); needs.Deadlines && left > 0 {
+			entry.DeadlineSeconds = deadlineSeconds(left, options.Round, entry.RemainingSteps, &standing)
+		}
+		if usable := usableSpeeds(&standing, q.capacity); len(usable) > 0 {
+			entry.Throughputs, entry.Model = usable, candidates.add(job, &standing)
+			in.now.Jobs = append(in.now.Jobs, entry)
 			continue
 		}
-		q.next.Jobs = append(q.next.Jobs, job)
-		for gpuType := range job.Throughputs {
-			q.next.GPUs[gpuType] = max(q.next.GPUs[gpuType], job.GPUs)
+		in.next.Jobs = append(in.next.Jobs, entry)
+		for gpuType := range entry.Throughputs {
+			in.next.GPUs[gpuType] = max(in.next.GPUs[gpuType], entry.GPUs)
 		}
 	}
-	q.now.Pairs = s.advisor.pairsOf(pairing.classes, pairing.typesAmong(capacity.GPUs))
-	q.now.Accounts = weights.accounts()
-	q.next.Accounts, q.groups = q.now.Accounts, weights.groups()
-	warnings = slices.Concat(warnings, s.setPrices(&q.now), s.setPrices(&q.next))
-	s.warnings.set(ofProblem, slices.Compact(warnings)...)
-	return q
+	in.now.Pairs = candidates.pairs(q.capacity.GPUs)
+	in.now.Accounts = weights.accounts()
+	in.next.Accounts, in.groups = in.now.Accounts, weights.groups()
+	if needs.Prices {
+		var unpricedNow, unpricedNext []string
+		in.now.Prices, unpricedNow = pricesOf(in.now.GPUs, options)
+		in.next.Prices, unpricedNext = pricesOf(in.next.GPUs, options)
+		warnings = slices.Concat(warnings, unpricedNow, unpricedNext)
+	}
+	return in, slices.Compact(warnings)
 }
 
-// usableThroughputs leaves out the types of which fixed jobs leave the job too few.
-func usableThroughputs(standing *rounds.Standing, capacity rounds.Capacity) map[string]float64 {
+// usableSpeeds leaves out the types of which fixed jobs leave the job too few.
+func usableSpeeds(standing *rounds.Standing, capacity rounds.Capacity) map[string]float64 {
 	if standing.Fixed && standing.GPUs > capacity.FixedRoom {
 		return nil
 	}
@@ -77,11 +80,11 @@ func usableThroughputs(standing *rounds.Standing, capacity rounds.Capacity) map[
 // unknownLength is the least that a job with no step count and no time limit is taken to have left.
 const unknownLength = 24 * time.Hour
 
-func (s *Scheduler) jobOf(job *cluster.Job, standing *rounds.Standing) policy.Job {
+func policyJob(job *cluster.Job, standing *rounds.Standing, now time.Time) policy.Job {
 	out := policy.Job{ID: strconv.FormatUint(uint64(job.ID), 10), GPUs: standing.GPUs, Throughputs: standing.Throughputs}
 	var elapsed time.Duration
 	if !job.Submitted.IsZero() {
-		elapsed = max(s.snapshot.Time.Sub(job.Submitted), 0)
+		elapsed = max(now.Sub(job.Submitted), 0)
 	}
 	out.ElapsedSeconds = elapsed.Seconds()
 
@@ -97,75 +100,28 @@ func (s *Scheduler) jobOf(job *cluster.Job, standing *rounds.Standing) policy.Jo
 	default:
 		out.RemainingSteps = max(elapsed, unknownLength).Seconds() * standing.Fastest
 	}
-
-	if left := job.Profile.Deadline.Sub(s.snapshot.Time); s.needs.Deadlines && left > 0 {
-		// Shares are met only to within a round and some restarts, so the
-		// policy aims that much earlier, as far as the job's speed allows.
-		early := left - min(left/5, s.options.Round+2*standing.RestartCost)
-		atFullSpeed := out.RemainingSteps / standing.Fastest * (1 + 1e-6)
-		out.DeadlineSeconds = min(max(early.Seconds(), atFullSpeed), left.Seconds())
-	}
 	return out
 }
 
 // maxSteps is the most steps that are believed: beyond it, they cannot be counted one by one.
 const maxSteps = 1 << 53
 
-func (s *Scheduler) setPrices(problem *policy.Problem) (warnings []string) {
-	if !s.needs.Prices {
-		return nil
-	}
-	problem.Prices = make(map[string]float64, len(problem.GPUs))
-	for _, gpuType := range slices.Sorted(maps.Keys(problem.GPUs)) {
-		problem.Prices[gpuType] = s.options.price(gpuType)
-		if _, ok := s.options.Prices[gpuType]; !ok {
-			warnings = append(warnings, fmt.Sprintf("GPU type %q has no price, and is taken to cost as much as the dearest", gpuType))
+// deadlineSeconds returns the time that the policy aims at. Shares are met only
+// to within a round and some restarts, so that is earlier than the deadline by
+// as much, as far as the job's speed allows.
+func deadlineSeconds(left, round time.Duration, steps float64, standing *rounds.Standing) float64 {
+	early := left - min(left/5, round+2*standing.RestartCost)
+	atFullSpeed := steps / standing.Fastest * (1 + 1e-6)
+	return min(max(early.Seconds(), atFullSpeed), left.Seconds())
+}
+
+func pricesOf(gpus map[string]int, options *Options) (prices map[string]float64, warnings []string) {
+	prices = make(map[string]float64, len(gpus))
+	for _, gpuType := range slices.Sorted(maps.Keys(gpus)) {
+		prices[gpuType] = options.price(gpuType)
+		if _, ok := options.Prices[gpuType]; !ok {
+			warnings = append(warnings, fmt.Sprintf("GPU type %q has no price, so it is given the highest of the others", gpuType))
 		}
 	}
-	return warnings
-}
-
-// A pairing collects the classes of the jobs that may share a GPU.
-type pairing struct {
-	speeds *speeds
-	// shareable holds the types that some open node has shards of.
-	shareable map[string]bool
-	classes   []class
-	index     map[string]int
-}
-
-func (s *Scheduler) newPairing() pairing {
-	if !s.options.Pairs {
-		return pairing{}
-	}
-	p := pairing{speeds: s.speeds, shareable: map[string]bool{}, index: map[string]int{}}
-	for _, node := range s.snapshot.Nodes {
-		for gpuType, shards := range node.Shards {
-			if shards >= 2 && node.Closed == "" {
-				p.shareable[gpuType] = true
-			}
-		}
-	}
-	return p
-}
-
-// add returns the job's class, or nothing if it runs alone.
-func (p *pairing) add(job *cluster.Job, standing *rounds.Standing) string {
-	if len(p.shareable) == 0 || !job.Profile.Share || standing.Fixed || standing.GPUs != 1 || job.Request.Exclusive {
-		return ""
-	}
-	name := p.speeds.pairClass(job)
-	if name == "" {
-		return ""
-	}
-	if _, known := p.index[name]; !known {
-		p.index[name] = len(p.classes)
-		p.classes = append(p.classes, class{name: name, sample: job})
-	}
-	p.classes[p.index[name]].jobs++
-	return name
-}
-
-func (p *pairing) typesAmong(gpus map[string]int) []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(p.shareable)), func(gpuType string) bool { return gpus[gpuType] == 0 })
+	return prices, warnings
 }

@@ -24,7 +24,7 @@ func TestProblem(t *testing.T) {
 	s.Submit(1, func(j *cluster.Job) { j.Profile.Steps = 50 }) // steps mean nothing without a speed
 	s.Submit(8)
 	s.Submit(1, func(j *cluster.Job) { j.State = cluster.Blocked })
-	s.Submit(1, unmovable, owned("a", "carol"), func(j *cluster.Job) {
+	s.Submit(1, fixed, owned("a", "carol"), func(j *cluster.Job) {
 		j.State, j.Placement = cluster.Running, cluster.Placement{GPUType: "v100", Slots: []cluster.Slot{{Node: "v", GPUs: 1}}}
 	})
 	s.Time = s.Time.Add(time.Minute)

@@ -1,41 +1,50 @@
+// Package scheduler decides: it joins the estimator, the policy and the rounds.
+// The controller, its dry run and the simulator all call this same code.
 package scheduler
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
+	"github.com/gavel-slurm/gavel-slurm/estimator"
 	"github.com/gavel-slurm/gavel-slurm/policy"
 	"github.com/gavel-slurm/gavel-slurm/rounds"
 )
 
 // Scheduler turns snapshots into plans. Its methods must not be called at the same time.
 type Scheduler struct {
-	options Options
-	needs   policy.Needs
-	speeds  *speeds
-	advisor *advisor
-	planner *rounds.Planner
-	solver  solver
+	options   Options
+	needs     policy.Needs
+	mechanism mechanism
 
+	estimator *estimator.Estimator
+	pairs     *pairTable
+	advisor   *advisor
+	planner   *rounds.Planner
+	solver    solver
+	warnings  warnings
+
+	// snapshot and keptFree are those of the last Decide.
 	snapshot cluster.Snapshot
+	keptFree map[string]string
 	// accounts is a copy of the last tree, to notice changes by.
 	accounts []cluster.Account
-	// unasked is set while the policy has not been asked the present question.
-	unasked bool
-	// question is the last that was asked, and answer the last that succeeded.
-	question question
-	answer   answer
+
+	// needsSolve is set while input is out of date.
+	needsSolve bool
+	// input is that of the last solve begun, and solution that of the last to succeed.
+	input    solveInput
+	solution solution
 	solves   SolveStats
-	warnings warnings
 }
 
 // New returns a scheduler with no history, or says which option is wrong.
 func New(options Options) (*Scheduler, error) {
-	s := &Scheduler{speeds: newSpeeds(options), solver: newSolver()}
-	s.advisor = &advisor{speeds: s.speeds}
+	e := estimator.New(estimator.Options{})
+	s := &Scheduler{estimator: e, pairs: newPairTable(e), advisor: &advisor{estimator: e}, solver: newSolver()}
 	var err error
 	if s.planner, err = rounds.New(options.forRounds(), s.advisor); err != nil {
 		return nil, err
@@ -55,59 +64,76 @@ func (s *Scheduler) SetOptions(options Options) error {
 	if err := s.planner.SetOptions(options.forRounds()); err != nil {
 		return err
 	}
-	s.options, s.needs = options, needs
-	s.speeds.setOptions(options)
+	s.options, s.needs, s.mechanism = options, needs, mechanismOf(options)
+	s.estimator.SetOptions(options.forEstimator())
+	s.pairs.reset()
 	s.advisor.setOptions(options, needs)
+	s.solver.use(s.mechanism)
 	return nil
 }
 
 // Decide returns where every job should be. The plan is valid until the next
 // call, and the snapshot must not change until then.
 func (s *Scheduler) Decide(ctx context.Context, snapshot cluster.Snapshot) cluster.Plan {
-	s.snapshot = snapshot
-
-	relearned, warnings := s.speeds.observe(snapshot)
-	s.warnings.once(warnings)
-	if relearned {
-		s.advisor.forgetPairs()
-		s.planner.Readvise()
+	s.updateEstimates(snapshot)
+	news := s.observe(snapshot)
+	solved := s.solve(ctx, snapshot, news)
+	if solved || news.Changed && s.mechanism.allotsBetweenSolves() {
+		s.planner.Allot(s.shares(snapshot))
 	}
-
-	news := s.planner.Observe(snapshot)
-	changed := s.accountsChanged() || news.Changed
-	s.unasked = s.unasked || changed || news.RoundEnded && s.answerAges()
-
-	answered := s.take(s.solver.poll())
-	if s.unasked && !s.solver.busy() && s.mayAsk(news) {
-		s.unasked, s.question = false, s.pose()
-		s.planner.SetGroups(s.question.groups)
-		answered = s.take(s.solver.start(ctx, s.question, s.options.SolveTimeout)) || answered
-	}
-	if answered || changed && s.options.Mechanism != string(rounds.Paper) {
-		s.planner.Allot(s.shares())
-	}
-
-	return s.planner.Plan()
+	plan := s.planner.Plan()
+	s.snapshot, s.keptFree = snapshot, maps.Clone(plan.KeptFree)
+	return plan
 }
 
-// answerAges reports whether the mere passing of a round calls for a new solve.
-func (s *Scheduler) answerAges() bool {
+// updateEstimates takes in the jobs' reports, and drops what rests on speeds that have moved.
+func (s *Scheduler) updateEstimates(snapshot cluster.Snapshot) {
+	changed, warnings := s.estimator.Observe(snapshot)
+	s.warnings.once(warnings)
+	if changed {
+		s.pairs.reset()
+		s.planner.Readvise()
+	}
+}
+
+// observe shows the snapshot to the rounds, and adds changes of the fair-share tree to their news.
+func (s *Scheduler) observe(snapshot cluster.Snapshot) rounds.News {
+	news := s.planner.Observe(snapshot)
+	if s.needs.Accounts && !sameAccounts(s.accounts, snapshot.Accounts) {
+		s.accounts, news.Changed = slices.Clone(snapshot.Accounts), true
+	}
+	return news
+}
+
+// solve collects the solve under way, and starts another if one is due. It
+// reports whether there is a new solution.
+func (s *Scheduler) solve(ctx context.Context, snapshot cluster.Snapshot, news rounds.News) (solved bool) {
+	if news.Changed || news.RoundEnded && s.solvesEachRound() {
+		s.needsSolve = true
+	}
+	solved = s.record(s.solver.poll())
+	if !s.solveIsDue(snapshot.Time, news.RoundEnded) {
+		return solved
+	}
+	input, warnings := buildProblem(s.queueOf(snapshot), &s.options, s.needs, s.pairs)
+	s.input, s.needsSolve = input, false
+	s.warnings.set(ofProblem, warnings...)
+	s.planner.SetGroups(input.groups)
+	return s.record(s.solver.start(ctx, input, s.options.SolveTimeout)) || solved
+}
+
+// solvesEachRound reports whether the mere passing of a round calls for a new solve.
+func (s *Scheduler) solvesEachRound() bool {
 	return s.needs.Steps || s.needs.Deadlines || s.solves.Err != ""
 }
 
-// paperPause is the least time between two solves of the authors' scheduler,
-// in rounds: 1,920 s to their 360 s. Its priorities start afresh with each solve.
-const paperPause = 1920.0 / 360
-
-func (s *Scheduler) mayAsk(news rounds.News) bool {
-	if s.options.Mechanism != string(rounds.Paper) || len(s.answer.shares) == 0 {
-		return true
-	}
-	return news.RoundEnded && s.snapshot.Time.Sub(s.question.at).Seconds() >= paperPause*s.options.Round.Seconds()
+func (s *Scheduler) solveIsDue(now time.Time, roundEnded bool) bool {
+	return s.needsSolve && !s.solver.busy() &&
+		(len(s.solution.shares) == 0 || s.mechanism.mayReplace(now.Sub(s.input.at), roundEnded))
 }
 
-// take notes how a solve ended, if one has, and reports whether it gave an answer.
-func (s *Scheduler) take(r *result) bool {
+// record notes how a solve ended, if one has, and reports whether it succeeded.
+func (s *Scheduler) record(r *solveResult) bool {
 	if r == nil {
 		return false
 	}
@@ -119,9 +145,24 @@ func (s *Scheduler) take(r *result) bool {
 		s.warnings.set(ofSolve, "the policy could not be solved, so jobs keep their last shares and new ones get equal shares: "+s.solves.Err)
 		return false
 	}
-	s.answer = r.answer
-	s.warnings.set(ofSolve, r.refusals...)
+	s.solution = r.solution
+	s.warnings.set(ofSolve, r.solution.refusals...)
 	return true
+}
+
+// shares returns those of the last solution, and fallback shares for the jobs
+// that it does not cover. Under the cost policies those jobs get spare GPUs only.
+func (s *Scheduler) shares(snapshot cluster.Snapshot) []rounds.Share {
+	upToDate := !s.needsSolve && !s.solver.busy() && s.solves.Err == "" && len(s.solution.refusals) == 0
+	if upToDate || s.needs.Prices {
+		return s.solution.shares
+	}
+	return slices.Concat(s.solution.shares, fallbackShares(s.queueOf(snapshot), &s.options, s.solution.covered()))
+}
+
+// queueOf takes the snapshot that the rounds have last observed.
+func (s *Scheduler) queueOf(snapshot cluster.Snapshot) *queue {
+	return &queue{snapshot: snapshot, keptFree: s.keptFree, capacity: s.planner.Capacity(), standing: s.planner.Standing}
 }
 
 // NextWake returns when Decide must next be called if nothing happens before.
@@ -130,57 +171,13 @@ func (s *Scheduler) NextWake() time.Time {
 	return ends
 }
 
-// Problem returns the last problem that was posed to the policy. It is read-only.
+// Problem returns the last problem that the policy was given. It is read-only.
 func (s *Scheduler) Problem() policy.Problem {
-	if len(s.question.now.Jobs) == 0 && len(s.question.next.Jobs) > 0 {
-		return s.question.next
+	if len(s.input.now.Jobs) == 0 && len(s.input.next.Jobs) > 0 {
+		return s.input.next
 	}
-	return s.question.now
+	return s.input.now
 }
 
 // Warnings returns the warnings that are new since the last call, for the log.
 func (s *Scheduler) Warnings() []string { return s.warnings.drain() }
-
-const historyVersion = 1
-
-type history struct {
-	Version int             `json:"version"`
-	Credit  json.RawMessage `json:"credit"`
-	Speeds  json.RawMessage `json:"speeds"`
-}
-
-// History returns the credit and the estimates, for Restore.
-func (s *Scheduler) History() (data []byte, err error) {
-	h := history{Version: historyVersion}
-	if h.Credit, err = s.planner.History(); err != nil {
-		return nil, err
-	}
-	if h.Speeds, err = s.speeds.save(); err != nil {
-		return nil, err
-	}
-	return json.Marshal(h)
-}
-
-// Restore takes up what History returned. Call it before the first Decide.
-// After an error nothing has changed.
-func (s *Scheduler) Restore(data []byte) error {
-	var h history
-	if err := json.Unmarshal(data, &h); err != nil {
-		return fmt.Errorf("reading the saved history: %w", err)
-	}
-	if h.Version != historyVersion {
-		return fmt.Errorf("the saved history has version %d, and this release reads version %d", h.Version, historyVersion)
-	}
-	// The credit is tried on a spare planner first, so that both parts are taken or neither.
-	spare, err := rounds.New(s.options.forRounds(), s.advisor)
-	if err == nil {
-		err = spare.Restore(h.Credit)
-	}
-	if err == nil {
-		err = s.speeds.restore(h.Speeds)
-	}
-	if err != nil {
-		return err
-	}
-	return s.planner.Restore(h.Credit)
-}

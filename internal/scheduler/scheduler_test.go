@@ -77,7 +77,7 @@ func owned(account, user string) func(*cluster.Job) {
 	return func(j *cluster.Job) { j.User, j.Account = user, account+"/"+user }
 }
 
-func unmovable(j *cluster.Job) { j.Movable = false }
+func fixed(j *cluster.Job) { j.Movable = false }
 
 func checkNear(t *testing.T, what string, got, want, tolerance float64) {
 	t.Helper()
@@ -169,7 +169,7 @@ func TestOnlyWillingJobsShareAGPU(t *testing.T) {
 	}{
 		"both agree":            {2, func(*cluster.Job) {}, 2},
 		"one does not":          {2, func(j *cluster.Job) { j.Profile.Share = false }, 0},
-		"one cannot be stopped": {2, unmovable, 0},
+		"one cannot be stopped": {2, fixed, 0},
 		"there are no shards":   {0, func(*cluster.Job) {}, 0},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -242,7 +242,7 @@ func TestHistoryCarriesCreditOverARestart(t *testing.T) {
 	}
 	s.Look()
 	if diff := cmp.Diff(before.Jobs, s.Explain().Jobs); diff != "" {
-		t.Errorf("the account differs (-before +after):\n%s", diff)
+		t.Errorf("the explanation differs (-before +after):\n%s", diff)
 	}
 }
 

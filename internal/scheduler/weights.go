@@ -1,7 +1,6 @@
 package scheduler
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"math"
@@ -16,41 +15,14 @@ const (
 	fifo = "fifo"
 	// leastWeight stands for 0, which a Problem reads as 1.
 	leastWeight = 1e-6
-	// leastScale is what is left of an owner's weight once its fixed jobs hold all that it is due.
-	leastScale = 0.01
 )
-
-func (o *Options) userWeight(user string) float64 {
-	if weight, ok := o.UserWeights[user]; ok {
-		return max(weight, leastWeight)
-	}
-	return 1
-}
-
-// An owner is a vertex of the tree that GPUs are shared by: an account under
-// the hierarchical policy, and otherwise a user.
-type owner struct {
-	name     string
-	parent   *owner
-	children []*owner
-	weight   float64
-	fifo     bool
-	// demand counts the GPUs that all jobs below ask for, and fixed those that fixed jobs hold.
-	demand, fixed float64
-	// free is the part of a user's weight that comes from jobs which are not holding.
-	free float64
-	// scale is what is left of the weight after the fixed jobs have been counted.
-	scale float64
-	// due is the GPUs that it would get if no job were fixed.
-	due  float64
-	jobs []cluster.JobID
-}
 
 // weights holds the owners that have jobs.
 type weights struct {
 	options *Options
 	// given holds the accounts of the snapshot; nil unless the policy reads them.
-	given   map[string]*cluster.Account
+	given map[string]*cluster.Account
+	// inner holds the names of those that have children.
 	inner   map[string]bool
 	root    owner
 	byName  map[string]*owner
@@ -60,36 +32,32 @@ type weights struct {
 
 type leafKey struct{ account, user string }
 
-func (s *Scheduler) accountsChanged() bool {
-	same := func(a, b cluster.Account) bool {
+// sameAccounts compares shares by their bits, so that a NaN is no change on every tick.
+func sameAccounts(x, y []cluster.Account) bool {
+	return slices.EqualFunc(x, y, func(a, b cluster.Account) bool {
 		return a.Name == b.Name && a.Parent == b.Parent && math.Float64bits(a.Shares) == math.Float64bits(b.Shares)
-	}
-	if !s.needs.Accounts || slices.EqualFunc(s.accounts, s.snapshot.Accounts, same) {
-		return false
-	}
-	s.accounts = slices.Clone(s.snapshot.Accounts)
-	return true
+	})
 }
 
 // weigh builds the tree of owners, and counts running fixed jobs against them.
-func (s *Scheduler) weigh(capacity rounds.Capacity) (w *weights, warnings []string) {
-	w = &weights{options: &s.options}
-	if s.needs.Accounts {
-		warnings = w.readAccounts(s.snapshot.Accounts)
-	} else if capacity.Fixed == 0 {
+func weigh(q *queue, options *Options, needs policy.Needs) (w *weights, warnings []string) {
+	w = &weights{options: options}
+	if needs.Accounts {
+		warnings = w.readAccounts(q.snapshot.Accounts)
+	} else if q.capacity.Fixed == 0 {
 		return w, nil
 	}
 	w.byName, w.leaves = map[string]*owner{}, map[leafKey]*owner{}
-	for i := range s.snapshot.Jobs {
-		if standing := s.planner.Standing(i); standing.LeftOut == "" || standing.Holding {
-			w.count(&s.snapshot.Jobs[i], &standing)
+	for i := range q.snapshot.Jobs {
+		if standing := q.standing(i); standing.LeftOut == "" || standing.Holding {
+			w.addJob(&q.snapshot.Jobs[i], &standing)
 		}
 	}
-	gpus := capacity.Fixed
-	for _, count := range capacity.GPUs {
+	gpus := q.capacity.Fixed
+	for _, count := range q.capacity.GPUs {
 		gpus += count
 	}
-	w.root.share(float64(gpus))
+	w.root.divide(float64(gpus))
 	return w, warnings
 }
 
@@ -108,8 +76,8 @@ func (w *weights) readAccounts(accounts []cluster.Account) (warnings []string) {
 	return warnings
 }
 
-func (w *weights) count(job *cluster.Job, standing *rounds.Standing) {
-	leaf := w.leafOf(job)
+func (w *weights) addJob(job *cluster.Job, standing *rounds.Standing) {
+	leaf := w.addLeaf(job)
 	leaf.jobs = append(leaf.jobs, job.ID)
 	if w.given == nil {
 		weight := w.options.userWeight(job.User)
@@ -127,9 +95,12 @@ func (w *weights) count(job *cluster.Job, standing *rounds.Standing) {
 	}
 }
 
-// leafOf returns the job's owner. All jobs below a FIFO account belong to that
-// account, so that they queue together whoever submitted them.
-func (w *weights) leafOf(job *cluster.Job) *owner {
+// leafOf returns the owner of a job that has been added.
+func (w *weights) leafOf(job *cluster.Job) *owner { return w.leaves[leafKey{job.Account, job.User}] }
+
+// addLeaf returns the job's owner, which is new if need be. All jobs below a FIFO
+// account belong to that account, so that they queue together whoever submitted them.
+func (w *weights) addLeaf(job *cluster.Job) *owner {
 	key := leafKey{job.Account, job.User}
 	leaf := w.leaves[key]
 	if leaf != nil {
@@ -137,7 +108,7 @@ func (w *weights) leafOf(job *cluster.Job) *owner {
 	}
 	leaf = &w.root
 	for _, name := range w.pathOf(job) {
-		if leaf = w.child(leaf, name, job); leaf.fifo {
+		if leaf = w.addChild(leaf, name, job); leaf.fifo {
 			break
 		}
 	}
@@ -167,7 +138,7 @@ func (w *weights) pathOf(job *cluster.Job) (path []string) {
 	return path
 }
 
-func (w *weights) child(parent *owner, name string, job *cluster.Job) *owner {
+func (w *weights) addChild(parent *owner, name string, job *cluster.Job) *owner {
 	if o := w.byName[name]; o != nil {
 		return o
 	}
@@ -189,35 +160,6 @@ func (w *weights) child(parent *owner, name string, job *cluster.Job) *owner {
 	return o
 }
 
-// share divides GPUs among the owner's children by weight, giving none more
-// than it asks for. Each then keeps the part of its weight that its fixed jobs
-// have not used up.
-func (o *owner) share(gpus float64) {
-	children := slices.SortedStableFunc(slices.Values(o.children), func(a, b *owner) int {
-		return cmp.Compare(a.demand/a.weight, b.demand/b.weight)
-	})
-	weight := 0.0
-	for _, child := range children {
-		weight += child.weight
-	}
-	level := math.Inf(1)
-	for _, child := range children {
-		if child.demand*weight > gpus*child.weight {
-			level = gpus / weight
-			break
-		}
-		gpus, weight = gpus-child.demand, weight-child.weight
-	}
-	for _, child := range children {
-		due := level * child.weight
-		child.scale, child.due = 1, min(due, child.demand)
-		if child.fixed > 0 {
-			child.scale = max(1-child.fixed/due, leastScale)
-		}
-		child.share(child.due)
-	}
-}
-
 // of returns the weight and the account that a job has in the Problem.
 func (w *weights) of(job *cluster.Job) (weight float64, account string) {
 	weight = w.options.userWeight(job.User)
@@ -232,7 +174,7 @@ func (w *weights) of(job *cluster.Job) (weight float64, account string) {
 	return weight, ""
 }
 
-// groups returns the accounts as the rounds see them. Users are no groups: they share by the job.
+// groups returns the accounts as the rounds see them. Users are no groups: their weights count by the job.
 func (w *weights) groups() (groups []rounds.Group) {
 	if w.given == nil {
 		return nil

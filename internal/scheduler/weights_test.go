@@ -39,7 +39,7 @@ func TestAccountsShareByWeightWhenNoJobCanBeStopped(t *testing.T) {
 		for range 300 {
 			for i, owner := range []func(*cluster.Job){owned("a", "alice"), owned("b", "bob")} {
 				for len(ids[i]) < queued[i] || s.Job(ids[i][len(ids[i])-queued[i]]) == nil {
-					id := s.Submit(1, owner, unmovable)
+					id := s.Submit(1, owner, fixed)
 					s.Record(id).Length, ids[i] = time.Duration(10+id%7)*s.Tick, append(ids[i], id)
 				}
 			}
@@ -77,7 +77,7 @@ func TestFixedJobsCountAgainstTheirOwner(t *testing.T) {
 	for _, name := range []string{"las", "hierarchical"} {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t, siteOptions(name), gpuNode("v", "v100", 6))
-			alice := []cluster.JobID{s.Submit(2, owned("a", "alice"), unmovable)}
+			alice := []cluster.JobID{s.Submit(2, owned("a", "alice"), fixed)}
 			s.Step()
 			alice = append(alice, s.submitMany(3, owned("a", "alice"))...)
 			bob := s.submitMany(4, owned("b", "bob"))

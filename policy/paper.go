@@ -1,4 +1,4 @@
-package scheduler
+package policy
 
 import (
 	"cmp"
@@ -8,35 +8,32 @@ import (
 	"slices"
 
 	"github.com/gavel-slurm/gavel-slurm/internal/highs"
-	"github.com/gavel-slurm/gavel-slurm/policy"
 )
 
-// asThePaper makes a solver answer las as the paper's scheduler does, so that
-// the paper's mechanism is a true baseline. That scheduler has no water filling:
-// it raises the lowest level only, with an interior-point method, which hands
-// out what is left with no regard to who gains from it.
-func asThePaper(solve solveFunc) solveFunc {
-	return func(ctx context.Context, problem policy.Problem) (policy.Allocation, error) {
-		filled, err := solve(ctx, problem)
-		if err != nil || problem.Policy != "las" || len(problem.Pairs) > 0 {
-			return filled, err
-		}
-		types := slices.Sorted(maps.Keys(problem.GPUs))
-		gains := levelGains(problem, types)
-		if allAtOneLevel(filled, problem, types, gains) {
-			return filled, nil
-		}
-		if plain, err := raiseLowestLevel(ctx, problem, types, gains); err == nil {
-			plain.Objective = filled.Objective
-			return plain, nil
-		}
-		// The filled answer is an optimum too.
-		return filled, ctx.Err()
+// SolveAsPaper is like Solve, but answers las without pairs as the scheduler of
+// the Gavel paper does, to serve as a baseline. That scheduler has no water
+// filling: it raises the lowest level only, with an interior-point method, which
+// hands out what is left with no regard to who gains from it.
+func (s *Solver) SolveAsPaper(ctx context.Context, problem Problem) (Allocation, error) {
+	filled, err := s.Solve(ctx, problem)
+	if err != nil || problem.Policy != "las" || len(problem.Pairs) > 0 {
+		return filled, err
 	}
+	types := slices.Sorted(maps.Keys(problem.GPUs))
+	gains := levelGains(problem, types)
+	if allAtOneLevel(filled, problem, types, gains) {
+		return filled, nil
+	}
+	if plain, err := raiseLowestLevel(ctx, problem, types, gains); err == nil {
+		plain.Objective = filled.Objective
+		return plain, nil
+	}
+	// The filled answer is an optimum too.
+	return filled, ctx.Err()
 }
 
 // levelGains returns what a whole share of each type adds to each job's level.
-func levelGains(problem policy.Problem, types []string) [][]float64 {
+func levelGains(problem Problem, types []string) [][]float64 {
 	gains := make([][]float64, len(problem.Jobs))
 	for i, job := range problem.Jobs {
 		gpus := max(1, job.GPUs)
@@ -60,7 +57,7 @@ func levelGains(problem policy.Problem, types []string) [][]float64 {
 }
 
 // allAtOneLevel reports whether water filling found nothing left to hand out.
-func allAtOneLevel(filled policy.Allocation, problem policy.Problem, types []string, gains [][]float64) bool {
+func allAtOneLevel(filled Allocation, problem Problem, types []string, gains [][]float64) bool {
 	if len(filled.Entries) != len(problem.Jobs) {
 		return false
 	}
@@ -75,7 +72,7 @@ func allAtOneLevel(filled policy.Allocation, problem policy.Problem, types []str
 	return high <= low*(1+1e-6)
 }
 
-func raiseLowestLevel(ctx context.Context, problem policy.Problem, types []string, gains [][]float64) (policy.Allocation, error) {
+func raiseLowestLevel(ctx context.Context, problem Problem, types []string, gains [][]float64) (Allocation, error) {
 	// Presolve and crossover would each move the answer to a vertex.
 	program := highs.New(highs.Options{"solver": "ipm", "presolve": "off", "run_crossover": "off"})
 	defer program.Close()
@@ -96,9 +93,9 @@ func raiseLowestLevel(ctx context.Context, problem policy.Problem, types []strin
 	program.AddColumn(1, 0, math.Inf(1), lowest...)
 	solution, err := program.Maximize(ctx)
 	if err != nil {
-		return policy.Allocation{}, err
+		return Allocation{}, err
 	}
-	var allocation policy.Allocation
+	var allocation Allocation
 	values := solution.Values
 	for i, job := range problem.Jobs {
 		shares := map[string]float64{}
@@ -107,7 +104,7 @@ func raiseLowestLevel(ctx context.Context, problem policy.Problem, types []strin
 				shares[types[t]], values = min(1, max(0, values[0])), values[1:]
 			}
 		}
-		allocation.Entries = append(allocation.Entries, policy.Entry{Jobs: []string{job.ID}, Shares: shares})
+		allocation.Entries = append(allocation.Entries, Entry{Jobs: []string{job.ID}, Shares: shares})
 	}
 	return allocation, nil
 }

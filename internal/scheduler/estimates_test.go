@@ -2,7 +2,6 @@ package scheduler
 
 import (
 	"bytes"
-	"fmt"
 	"testing"
 	"time"
 
@@ -22,7 +21,7 @@ bert,1,v100,9,,lstm,70,
 	if options.Throughputs, err = throughput.Parse("site", []byte(site)); err != nil {
 		t.Fatal(err)
 	}
-	s := &Scheduler{speeds: newSpeeds(options)}
+	s := newSite(t, options).Scheduler
 	snapshot := cluster.Snapshot{Time: time.Unix(1e9, 0), Nodes: []cluster.Node{{GPUs: map[string]int{"v100": 1}}}}
 	for i, model := range []string{"bert", " "} {
 		snapshot.Jobs = append(snapshot.Jobs, cluster.Job{
@@ -30,7 +29,7 @@ bert,1,v100,9,,lstm,70,
 			Progress: cluster.Progress{GPUType: "v100", RunSteps: 1500, RunSeconds: 100},
 		})
 	}
-	s.speeds.observe(snapshot)
+	s.updateEstimates(snapshot)
 
 	var text bytes.Buffer
 	if err := throughput.Write(&text, s.Estimates()); err != nil {
@@ -43,20 +42,5 @@ bert,1,v100,9,,lstm,70,
 	want, _ := throughput.Parse("site", []byte(site+"bert,1,v100,15,,,,ada\n"))
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
-	}
-}
-
-func TestPairClassesAreBounded(t *testing.T) {
-	options := DefaultOptions()
-	options.Pairs = true
-	s, classes := newSpeeds(options), 0
-	for i := range 2 * maxPairClasses {
-		profile := cluster.Profile{Model: fmt.Sprint(i), Share: true, Throughputs: map[string]float64{"v100": 1}}
-		if s.pairClass(&cluster.Job{Request: cluster.Request{GPUs: 1}, Profile: profile}) != "" {
-			classes++
-		}
-	}
-	if classes != maxPairClasses {
-		t.Errorf("got %d classes", classes)
 	}
 }

@@ -1,6 +1,7 @@
-package scheduler
+package policy_test
 
 import (
+	"math"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -14,11 +15,13 @@ func TestThePaperLeavesSlackThatWaterFillingHandsOut(t *testing.T) {
 	problem := policy.Problem{Policy: "las", GPUs: map[string]int{"v100": 8}, Jobs: []policy.Job{
 		{ID: "small", Throughputs: speeds}, {ID: "large", GPUs: 4, Throughputs: speeds},
 	}}
-	got, err := asThePaper(policy.Solve)(t.Context(), problem)
+	got, err := new(policy.Solver).SolveAsPaper(t.Context(), problem)
 	if err != nil {
 		t.Fatal(err)
 	}
-	checkNear(t, "the small job's share", got.Entries[0].Shares["v100"], 1, 1e-6)
+	if small := got.Entries[0].Shares["v100"]; !(math.Abs(small-1) <= 1e-6) {
+		t.Errorf("the small job's share is %v, want 1", small)
+	}
 	if large := got.Entries[1].Shares["v100"]; large < 0.26 || large > 0.99 {
 		t.Errorf("the large job's share is %v, want it strictly between 1/4 and 1", large)
 	}
@@ -36,7 +39,7 @@ func TestThePaperKeepsOtherAnswers(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			want, wantErr := policy.Solve(t.Context(), problem)
-			got, err := asThePaper(policy.Solve)(t.Context(), problem)
+			got, err := new(policy.Solver).SolveAsPaper(t.Context(), problem)
 			if diff := cmp.Diff(want, got); diff != "" || err != nil || wantErr != nil {
 				t.Errorf("%v, %v\n%s", wantErr, err, diff)
 			}

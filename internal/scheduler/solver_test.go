@@ -32,7 +32,7 @@ func TestRoundsGoOnWithoutASolve(t *testing.T) {
 			return policy.Allocation{}, ctx.Err()
 		},
 		"its limit of 5s": func(context.Context, policy.Problem) (policy.Allocation, error) {
-			time.Sleep(10 * limit) // deaf to its context
+			time.Sleep(10 * limit) // ignores its context
 			return policy.Allocation{}, errors.New("too late")
 		},
 	} {
