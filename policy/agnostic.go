@@ -5,7 +5,7 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
-	"github.com/gavel-slurm/gavel-slurm/policy/internal/market"
+	"github.com/gavel-slurm/gavel-slurm/policy/internal/lp"
 )
 
 // asSeen returns speeds or prices by type as the policy is to see them. The
@@ -39,7 +39,7 @@ type pool struct {
 }
 
 // spread divides each use's time over its types in proportion to their GPUs.
-func (m *model) spread(uses []market.Use) {
+func (m *model) spread(uses []lp.Use) {
 	var pools []*pool
 	byTypes := map[string]*pool{}
 	poolOf := make([]*pool, len(uses))

@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/gavel-slurm/gavel-slurm/policy/internal/market"
+	"github.com/gavel-slurm/gavel-slurm/policy/internal/lp"
 )
 
 // class is a set of jobs that the policy cannot tell apart. The first stands for all.
@@ -92,20 +92,20 @@ func mix(hash uint64, v float64) uint64 {
 	return hash ^ hash>>32
 }
 
-// newMarket poses the classes and pairs with the speeds that the policy is to see.
-func (m *model) newMarket(last memory, memo *market.Memo) *market.Market {
-	classes := make([]market.Class, len(m.classes))
+// newAllocator poses the classes and pairs with the speeds that the policy is to see.
+func (m *model) newAllocator(last memory, memo *lp.Memo) *lp.Allocator {
+	classes := make([]lp.Class, len(m.classes))
 	for c := range m.classes {
 		class := &m.classes[c]
-		classes[c] = market.Class{Count: len(class.members), GPUs: class.gpus, Speed: m.asSeen(class.speed)}
+		classes[c] = lp.Class{Count: len(class.members), GPUs: class.gpus, Speed: m.asSeen(class.speed)}
 		class.fastest = slices.Max(classes[c].Speed)
 	}
 	last.recall(m, classes)
-	return market.New(m.capacity, classes, m.pairings(classes, last), memo)
+	return lp.NewAllocator(m.capacity, classes, m.pairings(classes, last), memo)
 }
 
 // pairings restates the pairs between kinds, and gives the classes theirs.
-func (m *model) pairings(classes []market.Class, last memory) []market.Pairing {
+func (m *model) pairings(classes []lp.Class, last memory) []lp.Pairing {
 	if len(m.pairs) == 0 {
 		return nil
 	}
@@ -113,7 +113,7 @@ func (m *model) pairings(classes []market.Class, last memory) []market.Pairing {
 	for c := range classes {
 		classes[c].Kind = kindOf[m.classes[c].members[0]]
 	}
-	pairings := make([]market.Pairing, len(m.pairs))
+	pairings := make([]lp.Pairing, len(m.pairs))
 	// Many pairs have a side in common, which is known by its first element.
 	sides := map[*int][]int{}
 	for i, p := range m.pairs {

@@ -1,26 +1,26 @@
 package policy
 
-import "github.com/gavel-slurm/gavel-slurm/policy/internal/market"
+import "github.com/gavel-slurm/gavel-slurm/policy/internal/lp"
 
-// inProportion raises each class's throughput at its own rate.
-func inProportion(rate []float64) market.Course {
-	return func(reached, ceiling []float64) market.Path {
+// inProportion raises each class's speed at its own slope.
+func inProportion(slope []float64) lp.Course {
+	return func(reached, ceiling []float64) lp.Path {
 		var end float64
-		for c := range rate {
-			end = max(end, (ceiling[c]-reached[c])/rate[c])
+		for c := range slope {
+			end = max(end, (ceiling[c]-reached[c])/slope[c])
 		}
-		return market.Path{End: end, At: func(level float64, demand []float64) {
+		return lp.Path{End: end, At: func(level float64, demand []float64) {
 			for c := range demand {
-				demand[c] = min(reached[c]+level*rate[c], ceiling[c])
+				demand[c] = min(reached[c]+level*slope[c], ceiling[c])
 			}
 		}}
 	}
 }
 
-// inTurn raises one class at a time, each as far as it goes.
-func inTurn(order []int) market.Course {
-	return func(reached, ceiling []float64) market.Path {
-		return market.Path{End: float64(len(order)), At: func(point float64, demand []float64) {
+// inOrder raises one class at a time, each as far as it goes.
+func inOrder(order []int) lp.Course {
+	return func(reached, ceiling []float64) lp.Path {
+		return lp.Path{End: float64(len(order)), At: func(point float64, demand []float64) {
 			copy(demand, reached)
 			done := int(point)
 			for _, c := range order[:done] {

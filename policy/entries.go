@@ -3,31 +3,31 @@ package policy
 import (
 	"gonum.org/v1/gonum/floats"
 
-	"github.com/gavel-slurm/gavel-slurm/policy/internal/market"
+	"github.com/gavel-slurm/gavel-slurm/policy/internal/lp"
 )
 
 // outcome is what an allocation achieves at the true speeds.
 type outcome struct {
-	// throughput is that of each job of a class.
-	throughput []float64
+	// effectiveSpeed is that of each job of a class.
+	effectiveSpeed []float64
 	// busy counts the GPUs in use by type.
 	busy []float64
 }
 
 // speedsIn returns the speeds of a use's members; a job alone has only the first.
-func (m *model) speedsIn(use market.Use) [2][]float64 {
-	if use.Pairing == market.Alone {
+func (m *model) speedsIn(use lp.Use) [2][]float64 {
+	if use.Pairing == lp.Alone {
 		return [2][]float64{m.classes[use.Classes[0]].speed}
 	}
 	return m.pairs[use.Pairing].speed
 }
 
-func (m *model) outcome(uses []market.Use) outcome {
-	o := outcome{throughput: make([]float64, len(m.classes)), busy: make([]float64, len(m.types))}
+func (m *model) outcome(uses []lp.Use) outcome {
+	o := outcome{effectiveSpeed: make([]float64, len(m.classes)), busy: make([]float64, len(m.types))}
 	for _, use := range uses {
 		for side, speed := range m.speedsIn(use) {
 			if c := use.Classes[side]; speed != nil {
-				o.throughput[c] += floats.Dot(speed, use.Time) / float64(len(m.classes[c].members))
+				o.effectiveSpeed[c] += floats.Dot(speed, use.Time) / float64(len(m.classes[c].members))
 			}
 		}
 		floats.AddScaled(o.busy, float64(m.classes[use.Classes[0]].gpus), use.Time)
@@ -36,7 +36,7 @@ func (m *model) outcome(uses []market.Use) outcome {
 }
 
 // entries turns the classes' time into shares of jobs and pairs of jobs.
-func (m *model) entries(uses []market.Use) []Entry {
+func (m *model) entries(uses []lp.Use) []Entry {
 	shares := make([]map[string]float64, len(m.classes))
 	for c, use := range uses[:len(m.classes)] {
 		shares[c] = m.shares(use.Time, 1/float64(len(m.classes[c].members)))
@@ -83,7 +83,7 @@ func (m *model) shares(time []float64, fraction float64) map[string]float64 {
 }
 
 // matchWithin pairs jobs so that all get the same fraction of the time:
-// neighbours, and a ring of the last three if one would be left over.
+// neighbours, and a cycle of the last three if one would be left over.
 func matchWithin(jobs []int, add func(a, b int, fraction float64)) {
 	each := 2 / float64(len(jobs))
 	for ; len(jobs) > 3 || len(jobs) == 2; jobs = jobs[2:] {

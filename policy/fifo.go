@@ -4,19 +4,19 @@ import (
 	"context"
 	"slices"
 
-	"github.com/gavel-slurm/gavel-slurm/policy/internal/market"
+	"github.com/gavel-slurm/gavel-slurm/policy/internal/lp"
 )
 
-// First in, first out: the most throughput, as a fraction of each job's best
+// First in, first out: the most total speed, as a fraction of each job's best
 // and weighted by its place from the back of the queue.
 func init() {
 	register("fifo", definition{
-		allocate: func(ctx context.Context, m *model, gpus *market.Market) error {
+		allocate: func(ctx context.Context, m *model, gpus *lp.Allocator) error {
 			return gpus.Maximize(ctx, m.byClass(func(c *class) float64 { return m.placeFromBack(c) / c.fastest }), nil)
 		},
 		objective: func(m *model, o outcome) (sum float64) {
 			for c, class := range m.classes {
-				sum += m.placeFromBack(&class) * o.throughput[c] / slices.Max(class.speed)
+				sum += m.placeFromBack(&class) * o.effectiveSpeed[c] / slices.Max(class.speed)
 			}
 			return sum
 		},

@@ -3,7 +3,7 @@ package policy
 import (
 	"context"
 
-	"github.com/gavel-slurm/gavel-slurm/policy/internal/market"
+	"github.com/gavel-slurm/gavel-slurm/policy/internal/lp"
 )
 
 // Finish-time fairness: the least ratio ρ of a job's whole duration to its
@@ -14,40 +14,40 @@ func init() {
 		likeness: func(_ *model, j *job) likeness {
 			return likeness{values: [2]float64{j.RemainingSteps, j.ElapsedSeconds}}
 		},
-		allocate: func(ctx context.Context, m *model, gpus *market.Market) error {
+		allocate: func(ctx context.Context, m *model, gpus *lp.Allocator) error {
 			return gpus.Fill(ctx, finishTimeCourse(m))
 		},
 		objective: func(m *model, o outcome) (worst float64) {
 			for c, class := range m.classes {
 				elapsed, steps := class.ElapsedSeconds, class.RemainingSteps
-				worst = max(worst, (elapsed+steps/o.throughput[c])/(elapsed+steps/m.isolated(class.job)))
+				worst = max(worst, (elapsed+steps/o.effectiveSpeed[c])/(elapsed+steps/m.isolated(class.job)))
 			}
 			return worst
 		},
 	})
 }
 
-// isolated is a job's throughput on its equal slice of the cluster.
+// isolated is a job's speed on its equal slice of the cluster.
 func (m *model) isolated(j *job) float64 {
 	return j.equal * min(1, m.total/(float64(len(m.jobs))*float64(j.gpus)))
 }
 
 // finishTimeCourse runs along 1/ρ − 1. At 0 every job has its isolated
-// throughput, which is always feasible. Counting from there keeps the precision
+// speed, which is always feasible. Counting from there keeps the precision
 // for jobs near their end, whose demand soars as soon as ρ is below 1.
-func finishTimeCourse(m *model) market.Course {
+func finishTimeCourse(m *model) lp.Course {
 	isolated := m.byClass(func(c *class) float64 { return m.isolated(c.job) })
 	// age is the time behind a job over the time before it, in isolation.
 	age := m.byClass(func(c *class) float64 { return c.ElapsedSeconds * m.isolated(c.job) / c.RemainingSteps })
-	return func(reached, ceiling []float64) market.Path {
-		// The end must be above 0 even if no job can beat its isolated throughput.
+	return func(reached, ceiling []float64) lp.Path {
+		// The end must be above 0 even if no job can beat its isolated speed.
 		end := 1e-9
 		for c := range ceiling {
 			if gain := ceiling[c] / isolated[c]; reached[c] < ceiling[c] {
 				end = max(end, (gain-1)/(1+gain*age[c]))
 			}
 		}
-		return market.Path{End: end, At: func(point float64, demand []float64) {
+		return lp.Path{End: end, At: func(point float64, demand []float64) {
 			for c := range demand {
 				demand[c] = ceiling[c]
 				if room := 1 - point*age[c]; room > 0 {

@@ -5,7 +5,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/gavel-slurm/gavel-slurm/policy/internal/market"
+	"github.com/gavel-slurm/gavel-slurm/policy/internal/lp"
 )
 
 // Water filling down a tree of accounts. Service goes to the children of each
@@ -16,12 +16,12 @@ func init() {
 		likeness: func(m *model, j *job) likeness {
 			return likeness{values: [2]float64{j.weight, float64(j.account)}, unique: m.accounts[j.account].fifo}
 		},
-		allocate: func(ctx context.Context, m *model, gpus *market.Market) error {
+		allocate: func(ctx context.Context, m *model, gpus *lp.Allocator) error {
 			return gpus.Fill(ctx, m.treeCourse)
 		},
 		objective: func(m *model, o outcome) (sum float64) {
 			for c, class := range m.classes {
-				sum += float64(len(class.members)) * class.service(o.throughput[c])
+				sum += float64(len(class.members)) * class.service(o.effectiveSpeed[c])
 			}
 			return sum
 		},
@@ -46,7 +46,7 @@ type outlet struct {
 // treeCourse runs along the service that is poured into the root. Since the
 // ceilings tell when each job and account hands its weight on, one path covers
 // all such events.
-func (m *model) treeCourse(reached, ceiling []float64) market.Path {
+func (m *model) treeCourse(reached, ceiling []float64) lp.Path {
 	// Each account has a vessel for its children and one for its own jobs, which
 	// count as one more child of weight 1. Numbers: classes, accounts, own jobs.
 	classes, accounts := len(m.classes), len(m.accounts)
@@ -75,7 +75,7 @@ func (m *model) treeCourse(reached, ceiling []float64) market.Path {
 	}
 
 	poured := make([]float64, len(room))
-	return market.Path{End: room[classes], At: func(service float64, demand []float64) {
+	return lp.Path{End: room[classes], At: func(service float64, demand []float64) {
 		poured[classes] = service
 		for _, a := range order {
 			for _, v := range [...]int{a, accounts + a} {

@@ -3,17 +3,17 @@ package policy
 import (
 	"context"
 
-	"github.com/gavel-slurm/gavel-slurm/policy/internal/market"
+	"github.com/gavel-slurm/gavel-slurm/policy/internal/lp"
 )
 
 // The most steps per second over all jobs.
 func init() {
 	register("max-throughput", definition{
 		likeness: allAlike,
-		allocate: func(ctx context.Context, m *model, gpus *market.Market) error {
+		allocate: func(ctx context.Context, m *model, gpus *lp.Allocator) error {
 			return gpus.Maximize(ctx, m.byClass(unitWorth), nil)
 		},
-		objective: totalThroughput,
+		objective: totalSpeed,
 	})
 }
 
@@ -21,9 +21,9 @@ func allAlike(*model, *job) likeness { return likeness{} }
 
 func unitWorth(*class) float64 { return 1 }
 
-func totalThroughput(m *model, o outcome) (sum float64) {
+func totalSpeed(m *model, o outcome) (sum float64) {
 	for c, class := range m.classes {
-		sum += float64(len(class.members)) * o.throughput[c]
+		sum += float64(len(class.members)) * o.effectiveSpeed[c]
 	}
 	return sum
 }

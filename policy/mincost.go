@@ -6,27 +6,27 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
-	"github.com/gavel-slurm/gavel-slurm/policy/internal/market"
+	"github.com/gavel-slurm/gavel-slurm/policy/internal/lp"
 )
 
-// The most throughput per unit of cost, and among such allocations the most throughput.
+// The most total speed per unit of cost, and among such allocations the fastest.
 func init() {
 	register("min-cost", definition{
 		needs:     Needs{Prices: true},
 		likeness:  allAlike,
 		allocate:  maximizeValue,
-		objective: throughputPerCost,
+		objective: speedPerCost,
 	})
 }
 
-func throughputPerCost(m *model, o outcome) float64 {
-	return totalThroughput(m, o) / floats.Dot(m.prices, o.busy)
+func speedPerCost(m *model, o outcome) float64 {
+	return totalSpeed(m, o) / floats.Dot(m.prices, o.busy)
 }
 
 // maximizeValue is Dinkelbach's method: at the best ratio r, the most of
-// throughput − r·cost is zero. Charging a hair less than r breaks ties in
-// favour of throughput, and so also rules out running nothing.
-func maximizeValue(ctx context.Context, m *model, gpus *market.Market) error {
+// speed − r·cost is zero. Charging a hair less than r breaks ties in
+// favour of speed, and so also rules out running nothing.
+func maximizeValue(ctx context.Context, m *model, gpus *lp.Allocator) error {
 	const hair = 1e-8
 	prices, worth := m.asSeen(m.prices), m.byClass(unitWorth)
 	var ratio float64

@@ -37,7 +37,7 @@ type job struct {
 	weight float64
 	// speed is 0 on a type that has too few GPUs.
 	speed []float64
-	// equal is the throughput with equal time on every GPU of the cluster.
+	// equal is the speed with equal time on every GPU of the cluster.
 	equal   float64
 	account int
 	// party is shared by the jobs that have the same pairs open to them; 0 if none.
@@ -153,7 +153,7 @@ func (m *model) readSpeeds(j *job) error {
 			}
 		}
 	}
-	// Going through a map is slow, so that is left for when there is a doubt.
+	// Going through a map is slow, so that is done only if something may be wrong.
 	if !valid || seen < len(j.Throughputs) {
 		if err := checkNumbers("throughputs", j.Throughputs); err != nil {
 			return err

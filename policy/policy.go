@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gavel-slurm/gavel-slurm/policy/internal/market"
+	"github.com/gavel-slurm/gavel-slurm/policy/internal/lp"
 )
 
 // Needs says which optional parts of a Problem a policy reads.
@@ -30,8 +30,8 @@ type definition struct {
 	// speeds. Jobs that agree in all that are solved as one class and get equal
 	// shares. If it is nil, or says that the job is unique, none is merged.
 	likeness func(m *model, j *job) likeness
-	// allocate works the market, whose classes are the model's.
-	allocate func(ctx context.Context, m *model, gpus *market.Market) error
+	// allocate divides the GPUs. The allocator's classes are the model's.
+	allocate func(ctx context.Context, m *model, gpus *lp.Allocator) error
 	// objective is the first objective's value at an outcome.
 	objective func(m *model, o outcome) float64
 }
@@ -67,7 +67,7 @@ func Solve(ctx context.Context, problem Problem) (Allocation, error) {
 // use, by one goroutine at a time.
 type Solver struct {
 	last memory
-	memo market.Memo
+	memo lp.Memo
 }
 
 // Solve is like the function Solve, but starts from its last solution. That is
@@ -86,7 +86,7 @@ func (s *Solver) Solve(ctx context.Context, problem Problem) (Allocation, error)
 		return Allocation{Entries: []Entry{}}, err
 	}
 
-	gpus := m.newMarket(s.last, &s.memo)
+	gpus := m.newAllocator(s.last, &s.memo)
 	defer gpus.Close()
 	if err := policy.allocate(ctx, m, gpus); err != nil {
 		return Allocation{}, fmt.Errorf("solving %s: %w", problem.Policy, err)

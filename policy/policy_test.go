@@ -97,7 +97,7 @@ func TestShares(t *testing.T) {
 				{"id":"free","throughputs":{"fast":2,"cheap":1}}]}`,
 			want: shares{"tight": {"fast": 1}, "free": {"cheap": 1}},
 		},
-		"three jobs of a model share in a ring": {
+		"three jobs of a model share in a cycle": {
 			problem: `{"policy":"las","gpus":{"a":1},"pairs":[{"models":["m","m"],"throughputs":{"a":[0.9,0.7]}}],"jobs":[
 				{"id":"x","model":"m","throughputs":{"a":1}},{"id":"y","model":"m","throughputs":{"a":1}},{"id":"z","model":"m","throughputs":{"a":1}}]}`,
 			want: shares{"x+y": {"a": 1.0 / 3}, "x+z": {"a": 1.0 / 3}, "y+z": {"a": 1.0 / 3}},

@@ -1,4 +1,4 @@
-package market
+package lp
 
 import (
 	"context"
@@ -212,7 +212,7 @@ func (s *solo) placeBetween(class, slow, fast int) {
 }
 
 // nextCorner walks the lower convex hull of a class's (speed, price) points,
-// which is its cheapest way to each throughput. It returns -1 at the fastest.
+// which is its cheapest way to each speed. It returns -1 at the fastest.
 func (s *solo) nextCorner(speed []float64, from int, prices []float64) (to int, slope float64) {
 	to, slope = -1, math.Inf(1)
 	for t, v := range speed[:s.types] {

@@ -1,10 +1,12 @@
-// Package market divides GPUs among classes of like jobs. It knows no policy:
-// a policy says which throughputs to raise, or what they are worth.
+// Package lp solves the linear programs that divide GPUs among classes of like
+// jobs: with a simplex method of its own, or with HiGHS if there are pairs. It
+// knows no policy. A policy says whose effective speeds to raise, or what they
+// are worth. A job's effective speed is its speeds by type, weighted by its shares.
 //
 // Jobs affect one another only through the capacity of each GPU type. So a
-// price per type proves that a set of throughputs is out of reach, and tells
+// price per type proves that a set of speeds is out of reach, and tells
 // which jobs are stuck once the cluster is full.
-package market
+package lp
 
 import (
 	"context"
@@ -17,7 +19,7 @@ type Class struct {
 	Count int
 	// GPUs is the size of each job.
 	GPUs int
-	// Speed is a job's throughput by type; 0 where it cannot run, but not everywhere.
+	// Speed is a job's speed by type; 0 where it cannot run, but not everywhere.
 	Speed []float64
 	// Kind is shared by classes with the same size, speeds and pairings. Kinds
 	// are numbered from 0 as they appear, and matter only if there are pairings.
@@ -32,7 +34,7 @@ type Class struct {
 type Pairing struct {
 	// Sides list kinds. They are disjoint, or else equal, and so are the speeds.
 	Sides [2][]int
-	// Speed is each side's throughput by type; both are 0 where the pair cannot run.
+	// Speed is each side's speed by type; both are 0 where the pair cannot run.
 	Speed [2][]float64
 	// Likely marks a pairing that an earlier solution used.
 	Likely bool
@@ -51,20 +53,20 @@ type Use struct {
 // Alone is the Pairing of a Use by single jobs.
 const Alone = -1
 
-// Market is one allocation in the making. Call Fill once, or else Admit at
+// Allocator builds one allocation. Call Fill once, or else Admit at
 // most once and then Maximize any number of times.
-type Market struct {
+type Allocator struct {
 	capacity []float64
 	classes  []Class
 	pairings []Pairing
 	engine   engine
-	// floor is the throughput promised to each job of a class.
+	// floor is the speed promised to each job of a class.
 	floor []float64
 }
 
 // engine holds an allocation and solves linear programs over it.
 type engine interface {
-	// ceilings returns the throughput that each class has with the cluster to itself.
+	// ceilings returns the speed that each class has with the cluster to itself.
 	ceilings() []float64
 	// open starts a stage in which the classes below their ceilings will rise.
 	open(demand, ceiling []float64)
@@ -78,96 +80,96 @@ type engine interface {
 	// freeze ends a stage in which the demand has met the last cut, and lowers
 	// the ceilings to what that leaves within reach.
 	freeze(demand, ceiling []float64)
-	// maximize is Market.Maximize, above floors that have been fitted.
+	// maximize is Allocator.Maximize, above floors that have been fitted.
 	maximize(ctx context.Context, floor, worth, fee []float64) error
 	uses() []Use
 	close()
 }
 
-// Memo is what one market notes to speed up the next. The zero value is ready for use.
+// Memo is what one Allocator notes to speed up the next. The zero value is ready for use.
 type Memo struct {
 	// load is how full the cluster was when the first classes froze.
 	load float64
 }
 
-// New returns a market in which nothing runs yet. Close it after use.
-func New(capacity []float64, classes []Class, pairings []Pairing, memo *Memo) *Market {
-	m := &Market{capacity: capacity, classes: classes, pairings: pairings, floor: make([]float64, len(classes))}
+// NewAllocator returns an allocation in which nothing runs yet. Close it after use.
+func NewAllocator(capacity []float64, classes []Class, pairings []Pairing, memo *Memo) *Allocator {
+	al := &Allocator{capacity: capacity, classes: classes, pairings: pairings, floor: make([]float64, len(classes))}
 	if len(pairings) > 0 {
-		m.engine = newPaired(capacity, classes, pairings, memo)
+		al.engine = newPaired(capacity, classes, pairings, memo)
 	} else {
-		m.engine = newSolo(capacity, classes)
+		al.engine = newSolo(capacity, classes)
 	}
-	return m
+	return al
 }
 
 // Close frees the solver's memory.
-func (m *Market) Close() {
-	m.engine.close()
+func (al *Allocator) Close() {
+	al.engine.close()
 }
 
-// Ceilings returns the throughput that a job of each class has with the cluster to itself.
-func (m *Market) Ceilings() []float64 {
-	return m.engine.ceilings()
+// Ceilings returns the speed that a job of each class has with the cluster to itself.
+func (al *Allocator) Ceilings() []float64 {
+	return al.engine.ceilings()
 }
 
-// Maximize finds the most Σ worth·throughput − Σ fee·GPUs in use that keeps what
+// Maximize finds the most Σ worth·speed − Σ fee·GPUs in use that keeps what
 // Admit has promised. The worth is by class, and the fee by type or nil.
-func (m *Market) Maximize(ctx context.Context, worth, fee []float64) error {
+func (al *Allocator) Maximize(ctx context.Context, worth, fee []float64) error {
 	if fee == nil {
-		fee = make([]float64, len(m.capacity))
+		fee = make([]float64, len(al.capacity))
 	}
-	return m.engine.maximize(ctx, m.floor, worth, fee)
+	return al.engine.maximize(ctx, al.floor, worth, fee)
 }
 
-// Totals returns the throughput of all jobs together, and the GPUs in use by type.
-func (m *Market) Totals() (throughput float64, busy []float64) {
-	uses := m.engine.uses()
-	return floats.Sum(m.throughputs(uses)), m.load(uses)
+// Totals returns the speed of all jobs together, and the GPUs in use by type.
+func (al *Allocator) Totals() (effectiveSpeed float64, busy []float64) {
+	uses := al.engine.uses()
+	return floats.Sum(al.effectiveSpeeds(uses)), al.load(uses)
 }
 
 // Uses returns the allocation: first each class alone, in order, then the pairs.
-func (m *Market) Uses() []Use {
-	uses := m.engine.uses()
+func (al *Allocator) Uses() []Use {
+	uses := al.engine.uses()
 	// A floor that is below the solver's tolerance may have got nothing.
-	for c, have := range m.throughputs(uses) {
-		class := &m.classes[c]
-		if want := m.floor[c] * float64(class.Count); have < want*(1-1e-8) {
+	for c, have := range al.effectiveSpeeds(uses) {
+		class := &al.classes[c]
+		if want := al.floor[c] * float64(class.Count); have < want*(1-1e-8) {
 			fastest := floats.MaxIdx(class.Speed)
 			uses[c].Time[fastest] += (want - have) / class.Speed[fastest]
 		}
 	}
-	m.scaleBack(uses)
+	al.scaleBack(uses)
 	return uses
 }
 
-// throughputs sums over the jobs of each class.
-func (m *Market) throughputs(uses []Use) []float64 {
-	throughput := make([]float64, len(m.classes))
+// effectiveSpeeds sums over the jobs of each class.
+func (al *Allocator) effectiveSpeeds(uses []Use) []float64 {
+	effectiveSpeed := make([]float64, len(al.classes))
 	for _, use := range uses {
 		if c := use.Classes[0]; use.Pairing == Alone {
-			throughput[c] += floats.Dot(m.classes[c].Speed, use.Time)
+			effectiveSpeed[c] += floats.Dot(al.classes[c].Speed, use.Time)
 			continue
 		}
-		for side, speed := range m.pairings[use.Pairing].Speed {
-			throughput[use.Classes[side]] += floats.Dot(speed, use.Time)
+		for side, speed := range al.pairings[use.Pairing].Speed {
+			effectiveSpeed[use.Classes[side]] += floats.Dot(speed, use.Time)
 		}
 	}
-	return throughput
+	return effectiveSpeed
 }
 
 // load counts the GPUs in use by type.
-func (m *Market) load(uses []Use) []float64 {
-	load := make([]float64, len(m.capacity))
+func (al *Allocator) load(uses []Use) []float64 {
+	load := make([]float64, len(al.capacity))
 	for _, use := range uses {
-		floats.AddScaled(load, float64(m.classes[use.Classes[0]].GPUs), use.Time)
+		floats.AddScaled(load, float64(al.classes[use.Classes[0]].GPUs), use.Time)
 	}
 	return load
 }
 
 // scaleBack takes off whatever rounding has put over a limit.
-func (m *Market) scaleBack(uses []Use) {
-	busy, load := make([]float64, len(m.classes)), m.load(uses)
+func (al *Allocator) scaleBack(uses []Use) {
+	busy, load := make([]float64, len(al.classes)), al.load(uses)
 	for _, use := range uses {
 		time := floats.Sum(use.Time)
 		if busy[use.Classes[0]] += time; use.Pairing != Alone {
@@ -176,9 +178,9 @@ func (m *Market) scaleBack(uses []Use) {
 	}
 	for _, use := range uses {
 		a, b := use.Classes[0], use.Classes[1]
-		over := max(1, busy[a]/float64(m.classes[a].Count), busy[b]/float64(m.classes[b].Count))
+		over := max(1, busy[a]/float64(al.classes[a].Count), busy[b]/float64(al.classes[b].Count))
 		for t := range use.Time {
-			use.Time[t] /= max(over, load[t]/m.capacity[t])
+			use.Time[t] /= max(over, load[t]/al.capacity[t])
 		}
 	}
 }

@@ -1,4 +1,4 @@
-package market
+package lp
 
 import (
 	"context"
@@ -17,7 +17,7 @@ const (
 	freePrice = 1e-9
 )
 
-// solo is the engine for a market without pairs.
+// solo is the engine for an allocation without pairs.
 type solo struct {
 	*simplex
 	capacity []float64

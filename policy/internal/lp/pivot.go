@@ -1,15 +1,15 @@
-package market
+package lp
 
 import "math"
 
-// move is the rate at which a variable changes as the entering one does.
+// move is how much a variable changes for each unit of the entering one.
 type move struct {
 	variable
-	rate float64
+	slope float64
 }
 
 const (
-	// pivotTolerance is the relative rate below which a variable counts as standing still.
+	// pivotTolerance is the relative slope below which a variable counts as standing still.
 	pivotTolerance = 1e-11
 	// cancellation is the fraction of an amount that counts as none of it.
 	cancellation = 1e-14
@@ -23,8 +23,8 @@ func (s *simplex) pivot(v variable, direction float64) {
 	s.moves = s.moves[:0]
 	s.addMove(v, direction)
 	for i, basic := range b.variables {
-		if rate := b.solved[i]; rate != 0 {
-			s.addMove(basic, -direction*rate)
+		if slope := b.solved[i]; slope != 0 {
+			s.addMove(basic, -direction*slope)
 		}
 	}
 
@@ -36,7 +36,7 @@ func (s *simplex) pivot(v variable, direction float64) {
 	}
 	for _, m := range s.moves {
 		amount := &s.amount[s.index(m.variable)]
-		if next := *amount + step*m.rate; next > cancellation**amount && m.variable != leaving {
+		if next := *amount + step*m.slope; next > cancellation**amount && m.variable != leaving {
 			*amount = next
 		} else {
 			*amount = 0
@@ -53,9 +53,9 @@ func (s *simplex) pivot(v variable, direction float64) {
 }
 
 // addMove records the move of a variable that is not a key, and those of its keys.
-func (s *simplex) addMove(v variable, rate float64) {
+func (s *simplex) addMove(v variable, slope float64) {
 	first := len(s.moves)
-	s.moves = append(s.moves, move{v, rate})
+	s.moves = append(s.moves, move{v, slope})
 	if v.class == noClass {
 		return
 	}
@@ -63,14 +63,14 @@ func (s *simplex) addMove(v variable, rate float64) {
 	for i, m := range s.moves[:first] {
 		if m.class == v.class {
 			// The keys follow the class's first move.
-			s.moves[i+1].rate -= rate * shares[0]
-			s.moves[i+2].rate -= rate * shares[1]
+			s.moves[i+1].slope -= slope * shares[0]
+			s.moves[i+2].slope -= slope * shares[1]
 			return
 		}
 	}
 	s.moves = append(s.moves,
-		move{variable{v.class, keys[0]}, -rate * shares[0]},
-		move{variable{v.class, keys[1]}, -rate * shares[1]})
+		move{variable{v.class, keys[0]}, -slope * shares[0]},
+		move{variable{v.class, keys[1]}, -slope * shares[1]})
 }
 
 // ratioTest returns the variable that reaches zero first, and the step to
@@ -79,19 +79,19 @@ func (s *simplex) addMove(v variable, rate float64) {
 func (s *simplex) ratioTest() (leaving variable, step float64) {
 	var fastest float64
 	for _, m := range s.moves {
-		fastest = max(fastest, math.Abs(m.rate))
+		fastest = max(fastest, math.Abs(m.slope))
 	}
 	step = math.Inf(1)
 	var bestRank float64
 	for _, m := range s.moves {
-		rank := -m.rate
+		rank := -m.slope
 		if rank <= pivotTolerance*fastest {
 			continue
 		}
 		if s.stalls > 20+s.types {
 			rank *= math.Exp(8 * s.random.Float64())
 		}
-		if ratio := s.amount[s.index(m.variable)] / -m.rate; ratio < step || (ratio == step && rank > bestRank) {
+		if ratio := s.amount[s.index(m.variable)] / -m.slope; ratio < step || (ratio == step && rank > bestRank) {
 			leaving, step, bestRank = m.variable, ratio, rank
 		}
 	}

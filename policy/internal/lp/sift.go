@@ -1,4 +1,4 @@
-package market
+package lp
 
 import (
 	"context"
@@ -53,7 +53,7 @@ func (s *simplex) sift(ctx context.Context, classes []int) error {
 
 // pass offers each class a pivot, and reports whether any took it. It takes
 // short runs of them in random order: neighbours tend to be on the same type,
-// and where many tie, pivots need classes of different types by turns.
+// and where many tie, pivots need classes of different types alternately.
 func (s *simplex) pass(ctx context.Context, classes []int) (moved bool, err error) {
 	const run = 16
 	moved = s.offerSlacks()

@@ -1,7 +1,7 @@
-package market
+package lp
 
 // cut is a budget that every feasible demand keeps: at some prices, the least
-// that the classes can pay for their throughputs is at most the cluster's value.
+// that the classes can pay for their speeds is at most the cluster's value.
 type cut struct {
 	// Class c's cost is convex, with the pieces from first[c] up to first[c+1].
 	// A class whose demand cannot change needs none.
@@ -15,7 +15,7 @@ type cut struct {
 	tolerance float64
 }
 
-// piece is a cost that starts at a throughput and rises at a slope.
+// piece is a cost that starts at a speed and rises at a slope.
 type piece struct {
 	from, cost, slope float64
 }

@@ -1,4 +1,4 @@
-package market
+package lp
 
 import (
 	"cmp"
@@ -192,23 +192,23 @@ func (p *paired) setBounds(g *group, demand []float64) {
 	}
 }
 
-// stint is time that a group's jobs spend in one column.
-type stint struct {
+// segment is time that a group's jobs spend in one column.
+type segment struct {
 	column      int
 	speed, time float64
 }
 
-// stints lists what the last solution gives a group, fastest first.
-func (p *paired) stints(g *group) []stint {
-	var stints []stint
+// segments lists what the last solution gives a group, fastest first.
+func (p *paired) segments(g *group) []segment {
+	var segments []segment
 	for _, i := range g.columns {
 		if time := p.value(i); time > 0 {
 			jobs, speed := p.part(p.columns[i], g)
-			stints = append(stints, stint{i, speed, jobs * time})
+			segments = append(segments, segment{i, speed, jobs * time})
 		}
 	}
-	slices.SortStableFunc(stints, func(a, b stint) int { return cmp.Compare(b.speed, a.speed) })
-	return stints
+	slices.SortStableFunc(segments, func(a, b segment) int { return cmp.Compare(b.speed, a.speed) })
+	return segments
 }
 
 // addThresholds adds the rows that the last solution violates, and reports
@@ -220,7 +220,7 @@ func (p *paired) addThresholds(demand []float64) (grown bool) {
 			continue
 		}
 		var time, steps float64
-		for _, s := range p.stints(g) {
+		for _, s := range p.segments(g) {
 			have := (steps - time*s.speed) / g.top
 			if need := p.needAbove(g, s.speed, demand); need > have+lpTolerance && p.addThreshold(g, s.speed, need) {
 				grown = true

@@ -1,4 +1,4 @@
-package market
+package lp
 
 import (
 	"cmp"
@@ -20,7 +20,7 @@ const (
 	prohibitive = 1e8
 )
 
-// paired is the engine for a market with pairs. Pairs tie classes to one
+// paired is the engine for an allocation with pairs. Pairs tie classes to one
 // another, so it takes a general solver. HiGHS gets a row for each type and a
 // few for each group of classes, and only the pairs that prove useful.
 //
@@ -51,7 +51,7 @@ type paired struct {
 	// excused is the shortage that rounding has left over from earlier stages.
 	excused float64
 	cut     cut
-	// reach is, by class, the throughput that the last cut allows for free.
+	// reach is, by class, the speed that the last cut allows for free.
 	reach []float64
 	// shared is the solution divided among the classes.
 	shared []Use
@@ -135,7 +135,7 @@ func (p *paired) fit(ctx context.Context, demand []float64) (*cut, error) {
 			p.makeCut(demand)
 			return &p.cut, nil
 		}
-		if p.share(demand) {
+		if p.divide(demand) {
 			return nil, nil
 		}
 	}
@@ -143,7 +143,7 @@ func (p *paired) fit(ctx context.Context, demand []float64) (*cut, error) {
 
 // accept shares out the last solution, and solves again for as long as that fails.
 func (p *paired) accept(ctx context.Context, demand []float64) error {
-	for !p.share(demand) {
+	for !p.divide(demand) {
 		if err := p.solve(ctx, demand); err != nil {
 			return err
 		}

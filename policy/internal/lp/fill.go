@@ -1,4 +1,4 @@
-package market
+package lp
 
 import (
 	"context"
@@ -6,32 +6,32 @@ import (
 	"slices"
 )
 
-// Path is a way for throughputs to rise, as far as the classes' ceilings.
+// Path is a way for speeds to rise, as far as the classes' ceilings.
 type Path struct {
-	// At writes each class's throughput at a point between 0 and End. It is
+	// At writes each class's speed at a point between 0 and End. It is
 	// continuous, never falls, and is feasible at 0.
 	At func(point float64, demand []float64)
 	// End is the point at which every class is at its ceiling.
 	End float64
 }
 
-// Course plans the path that leads from the throughputs reached so far to the
+// Course plans the path that leads from the speeds reached so far to the
 // ceilings. A class that has reached its ceiling is frozen.
 type Course func(reached, ceiling []float64) Path
 
 // Fill is water filling. It follows the course as far as is feasible, freezes
 // the classes that cannot gain unless another loses, and goes on with the
 // rest until none is left. Without pairs each stage fills a GPU type.
-func (m *Market) Fill(ctx context.Context, course Course) error {
-	demand, ceiling := m.floor, m.engine.ceilings()
+func (al *Allocator) Fill(ctx context.Context, course Course) error {
+	demand, ceiling := al.floor, al.engine.ceilings()
 	for !slices.Equal(demand, ceiling) {
-		m.engine.open(demand, ceiling)
+		al.engine.open(demand, ceiling)
 		path := course(slices.Clone(demand), ceiling)
-		if err := m.follow(ctx, path.endingAt(ceiling), demand); err != nil {
+		if err := al.follow(ctx, path.endingAt(ceiling), demand); err != nil {
 			return err
 		}
 		if !slices.Equal(demand, ceiling) {
-			m.engine.freeze(demand, ceiling)
+			al.engine.freeze(demand, ceiling)
 		}
 	}
 	return nil
@@ -48,11 +48,11 @@ func (p Path) endingAt(ceiling []float64) Path {
 	}}
 }
 
-// follow finds the last feasible point of a path and leaves its throughputs in
+// follow finds the last feasible point of a path and leaves its speeds in
 // demand. It is Newton's method from the far end: step back to where the last
 // cut is met, and ask for a new one.
-func (m *Market) follow(ctx context.Context, path Path, demand []float64) error {
-	first, err := m.engine.firstCut(ctx, path, demand)
+func (al *Allocator) follow(ctx context.Context, path Path, demand []float64) error {
+	first, err := al.engine.firstCut(ctx, path, demand)
 	if err != nil {
 		return err
 	}
@@ -62,14 +62,14 @@ func (m *Market) follow(ctx context.Context, path Path, demand []float64) error 
 	}
 	for {
 		path.At(point, demand)
-		violated, err := m.engine.fit(ctx, demand)
+		violated, err := al.engine.fit(ctx, demand)
 		if violated == nil || err != nil {
 			return err
 		}
 		last := point
 		if point = retreat(violated, path, point, demand); point == last {
 			path.At(point, demand)
-			return m.engine.accept(ctx, demand)
+			return al.engine.accept(ctx, demand)
 		}
 	}
 }

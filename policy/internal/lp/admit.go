@@ -1,14 +1,14 @@
-package market
+package lp
 
 import (
 	"context"
 	"slices"
 )
 
-// Request asks for a throughput for each job of a class.
+// Request asks for a speed for each job of a class.
 type Request struct {
-	Class      int
-	Throughput float64
+	Class int
+	Speed float64
 }
 
 // admission is the state of Admit.
@@ -30,33 +30,33 @@ type budget struct {
 //
 // Rather than solve once per request, it proposes a batch of those that the
 // cuts so far allow. If the batch does not fit, the new cut tells how much of it might.
-func (m *Market) Admit(ctx context.Context, requests []Request) (refused []int, err error) {
-	a := admission{requests: slices.Clone(requests), ceiling: m.engine.ceilings()}
+func (al *Allocator) Admit(ctx context.Context, requests []Request) (refused []int, err error) {
+	a := admission{requests: slices.Clone(requests), ceiling: al.engine.ceilings()}
 	for i, r := range requests {
-		if top := a.ceiling[r.Class]; r.Throughput <= top*(1+sameSpeed) {
-			a.requests[i].Throughput = min(r.Throughput, top)
+		if top := a.ceiling[r.Class]; r.Speed <= top*(1+sameSpeed) {
+			a.requests[i].Speed = min(r.Speed, top)
 		}
 	}
-	m.engine.open(m.floor, a.ceiling)
+	al.engine.open(al.floor, a.ceiling)
 
 	for next, size := 0, len(requests); next < len(requests); {
 		batch, end, budgets := a.propose(next, size)
 		for _, i := range batch {
-			m.floor[requests[i].Class] = a.requests[i].Throughput
+			al.floor[requests[i].Class] = a.requests[i].Speed
 		}
-		fitting, err := m.check(ctx, &a, batch)
+		fitting, err := al.check(ctx, &a, batch)
 		if err != nil {
 			return nil, err
 		}
 		if fitting < len(batch) {
 			for _, i := range batch {
-				m.floor[requests[i].Class] = 0
+				al.floor[requests[i].Class] = 0
 			}
 			size = max(fitting, 1)
 			continue
 		}
 		for _, r := range requests[next:end] {
-			if m.floor[r.Class] == 0 {
+			if al.floor[r.Class] == 0 {
 				refused = append(refused, r.Class)
 			}
 		}
@@ -71,7 +71,7 @@ func (a *admission) propose(from, size int) (batch []int, end int, budgets []bud
 	budgets = slices.Clone(a.budgets)
 	for end = from; end < len(a.requests) && len(batch) < size; end++ {
 		r := a.requests[end]
-		if r.Throughput > a.ceiling[r.Class] || slices.ContainsFunc(budgets, func(b budget) bool { return !b.bears(end) }) {
+		if r.Speed > a.ceiling[r.Class] || slices.ContainsFunc(budgets, func(b budget) bool { return !b.bears(end) }) {
 			continue
 		}
 		for i := range budgets {
@@ -87,14 +87,14 @@ func (b budget) bears(request int) bool {
 }
 
 // check fits the floors, which include the batch, and returns how many of the batch may still fit.
-func (m *Market) check(ctx context.Context, a *admission, batch []int) (int, error) {
-	k, err := m.engine.fit(ctx, m.floor)
+func (al *Allocator) check(ctx context.Context, a *admission, batch []int) (int, error) {
+	k, err := al.engine.fit(ctx, al.floor)
 	if k == nil || err != nil {
 		return len(batch), err
 	}
 	b := budget{cost: make([]float64, len(a.requests)), left: k.tolerance/2 - k.overload}
 	for i, r := range a.requests {
-		b.cost[i] = k.cost(r.Class, r.Throughput)
+		b.cost[i] = k.cost(r.Class, r.Speed)
 	}
 	for _, i := range batch {
 		b.left += b.cost[i]
@@ -107,5 +107,5 @@ func (m *Market) check(ctx context.Context, a *admission, batch []int) (int, err
 		}
 		b.left -= b.cost[i]
 	}
-	return len(batch), m.engine.accept(ctx, m.floor)
+	return len(batch), al.engine.accept(ctx, al.floor)
 }

@@ -1,4 +1,4 @@
-package market
+package lp
 
 import (
 	"math"

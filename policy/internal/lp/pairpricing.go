@@ -1,4 +1,4 @@
-package market
+package lp
 
 import "math"
 
@@ -113,7 +113,7 @@ func (p *paired) addPairs() (grown bool) {
 }
 
 // addPair finds a partner for an offer. If all took the very best, its time
-// would run out at once, so they take turns among the good ones.
+// would run out at once, so they rotate among the good ones.
 func (p *paired) addPair(g *group, o offer) bool {
 	pairing := &p.pairings[o.pairing]
 	own := p.bid(g, pairing.Speed[o.side][o.gpu]) - p.rent(g, o.gpu)

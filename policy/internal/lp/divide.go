@@ -1,4 +1,4 @@
-package market
+package lp
 
 import (
 	"cmp"
@@ -12,12 +12,12 @@ type portion struct {
 	time  float64
 }
 
-// share divides the last solution among the classes. That fails if a job would
+// divide splits the last solution among the classes. That fails if a job would
 // have to be its own partner; its class is then split off, for a new solution.
-func (p *paired) share(demand []float64) bool {
+func (p *paired) divide(demand []float64) bool {
 	portions := make([][2][]portion, len(p.columns))
 	for _, g := range p.all {
-		p.shareGroup(g, demand, func(i int, part portion) {
+		p.divideGroup(g, demand, func(i int, part portion) {
 			side := 0
 			if p.columns[i].groups[0] != g {
 				side = 1
@@ -52,16 +52,16 @@ func (p *paired) lonelyClasses(portions [][2][]portion) (lonely []int) {
 	return lonely
 }
 
-// shareGroup hands out all of a group's time. Each class takes the stretch of
-// the remaining stints that is as long as it has jobs and has its throughput.
-func (p *paired) shareGroup(g *group, demand []float64, give func(column int, part portion)) {
-	stints := p.stints(g)
+// divideGroup hands out all of a group's time. Each class takes the stretch of
+// the remaining segments that is as long as it has jobs and has its speed.
+func (p *paired) divideGroup(g *group, demand []float64, give func(column int, part portion)) {
+	segments := p.segments(g)
 	var time, steps float64
-	for _, s := range stints {
+	for _, s := range segments {
 		time, steps = time+s.time, steps+s.time*s.speed
 	}
 	const idle = -1
-	stints = append(stints, stint{idle, 0, max(0, float64(g.Count)-time)})
+	segments = append(segments, segment{idle, 0, max(0, float64(g.Count)-time)})
 
 	// Any surplus goes to those with the least demand, so they come last.
 	classes := slices.Clone(g.classes)
@@ -71,12 +71,12 @@ func (p *paired) shareGroup(g *group, demand []float64, give func(column int, pa
 		jobs := float64(p.classes[c].Count)
 		from, to := math.Inf(-1), math.Inf(1)
 		if n < len(classes)-1 {
-			from = windowStart(stints, jobs, jobs*max(demand[c], steps/jobsLeft))
+			from = windowStart(segments, jobs, jobs*max(demand[c], steps/jobsLeft))
 			to = from + jobs
 		}
 		var position float64
-		for i := range stints {
-			s := &stints[i]
+		for i := range segments {
+			s := &segments[i]
 			taken := max(0, min(to, position+s.time)-max(from, position))
 			position += s.time
 			if taken > cancellation*jobs && s.column != idle {
@@ -88,16 +88,16 @@ func (p *paired) shareGroup(g *group, demand []float64, give func(column int, pa
 	}
 }
 
-// windowStart lays the stints end to end, and finds where a window of some
+// windowStart lays the segments end to end, and finds where a window of some
 // length holds so many steps. It holds fewer the further it slides.
-func windowStart(stints []stint, length, steps float64) float64 {
+func windowStart(segments []segment, length, steps float64) float64 {
 	var total float64
-	for _, s := range stints {
+	for _, s := range segments {
 		total += s.time
 	}
-	return root(max(0, total-length), 1e-15*length*stints[0].speed, func(start float64) float64 {
+	return root(max(0, total-length), 1e-15*length*segments[0].speed, func(start float64) float64 {
 		var position, held float64
-		for _, s := range stints {
+		for _, s := range segments {
 			held += s.speed * max(0, min(start+length, position+s.time)-max(start, position))
 			position += s.time
 		}

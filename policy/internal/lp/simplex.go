@@ -1,4 +1,4 @@
-package market
+package lp
 
 import (
 	"math/rand/v2"
@@ -8,7 +8,7 @@ import (
 // simplex is the primal simplex method for classes that run alone.
 //
 // A class spreads its GPUs over options: the GPU types, idling, and a surplus
-// of throughput. Two rows are its own, time and throughput, and two of its
+// of speed. Two rows are its own, time and speed, and two of its
 // options, the keys, are basic to satisfy them. That leaves a working basis
 // with one row per GPU type, so a pivot costs the same however many classes
 // there are. A run can start from any feasible amounts, on a vertex or not.
