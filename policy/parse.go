@@ -1,16 +1,11 @@
 package policy
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
-	"reflect"
-	"regexp"
 	"slices"
-	"strings"
 )
 
 // ParseProblem reads a Problem's JSON form. Unlike json.Unmarshal it refuses
@@ -25,13 +20,7 @@ func ParseProblem(data []byte) (Problem, error) {
 		Expect   json.RawMessage   `json:"expect"`
 	}
 	if !json.Valid(data) {
-		// Python writes NaN and Infinity. As numbers out of range, they get a message that names the job.
-		data = nonFinite.ReplaceAllFunc(data, func(token []byte) []byte {
-			if token[0] == '"' {
-				return token
-			}
-			return []byte(outOfRange)
-		})
+		data = replaceNonFinite(data)
 	}
 	if err := decode(data, &file); err != nil {
 		return Problem{}, err
@@ -52,10 +41,6 @@ func ParseProblem(data []byte) (Problem, error) {
 	}
 	return p, checkRepeatedKeys(data)
 }
-
-const outOfRange = "1e999"
-
-var nonFinite = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|NaN|Infinity`)
 
 func parseList[T any](key string, list []json.RawMessage, parse func([]byte) (T, error)) ([]T, error) {
 	var items []T
@@ -133,81 +118,6 @@ func nonZero[T int | float64](key string, given, field *T) error {
 	}
 	if *field = *given; *given == 0 {
 		return fmt.Errorf("%s is 0; it must be above 0, or left out", key)
-	}
-	return nil
-}
-
-// decode is a strict json.Unmarshal whose errors speak of the file, not of Go.
-func decode(data []byte, into any) error {
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	decoder.DisallowUnknownFields()
-	err := decoder.Decode(into)
-	var syntax *json.SyntaxError
-	var mismatch *json.UnmarshalTypeError
-	switch {
-	case err == nil:
-		if rest := bytes.TrimSpace(data[decoder.InputOffset():]); len(rest) > 0 {
-			return fmt.Errorf("line %d: there is more after the end of the problem", lineAt(data, int(decoder.InputOffset())))
-		}
-		return nil
-	case errors.Is(err, io.EOF):
-		return errors.New("the file is empty")
-	case errors.Is(err, io.ErrUnexpectedEOF):
-		return errors.New("the file ends in the middle of the problem")
-	case errors.As(err, &syntax):
-		return fmt.Errorf("line %d: not valid JSON: %w", lineAt(data, int(syntax.Offset)-1), err)
-	case errors.As(err, &mismatch):
-		return mismatchError(mismatch)
-	default:
-		return errors.New(strings.Replace(err.Error(), "json: unknown field", "unknown key", 1))
-	}
-}
-
-func lineAt(data []byte, offset int) int {
-	return 1 + bytes.Count(data[:offset], []byte("\n"))
-}
-
-func mismatchError(e *json.UnmarshalTypeError) error {
-	wanted := map[reflect.Kind]string{
-		reflect.Int: "a whole number", reflect.Float64: "a finite number", reflect.String: "a string",
-		reflect.Bool: "true or false", reflect.Slice: "a list", reflect.Map: "an object", reflect.Struct: "an object",
-	}[e.Type.Kind()]
-	found := "a JSON " + e.Value
-	if number, ok := strings.CutPrefix(e.Value, "number "); ok {
-		found = strings.Replace(number, outOfRange, "NaN or Infinity", 1)
-	}
-	if e.Field == "" {
-		return fmt.Errorf("expected %s, found %s", wanted, found)
-	}
-	// The path begins with the name of any embedded struct.
-	return fmt.Errorf("%s: expected %s, found %s", e.Field[strings.LastIndex(e.Field, ".")+1:], wanted, found)
-}
-
-// checkRepeatedKeys scans valid JSON for what encoding/json lets pass.
-func checkRepeatedKeys(data []byte) error {
-	var objects []map[string]bool
-	var text []byte
-	for i := 0; i < len(data); i++ {
-		switch data[i] {
-		case '{':
-			objects = append(objects, map[string]bool{})
-		case '}':
-			objects = objects[:len(objects)-1]
-		case '"':
-			start := i + 1
-			for i++; data[i] != '"'; i++ {
-				if data[i] == '\\' {
-					i++
-				}
-			}
-			text = data[start:i]
-		case ':':
-			keys := objects[len(objects)-1]
-			if keys[string(text)] {
-				return fmt.Errorf("line %d: key %q is repeated", lineAt(data, i), text)
-			}
-			keys[string(text)] = true
-		}
 	}
 	return nil
 }
