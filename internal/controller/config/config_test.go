@@ -187,3 +187,14 @@ func FuzzLoad(f *testing.F) {
 		}
 	})
 }
+
+func TestOnlyAFlagCanBeEmptyOnPurpose(t *testing.T) {
+	t.Setenv("GAVEL_SLURM_TOKEN_FILE", "")
+	const text = "slurm: {url: u, token_file: /token}\npartitions: [gpu]\nround:\n"
+	if c := mustLoad(t, text); c.Slurm.TokenFile != "/token" || c.Round != defaults().Round {
+		t.Errorf("with an empty variable and an empty key: %+v", c)
+	}
+	if c := mustLoad(t, text, "--token-file", ""); c.Slurm.TokenFile != "" {
+		t.Errorf("with an empty flag the token file is %q", c.Slurm.TokenFile)
+	}
+}

@@ -11,8 +11,8 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// A file is a parsed config file. It is walked here rather than by viper, which
-// folds the case of keys: GPU types and user names must keep theirs.
+// A file is a parsed config file. It is kept as YAML nodes, so that each fault
+// has its line and one bad value does not hide the others.
 type file struct {
 	path   string
 	values map[string]*yaml.Node // by setting key

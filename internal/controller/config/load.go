@@ -9,8 +9,6 @@ import (
 	"strings"
 
 	"github.com/spf13/pflag"
-	"github.com/spf13/viper"
-	"go.yaml.in/yaml/v3"
 )
 
 // overrides are the settings that have a flag.
@@ -50,34 +48,43 @@ func LoadPart(flags *pflag.FlagSet, prefix string) (Config, error) {
 		return Config{}, errors.Join(f.faults...)
 	}
 	c := defaults()
-	layers, err := layer(&c, f, flags)
-	if err != nil {
-		return Config{}, err
-	}
 	var faults []error
+	given := map[string]bool{}
 	for _, s := range c.settings() {
 		if !strings.HasPrefix(s.key, prefix) {
 			continue
 		}
-		where, err := f.path, error(nil)
-		switch value := layers.Get(s.key).(type) {
-		case string:
-			where, err = origin(s, flags), s.setText(value)
-		case *yaml.Node:
-			where, err = fmt.Sprintf("%s:%d", f.path, value.Line), s.setNode(value)
-		}
+		origin, err := s.load(flags, f)
+		given[s.key] = origin != ""
 		if err == nil {
 			err = c.check(s.key)
 		}
 		if err != nil {
-			faults = append(faults, fmt.Errorf("%s: %s: %w", where, s.key, err))
+			faults = append(faults, fmt.Errorf("%s: %s: %w", cmp.Or(origin, f.path), s.key, err))
 		}
 	}
-	if !layers.IsSet("restart_cost") {
+	if !given["restart_cost"] {
 		// With short rounds, the usual guess would keep every job in place for many of them.
 		c.RestartCost = min(c.RestartCost, c.Round/12)
 	}
 	return c, errors.Join(faults...)
+}
+
+// load sets the field from the first source that has it, and names that source;
+// "" if the default stays. An empty variable or YAML value counts as none.
+func (s setting) load(flags *pflag.FlagSet, f *file) (origin string, err error) {
+	for _, o := range overrides {
+		if o.key == s.key && flags.Changed(o.flag) {
+			return "--" + o.flag, s.setText(flags.Lookup(o.flag).Value.String())
+		}
+	}
+	if text := os.Getenv(s.variable()); text != "" {
+		return s.variable(), s.setText(text)
+	}
+	if node := f.values[s.key]; node != nil && node.Tag != "!!null" {
+		return fmt.Sprintf("%s:%d", f.path, node.Line), s.setNode(node)
+	}
+	return "", nil
 }
 
 func findFile(flags *pflag.FlagSet) (*file, error) {
@@ -87,38 +94,4 @@ func findFile(flags *pflag.FlagSet) (*file, error) {
 		return &file{path: DefaultFile + " (absent; see --config)"}, nil
 	}
 	return f, err
-}
-
-// layer stacks the sources. Flags and variables yield text, the file YAML nodes.
-func layer(c *Config, f *file, flags *pflag.FlagSet) (*viper.Viper, error) {
-	v := viper.New()
-	for _, s := range c.settings() {
-		if node := f.values[s.key]; node != nil && node.Tag != "!!null" {
-			v.SetDefault(s.key, node)
-		}
-		v.MustBindEnv(s.key, s.variable())
-		if flag := changedFlag(s, flags); flag != nil {
-			if err := v.BindPFlag(s.key, flag); err != nil {
-				return nil, err
-			}
-		}
-	}
-	return v, nil
-}
-
-func changedFlag(s setting, flags *pflag.FlagSet) *pflag.Flag {
-	for _, o := range overrides {
-		if o.key == s.key && flags.Changed(o.flag) {
-			return flags.Lookup(o.flag)
-		}
-	}
-	return nil
-}
-
-// origin names the flag or variable that gave a setting.
-func origin(s setting, flags *pflag.FlagSet) string {
-	if flag := changedFlag(s, flags); flag != nil {
-		return "--" + flag.Name
-	}
-	return s.variable()
 }
