@@ -7,120 +7,78 @@ import (
 	"github.com/gavel-slurm/gavel-slurm/cluster"
 )
 
-// Standing returns what a policy needs to know of the i-th job of the last snapshot.
-func (p *Planner) Standing(i int) Standing { return p.jobs[i].standing }
-
-// Service returns, for the i-th job of the last snapshot, the shares of time
-// that it should get and that it got in recent rounds, by GPU type.
-func (p *Planner) Service(i int) (target, received map[string]float64) {
-	j := p.jobs[i]
-	target, received = map[string]float64{}, map[string]float64{}
-	for t, o := range j.options {
-		if share := o.accounts[alone].share + o.accounts[paired].share; share > 0 {
-			target[p.types.names[t]] = share
-		}
-		if o.received > 0 {
-			received[p.types.names[t]] = o.received / j.watched
-		}
-	}
-	return target, received
+// An explainer writes the jobs' claims down as decisions, each with a reason. A
+// reason names no figure that drifts, since each change of it costs a write to Slurm.
+type explainer struct {
+	decisions []cluster.Decision
+	// These are indexed by GPU type: the reason for the jobs that have it, and
+	// the score that it last took to get it.
+	turns   []string
+	cutoffs []float64
 }
 
-// Capacity is the GPUs that there are to share out.
-type Capacity struct {
-	// GPUs counts, by type, those of open nodes and those in use on closed
-	// ones, less what fixed jobs hold.
-	GPUs map[string]int
-	// Scarcest is the least count of any type, which may be 0.
-	Scarcest int
-	// Fixed counts the GPUs that fixed jobs hold, and FixedRoom how many more the cap lets them take.
-	Fixed, FixedRoom int
-}
-
-// Capacity returns the capacity at the last snapshot.
-func (p *Planner) Capacity() Capacity {
-	gpus := make([]int, len(p.types.names))
-	for t := range gpus {
-		gpus[t] = p.board.room(t)
+// explain replaces the decisions. Capped says whether the site has a cap on fixed jobs.
+func (e *explainer) explain(in bidders, m mechanism, out outcome, capped bool, keptFree map[string]string) {
+	for _, name := range in.nodes.Types()[len(e.turns):] {
+		e.turns, e.cutoffs = append(e.turns, "it has its turn on "+name), append(e.cutoffs, 0)
 	}
-	c := Capacity{GPUs: make(map[string]int, len(gpus)), FixedRoom: p.fixedCap()}
-	for _, j := range p.jobs {
-		if !j.seat.leads(j) {
-			continue
-		}
-		p.lay(j.seat)
-		fixed := j.seat.fixedGPUs()
-		c.Fixed, c.FixedRoom = c.Fixed+fixed, c.FixedRoom-fixed
-		for i, sl := range j.seat.slots {
-			if closed := sl.pool.index < 0; fixed > 0 && !closed {
-				gpus[sl.pool.gpuType] -= j.seat.shape.footprint(j.seat.slots[i : i+1])
-			} else if fixed == 0 && closed {
-				gpus[sl.pool.gpuType] += sl.gpus
-			}
-		}
+	for gpuType, score := range out.cutoffs {
+		e.cutoffs[gpuType] = score
 	}
-	for t, count := range gpus {
-		if t == 0 || count < c.Scarcest {
-			c.Scarcest = count
-		}
-		if count > 0 {
-			c.GPUs[p.types.names[t]] = count
-		}
-	}
-	return c
-}
-
-// explain writes the decisions. A reason names no figure that drifts, since
-// each change of it costs a write to Slurm.
-func (p *Planner) explain() {
-	p.decisions = slices.Grow(p.decisions[:0], len(p.jobs))[:len(p.jobs)]
-	var queue backlog
-	for i, j := range p.jobs {
+	f := forecaster{clock: in.clock, mechanism: m, outcome: out, cutoffs: e.cutoffs, backlog: backlog{jobs: in.jobs, gpus: in.nodes.GPUs()}}
+	e.decisions = slices.Grow(e.decisions[:0], len(in.jobs))[:len(in.jobs)]
+	for i, j := range in.jobs {
 		d := cluster.Decision{Job: j.id}
 		switch {
-		case j.seat != nil:
-			d.Placement, d.Reason = placementOf(j), p.types.turnOn(j.seat.gpuType)
-			j.expected = time.Time{}
-		case j.State == cluster.Stopping && (j.leaving == nil || j.leaving.revoked.IsZero()):
+		case j.claim != nil:
+			d.Placement, d.Reason, j.expected = j.placement(), "it has its turn", time.Time{}
+			if j.claim.known() {
+				d.Reason = e.turns[j.claim.offer.gpuType]
+			}
+		case j.status.state == cluster.Stopping && (j.leaving == nil || j.leaving.revoked.IsZero()):
 			d.Reason = "it is stopping"
+		case j.leaving.firstOn(keptFree) != "":
+			d.Reason = "its node is " + keptFree[j.leaving.firstOn(keptFree)]
 		case j.standing.LeftOut != "":
 			d.Reason = j.standing.LeftOut
 		default:
-			d.Reason = p.whyWaiting(j)
-			p.expect(j, &queue)
-			d.Expected = j.expected
+			f.revise(j)
+			d.Reason, d.Expected = j.whyWaiting(out.reserved, capped), j.expected
 		}
-		p.decisions[i] = d
+		e.decisions[i] = d
 	}
 }
 
-func placementOf(j *job) cluster.Placement {
-	placement := j.seat.placement
-	if partner := j.seat.partner(j); partner != nil {
-		placement.Partner = partner.id
-	} else if j.seat.taken { // a partner that is leaving or gone is no reason to restart
-		placement.Partner = j.Placement.Partner
+// placement returns the job's claim as a plan gives it.
+func (j *job) placement() cluster.Placement {
+	p := j.claim.placement
+	if partner := j.claim.partner(j); partner != nil {
+		p.Partner = partner.id
+	} else if j.claim.taken { // a partner that is leaving or gone is no reason to restart
+		p.Partner = j.seen.Placement.Partner
 	}
-	return placement
+	return p
 }
 
-func (p *Planner) whyWaiting(j *job) string {
+func (j *job) whyWaiting(reserved backfillReservations, capped bool) string {
 	switch {
-	case j.standing.Fixed && p.options.MaxFixedShare < 1:
+	case j.standing.Fixed && capped:
 		return "it cannot be stopped, and waits for its turn on the GPUs that the site allows such jobs"
-	case j.Request.Interactive:
+	case j.interactive():
 		return "it gets the next free GPUs"
-	case p.reservationOf(j) != nil:
+	case reserved.of(j) != nil:
 		return "GPUs are being kept for it until all that it needs is free at once"
-	case j.allotted && j.totalShare() == 0:
+	case j.allotted && !j.hasShare():
 		return "the policy puts other jobs first"
 	}
 	return "it is waiting for its turn"
 }
 
-func (j *job) totalShare() (share float64) {
-	for t := range j.options {
-		share += j.options[t].accounts[alone].share + j.options[t].accounts[paired].share
+func (j *job) hasShare() bool {
+	for i := range j.options {
+		if j.options[i].share() > 0 {
+			return true
+		}
 	}
-	return share
+	return false
 }

@@ -3,112 +3,140 @@ package rounds
 import (
 	"cmp"
 	"slices"
+
+	"github.com/gavel-slurm/gavel-slurm/rounds/internal/placement"
 )
 
-// seatInteractive gives free GPUs to those who wait at a terminal, ahead of all
-// others: first GPUs that are free now, and then those that will be.
-func (p *Planner) seatInteractive() {
-	for _, mark := range []func(*seat){p.board.put, p.board.lift} {
-		for _, s := range p.pass.vacating {
-			mark(s)
+// The steps here give out free GPUs. None of them displaces a job.
+
+// placeInteractive serves those who wait at a terminal, ahead of all others:
+// first with GPUs that are free now, and then with those that will be.
+func placeInteractive(d *draft, f *finder, bids []bid) {
+	for _, mark := range []func(*placement.Place){d.nodes.Occupy, d.nodes.Vacate} {
+		for _, c := range d.leaving {
+			mark(&c.place)
 		}
-		for _, b := range p.pass.bids {
-			if j := b.members[0]; b.score > interactiveScore/2 && j.seat == nil {
-				p.seatOnFree(b.jobs(), b.gpuType)
+		for i := range bids {
+			if b := &bids[i]; b.urgent() && b.members[0].claim == nil {
+				placeOnFree(d, f, b.jobs(), b.offer)
 			}
 		}
-		clear(p.pass.misses)
+		f.forgetFailures()
 	}
 }
 
-// seatRest walks down the ranking again, and gives what is still free to the
-// bids that have nothing. Nobody is displaced.
-func (p *Planner) seatRest() {
-	for i := range p.pass.bids {
-		b := &p.pass.bids[i]
-		p.pass.cap.closed = p.pass.cap.closed || b.members[0].turn.capped
-		if b.seat == nil && p.board.room(b.gpuType) == 0 || slices.ContainsFunc(b.jobs(), (*job).seated) {
+// placeRest walks down the ranking again, and serves the bids that have nothing.
+func placeRest(d *draft, f *finder, bids []bid) {
+	for i := range bids {
+		b := &bids[i]
+		d.fixed.closed = d.fixed.closed || b.members[0].cycle.capped
+		if b.claim == nil && d.nodes.Room(b.offer.gpuType) == 0 || slices.ContainsFunc(b.jobs(), (*job).placed) {
 			continue
 		}
-		if b.seat == nil {
-			p.seatOnFree(b.jobs(), b.gpuType)
-		} else if !b.seat.gone && p.board.holds(b.seat) {
-			p.board.put(b.seat)
+		if b.claim == nil {
+			placeOnFree(d, f, b.jobs(), b.offer)
+		} else if !b.claim.cycle.gone && b.claim.place.Free() {
+			d.nodes.Occupy(&b.claim.place)
 		}
 	}
 }
 
-func (p *Planner) seatOnFree(members []*job, gpuType int) bool {
-	j := members[0]
-	if !p.pass.cap.admits(j) || p.board.room(gpuType) < j.shape.gpus {
-		return false
+// fillSpare gives idle GPUs to jobs that have no share of their type. The round is in seconds.
+func fillSpare(d *draft, f *finder, jobs []*job, round float64) {
+	if !d.nodes.HasRoom() {
+		return
 	}
-	least := halfSpeed
-	if !j.Movable { // it would keep a poor place for life
-		least = nearFullSpeed
-	}
-	s := shapeOf(members)
-	slots := p.find(members, s, gpuType, least)
-	if slots != nil {
-		p.grant(members, s, slots)
-	}
-	return slots != nil
-}
-
-// fillSpare gives idle GPUs to jobs that have no share of their type.
-func (p *Planner) fillSpare() {
 	type candidate struct {
-		*job
+		job     *job
 		urgency float64
 	}
 	var waiting []candidate
-	if !p.anyRoom() {
-		return
-	}
-	for _, j := range p.jobs {
-		if j.idle() && !j.seated() && slices.ContainsFunc(j.spare, func(t int) bool { return p.board.room(t) >= j.shape.gpus }) {
-			waiting = append(waiting, candidate{j, p.urgency(j)})
+	for _, j := range jobs {
+		if j.eligible() && !j.placed() && slices.ContainsFunc(j.spare, d.hasRoom) {
+			waiting = append(waiting, candidate{j, j.urgency(round)})
 		}
 	}
 	slices.SortFunc(waiting, func(a, b candidate) int {
-		return cmp.Or(cmp.Compare(b.urgency, a.urgency), cmp.Compare(a.order, b.order))
+		return cmp.Or(cmp.Compare(b.urgency, a.urgency), cmp.Compare(a.job.order, b.job.order))
 	})
 	for _, c := range waiting {
-		for _, t := range c.spare {
-			if p.seatOnFree([]*job{c.job}, t) {
+		for _, spare := range c.job.spare {
+			if placeOnFree(d, f, []*job{c.job}, spare) {
 				break
 			}
 		}
 	}
 }
 
+// hasRoom reports whether an offer's GPUs are free, on whichever nodes.
+func (d *draft) hasRoom(o offer) bool { return d.nodes.Room(o.gpuType) >= o.gpus }
+
+func placeOnFree(d *draft, f *finder, members []*job, of offer) (placed bool) {
+	j := members[0]
+	if !d.fixed.covers(j) {
+		d.fixed.refuse(j)
+		return false
+	}
+	if !d.hasRoom(of) {
+		return false
+	}
+	least := halfSpeed
+	if !j.seen.Movable { // it would keep a poor place for life
+		least = nearFullSpeed
+	}
+	a := newApplicant(members, of)
+	slots := f.findOnce(a, least)
+	if slots != nil {
+		d.grant(a, slots)
+	}
+	return slots != nil
+}
+
 // upgrade moves running jobs to idle GPUs of a faster type, if the policy gives
 // them all their time there and a single round repays the restart. The margin
 // is there to damp turns between rivals, and here there is none.
-func (p *Planner) upgrade() {
-	if !p.atRoundEnd || p.options.Mechanism != Credit {
-		return
-	}
-	for _, s := range p.pass.seats {
-		if !s.open || !s.onBoard || s.mode() != alone {
+func upgrade(d *draft, f *finder, round float64) {
+	for _, c := range d.claims {
+		if !c.cycle.open || !c.place.Occupied() || c.mode() != alone {
 			continue
 		}
-		j := s.members[0]
-		t := slices.IndexFunc(j.options, func(o option) bool { return o.accounts[alone].share > 0.999 })
-		if t < 0 || t == s.gpuType || p.board.room(t) < j.shape.gpus {
+		j := c.members[0]
+		i := slices.IndexFunc(j.options, func(o option) bool { return o.balances[alone].share > 0.999 })
+		if i < 0 {
 			continue
 		}
-		if lost := p.options.Round.Seconds() * (1 - j.options[s.gpuType].best/j.options[t].best); lost <= j.standing.RestartCost.Seconds() {
+		from, to := j.option(c.offer), &j.options[i]
+		if lost := round * (1 - from.best/to.best); to == from || !d.hasRoom(to.offer) || lost <= j.standing.RestartCost.Seconds() {
 			continue
 		}
-		p.board.lift(s)
-		if slots := p.find(s.members, j.shape, t, nearFullSpeed); slots != nil {
-			p.grant(s.members, j.shape, slots)
-			// An old claim to the type that it leaves would pull it straight back.
-			left := &j.options[s.gpuType].accounts[alone]
-			left.credit = min(left.credit, 0)
-		} else {
-			p.board.put(s)
+		if move(d, c, to.offer, f.findOnce) {
+			// Old credit on the type that it leaves would pull it straight back.
+			from.balances[alone].credit = min(from.balances[alone].credit, 0)
 		}
 	}
+}
+
+// gather moves jobs that are spread thin, where a good place has come free.
+func gather(d *draft, f *finder) {
+	for _, c := range d.claims {
+		if !c.cycle.open || !c.place.Occupied() || len(c.place.Slots) < 2 {
+			continue
+		}
+		if j := c.members[0]; j.option(c.offer).best != 0 && !j.accepts(c.offer, placement.ReachOf(c.place.Slots), nearFullSpeed) {
+			move(d, c, c.offer, f.find)
+		}
+	}
+}
+
+// move swaps a claim for one on free GPUs, its own included, and reports whether it found any.
+func move(d *draft, c *claim, to offer, find func(applicant, standard) []placement.Slot) (moved bool) {
+	d.nodes.Vacate(&c.place)
+	a := newApplicant(c.members, to)
+	slots := find(a, nearFullSpeed)
+	if slots == nil {
+		d.nodes.Occupy(&c.place)
+		return false
+	}
+	d.grant(a, slots)
+	return true
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
+	"github.com/gavel-slurm/gavel-slurm/rounds/internal/placement"
 )
 
 // A Group is a vertex of a tree whose members are due GPUs together, such as an
@@ -21,6 +22,14 @@ type Group struct {
 	Due float64
 }
 
+// A groupTree keeps the credit of groups.
+type groupTree struct {
+	byName map[string]*group
+	// top is above them all, and deepest the depth of the lowest.
+	top     *group
+	deepest int
+}
+
 type group struct {
 	parent *group
 	depth  int
@@ -32,7 +41,7 @@ type group struct {
 	largest              float64
 }
 
-// A quota is a group's account on one GPU type.
+// A quota is a group's balance on one GPU type.
 type quota struct {
 	// credit is the GPU seconds that the group had less than its part of what its parent had.
 	credit float64
@@ -40,76 +49,74 @@ type quota struct {
 	target, held, ranked float64
 }
 
-// SetGroups replaces the tree of groups. One that keeps its name keeps its credit.
-func (p *Planner) SetGroups(groups []Group) {
-	if len(groups) == 0 && len(p.groups) == 0 {
+// set replaces the groups. One that keeps its name keeps its credit.
+func (t *groupTree) set(groups []Group, q *queue) {
+	if len(groups) == 0 && len(t.byName) == 0 {
 		return
 	}
-	for _, j := range p.jobs {
+	for _, j := range q.jobs {
 		j.group = nil
 	}
-	old, top := p.groups, &group{}
-	p.groups, p.deepest = map[string]*group{}, 0
-	near := 0
+	old, jobs := t.byName, cursor{queue: q}
+	*t = groupTree{byName: map[string]*group{}, top: &group{}}
 	for _, given := range groups {
-		g := &group{parent: top, due: given.Due}
-		if parent := p.groups[given.Parent]; parent != nil {
+		g := &group{parent: t.top, due: given.Due}
+		if parent := t.byName[given.Parent]; parent != nil {
 			g.parent = parent
 		} else {
-			top.due += g.due
+			t.top.due += g.due
 		}
 		if before := old[given.Name]; before != nil {
 			g.quotas = before.quotas
 		}
 		g.depth = g.parent.depth + 1
-		p.groups[given.Name], p.deepest = g, max(p.deepest, g.depth)
+		t.byName[given.Name], t.deepest = g, max(t.deepest, g.depth)
 		for _, id := range given.Jobs {
-			if j := p.lookUp(id, &near); j != nil {
+			if j := jobs.seek(id); j != nil {
 				j.group = g
 			}
 		}
 	}
-	p.top = top
 }
 
-// tallyGroups sums the present shares and seats up the tree.
-func (p *Planner) tallyGroups() {
-	all := append(slices.Collect(maps.Values(p.groups)), p.top)
+// sum adds the present shares and claims up the tree.
+func (t *groupTree) sum(jobs []*job, nodes *placement.Map) {
+	all := append(slices.Collect(maps.Values(t.byName)), t.top)
 	for _, g := range all {
 		g.jobs, g.strides, g.fixed, g.largest = 0, 0, 0, 0
-		g.quotas = append(g.quotas, make([]quota, len(p.types.names)-len(g.quotas))...)
-		for t := range g.quotas {
-			g.quotas[t] = quota{credit: g.quotas[t].credit}
+		g.quotas = append(g.quotas, make([]quota, len(nodes.Types())-len(g.quotas))...)
+		for gpuType := range g.quotas {
+			g.quotas[gpuType] = quota{credit: g.quotas[gpuType].credit}
 		}
 	}
-	for _, j := range p.jobs {
+	for _, j := range jobs {
 		for g := j.group; g != nil; g = g.parent {
-			g.count(j)
+			g.add(j)
 		}
 	}
-	fixed := min(p.top.fixed/max(p.top.due, 1), 1)
+	fixed := min(t.top.fixed/max(t.top.due, 1), 1)
 	for _, g := range all {
-		for t := range g.quotas {
-			part := float64(p.board.root().spans[t].size) / float64(max(p.board.gpus, 1))
-			g.quotas[t].target = fixed*g.due*part + (1-fixed)*g.quotas[t].target
+		for gpuType := range g.quotas {
+			part := float64(nodes.Size(gpuType)) / float64(max(nodes.GPUs(), 1))
+			g.quotas[gpuType].target = fixed*g.due*part + (1-fixed)*g.quotas[gpuType].target
 		}
 	}
 }
 
-func (g *group) count(j *job) {
+func (g *group) add(j *job) {
 	gpus := float64(j.standing.GPUs)
-	g.jobs, g.strides, g.largest = g.jobs+1, g.strides+j.stride, max(g.largest, gpus)
-	if s := j.seat; s != nil && s.gpuType >= 0 {
-		g.quotas[s.gpuType].held += gpus / float64(len(s.members))
-		if j.standing.Holding {
-			g.quotas[s.gpuType].target += gpus
+	g.jobs, g.strides, g.largest = g.jobs+1, g.strides+j.service.stride, max(g.largest, gpus)
+	if c := j.claim; c != nil && c.known() {
+		q := &g.quotas[c.offer.gpuType]
+		if q.held += gpus / float64(len(c.members)); j.standing.Holding {
+			q.target += gpus
 			g.fixed += gpus
 			return
 		}
 	}
-	for t := range j.options {
-		accounts := &j.options[t].accounts
-		g.quotas[t].target += gpus * (accounts[alone].share + accounts[paired].share/2)
+	for i := range j.options {
+		o := &j.options[i]
+		g.quotas[o.offer.gpuType].target += gpus * (o.balances[alone].share + o.balances[paired].share/2)
 	}
 }
 
@@ -117,17 +124,17 @@ func (g *group) count(j *job) {
 // restart mends an error that all its jobs share, so it is worth making sooner.
 func (g *group) payback() float64 { return g.strides / g.jobs / math.Sqrt(g.jobs) }
 
-// accrueGroups adds to each group's credit by the last plan, so that a job's
-// last seconds count too. Siblings gain what others lose, so GPUs that stand
-// idle for all of them tip no balance.
-func (p *Planner) accrueGroups(seconds float64) {
-	if len(p.groups) == 0 {
+// accrue adds to each group's credit by the last plan, so that a job's last
+// seconds count too. Siblings gain what others lose, so GPUs that stand idle
+// for all of them tip no balance.
+func (t *groupTree) accrue(jobs []*job, nodes *placement.Map, seconds float64) {
+	if len(t.byName) == 0 {
 		return
 	}
-	p.tallyGroups()
-	for _, g := range p.groups {
-		for t := range g.quotas {
-			if q, whole := &g.quotas[t], &g.parent.quotas[t]; whole.target > 0 && g.jobs > 0 {
+	t.sum(jobs, nodes)
+	for _, g := range t.byName {
+		for gpuType := range g.quotas {
+			if q, whole := &g.quotas[gpuType], &g.parent.quotas[gpuType]; whole.target > 0 && g.jobs > 0 {
 				bound := max(q.target, g.largest) * g.strides / g.jobs
 				q.credit += (q.target/whole.target*whole.held - q.held) * seconds
 				q.credit = min(max(q.credit, -bound), bound)
@@ -140,26 +147,26 @@ func (p *Planner) accrueGroups(seconds float64) {
 // rival short of it, so that a quota near a half does not flip each round.
 const leeway = 0.25
 
-// rankByGroup moves behind all others the bids that would take a group past its
-// quota: its target, and enough to pay off its credit soon. The
-// levels go from the bottom up, so the top counts most.
-func (p *Planner) rankByGroup(bids []bid) {
-	if len(p.groups) == 0 {
+// demoteOverQuota moves behind all others the bids that would take a group past
+// its quota: its target, and enough to pay off its credit soon. The levels go
+// from the bottom up, so the top counts most. The round is in seconds.
+func (t *groupTree) demoteOverQuota(bids []bid, jobs []*job, nodes *placement.Map, round float64) {
+	if len(t.byName) == 0 {
 		return
 	}
-	p.tallyGroups()
+	t.sum(jobs, nodes)
 	var behind []bid
-	for depth := p.deepest; depth > 0; depth-- {
-		for _, j := range p.jobs {
-			j.turn.inQuota = false
-			if g, s := j.group.at(depth), j.seat; g != nil && s != nil && !s.open && s.gpuType >= 0 {
-				g.quotas[s.gpuType].ranked += float64(j.standing.GPUs) / float64(len(s.members))
+	for depth := t.deepest; depth > 0; depth-- {
+		for _, j := range jobs {
+			j.cycle.inQuota = false
+			if g, c := j.group.at(depth), j.claim; g != nil && c != nil && !c.cycle.open && c.known() {
+				g.quotas[c.offer.gpuType].ranked += float64(j.standing.GPUs) / float64(len(c.members))
 			}
 		}
 		ahead := bids[:0]
 		behind = behind[:0]
 		for _, b := range bids {
-			if b.fitsQuota(depth, p.options.Round.Seconds()) {
+			if chargeQuota(&b, depth, round) {
 				ahead = append(ahead, b)
 			} else {
 				behind = append(behind, b)
@@ -169,26 +176,26 @@ func (p *Planner) rankByGroup(bids []bid) {
 	}
 }
 
-// fitsQuota counts a bid against its groups at one depth, and reports whether
+// chargeQuota counts a bid against its groups at one depth, and reports whether
 // half of it fits. A job that has such a bid keeps only its bid to stay beside it.
-func (b *bid) fitsQuota(depth int, round float64) bool {
-	if slices.ContainsFunc(b.jobs(), func(j *job) bool { return j.turn.inQuota }) {
-		return b.seat != nil || b.members[0].Request.Interactive
+func chargeQuota(b *bid, depth int, round float64) (fits bool) {
+	if slices.ContainsFunc(b.jobs(), func(j *job) bool { return j.cycle.inQuota }) {
+		return b.claim != nil || b.members[0].interactive()
 	}
-	fits := true
+	fits = true
 	for _, j := range b.jobs() {
 		if g := j.group.at(depth); g != nil {
-			q, gpus := &g.quotas[b.gpuType], float64(j.standing.GPUs)/float64(len(b.jobs()))
+			q, gpus := &g.quotas[b.offer.gpuType], float64(j.standing.GPUs)/float64(len(b.jobs()))
 			room := q.target + q.credit/max(g.payback(), round) - q.ranked - leeway
-			if b.seat != nil {
+			if b.claim != nil {
 				room += 2 * leeway
 			}
-			fits = fits && (room >= gpus/2 || j.Request.Interactive)
+			fits = fits && (room >= gpus/2 || j.interactive())
 			q.ranked += gpus
 		}
 	}
 	for _, j := range b.jobs() {
-		j.turn.inQuota = fits
+		j.cycle.inQuota = fits
 	}
 	return fits
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
+	"github.com/gavel-slurm/gavel-slurm/rounds/internal/placement"
 )
 
 const historyVersion = 1
@@ -36,15 +37,17 @@ type typeHistory struct {
 	Tried      bool    `json:"tried,omitempty"`
 }
 
-// History returns what each job is owed, as JSON for Restore.
-func (p *Planner) History() ([]byte, error) {
-	h := history{Version: historyVersion, Round: p.round, Jobs: slices.SortedFunc(maps.Values(p.inherited),
-		func(a, b jobHistory) int { return cmp.Compare(a.ID, b.ID) })}
-	for _, j := range p.jobs {
-		saved := jobHistory{ID: j.id, Submitted: j.submitted, Served: j.served, Watched: j.watched, Types: map[string]typeHistory{}}
-		for t, o := range j.options {
-			if th := (typeHistory{o.accounts[alone].credit, o.accounts[paired].credit, o.received, o.tried}); th != (typeHistory{}) {
-				saved.Types[p.types.names[t]] = th
+// restored is history that waits for its jobs to be seen.
+type restored map[cluster.JobID]jobHistory
+
+func encodeHistory(round int, unseen restored, jobs []*job, types placement.Types) ([]byte, error) {
+	h := history{Version: historyVersion, Round: round}
+	h.Jobs = slices.SortedFunc(maps.Values(unseen), func(a, b jobHistory) int { return cmp.Compare(a.ID, b.ID) })
+	for _, j := range jobs {
+		saved := jobHistory{ID: j.id, Submitted: j.submitted, Served: j.service.served, Watched: j.service.watched, Types: map[string]typeHistory{}}
+		for _, o := range j.options {
+			if th := (typeHistory{o.balances[alone].credit, o.balances[paired].credit, o.received, o.tried}); th != (typeHistory{}) {
+				saved.Types[types[o.offer.gpuType]] = th
 			}
 		}
 		h.Jobs = append(h.Jobs, saved)
@@ -52,35 +55,32 @@ func (p *Planner) History() ([]byte, error) {
 	return json.Marshal(h)
 }
 
-// Restore takes up what History returned, for the jobs that the next snapshot
-// is the first to show. After an error nothing has changed.
-func (p *Planner) Restore(data []byte) error {
+func decodeHistory(data []byte) (round int, jobs restored, err error) {
 	var h history
 	if err := json.Unmarshal(data, &h); err != nil {
-		return fmt.Errorf("reading the saved credit: %w", err)
+		return 0, nil, fmt.Errorf("reading the saved credit: %w", err)
 	}
 	if h.Version != historyVersion {
-		return fmt.Errorf("the saved credit has version %d, and this release reads version %d", h.Version, historyVersion)
+		return 0, nil, fmt.Errorf("the saved credit has version %d, and this release reads version %d", h.Version, historyVersion)
 	}
-	p.round = max(p.round, h.Round)
-	p.inherited = make(map[cluster.JobID]jobHistory, len(h.Jobs))
+	jobs = make(restored, len(h.Jobs))
 	for _, saved := range h.Jobs {
-		p.inherited[saved.ID] = saved
+		jobs[saved.ID] = saved
 	}
-	return nil
+	return h.Round, jobs, nil
 }
 
-// inherit gives a new job its restored history, if there is any.
-func (p *Planner) inherit(j *job) {
-	saved, ok := p.inherited[j.id]
+// giveTo gives a job that has just arrived, and has its options, its history if there is any.
+func (r restored) giveTo(j *job, types placement.Types) {
+	saved, ok := r[j.id]
 	if !ok || saved.Submitted != j.submitted {
 		return
 	}
-	j.served, j.watched = max(saved.Served, 0), max(saved.Watched, 0)
-	j.growOptions(len(p.types.names))
-	for t, name := range p.types.names {
-		th, o := saved.Types[name], &j.options[t]
-		o.accounts[alone].credit, o.accounts[paired].credit = th.Credit, th.PairCredit
-		o.received, o.tried = min(max(th.Received, 0), j.watched), th.Tried
+	j.service.served, j.service.watched = max(saved.Served, 0), max(saved.Watched, 0)
+	for i := range j.options {
+		o := &j.options[i]
+		th := saved.Types[types[o.offer.gpuType]]
+		o.balances[alone].credit, o.balances[paired].credit = th.Credit, th.PairCredit
+		o.received, o.tried = min(max(th.Received, 0), j.service.watched), th.Tried
 	}
 }

@@ -1,210 +1,128 @@
 package rounds
 
 import (
-	"math"
 	"slices"
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
+	"github.com/gavel-slurm/gavel-slurm/rounds/internal/placement"
 )
-
-// An Advisor knows how jobs behave.
-type Advisor interface {
-	// Traits is asked when a job arrives or changes, with the types that it fits on.
-	Traits(job *cluster.Job, gpuTypes []string) Traits
-	// WorthSharing reports whether two jobs that share a GPU should go on doing so.
-	WorthSharing(a, b *cluster.Job, gpuType string) bool
-}
-
-// Traits are what is assumed of one job.
-type Traits struct {
-	// Speeds has an entry for each type that was asked about, in that order.
-	Speeds []Speed
-	// RestartCost is the GPU time lost to one stop and start.
-	RestartCost time.Duration
-	// Spare lists the types whose idle GPUs the job may take beyond its share, best first.
-	Spare []string
-	// Trial names a type on which the job should get one run, to be measured there.
-	Trial string
-}
-
-// Speed is the steps per second of one whole job on one GPU type.
-type Speed struct {
-	// Packed holds on the fewest nodes that the request allows; 0 if the job
-	// cannot run on the type. Spread holds on more nodes; 0 if it is not known.
-	Packed, Spread float64
-	// Relative is set if the figures only compare types.
-	Relative bool
-}
-
-// Standing is what a policy needs to know of one job.
-type Standing struct {
-	// Fits lists the types that have room for the job in an empty cluster.
-	Fits []string
-	// Throughputs holds the speed that the job can get on each type that it
-	// can use. The map is shared, and never changes.
-	Throughputs map[string]float64
-	Fastest     float64
-	// Relative is set if the throughputs only compare types.
-	Relative bool
-	// GPUs counts those that the job takes, or keeps from others.
-	GPUs        int
-	RestartCost time.Duration
-	// Fixed jobs are not stopped once they run. Holding is set while one has its GPUs.
-	Fixed, Holding bool
-	// LeftOut says why the job should get no share; empty if it should get one.
-	LeftOut string
-}
 
 // A job is all that is remembered of one job.
 type job struct {
-	// Job points into the present snapshot.
-	*cluster.Job
-	id cluster.JobID
-	// submitted is in Unix seconds.
-	submitted int64
+	// seen points into the present snapshot.
+	seen *cluster.Job
+	id   cluster.JobID
 	// arrived is set during the first snapshot that shows the job.
 	arrived bool
-	// order is the job's place in the snapshot numbered observed.
+	// allotted is set once shares were given with the job in view.
+	allotted bool
+	// submitted is in Unix seconds.
+	submitted int64
+	// order is the job's position in the snapshot numbered observed.
 	order, observed int
 
+	// shape is the request as Slurm shows it.
+	shape   *placement.Shape
+	options []option
+	// spare lists the offers that it may take beyond its shares, best first.
+	spare    []offer
 	standing Standing
 	// misfit says why it can run nowhere; empty if it can.
 	misfit string
-	// options are indexed by GPU type.
-	options []option
-	spare   []int
-	// trial is the type that the job should try; -1 if there is none.
-	trial int
-	shape *shape
+	minRun minRun
 	// group is nil if it is in none.
 	group *group
 
-	// seat is where the job should be, and leaving is where it still is
+	// claim is where the job should be, and leaving is where it still is
 	// after it was told to stop, or began to by itself. Either may be nil.
-	seat, leaving *seat
-	// served is the seconds that it has held GPUs, and watched the seconds
-	// that option.received is counted over. Only the second fades.
-	served, watched float64
-	// margin is the lead that it takes to stop the job, and stride the unit of
-	// its scores: about the length of a turn. Both are in seconds.
-	margin, stride float64
-	// unserved is the seconds of its shares that have passed since it last held GPUs.
-	unserved float64
-	// allotted is set once shares were given with the job in view.
-	allotted bool
-	// passedOver counts the round ends at which it led a queue and found no room.
-	// It is overtaken once there was room meanwhile that only others could use.
-	passedOver int
-	overtaken  bool
+	claim, leaving *claim
 
-	turn     turn
+	service  service
+	misses   misses
+	backfill backfillWait
+	cycle    jobCycle
+	// expected is the last forecast of its next start.
 	expected time.Time
-	seen     sighting
-}
 
-// A sighting is what a snapshot last showed of a job, to notice changes by.
-type sighting struct {
-	status
-	request     cluster.Request
-	profile     cluster.Profile
+	// These are from the snapshot before, to notice changes by.
+	status      status
+	profile     profile
 	lastMovable time.Time
-	// failures counts the starts that failed in a row. It rests until restEnds.
-	failures int
-	restEnds time.Time
 }
 
-type status struct {
-	state   cluster.State
-	movable bool
-	run     int
-}
+// An offer is some number of GPUs of one type. It is the unit in which a job
+// has a speed, a share and credit, bids, and holds a claim.
+type offer struct{ gpuType, gpus int }
 
-// An option is a job's prospects on one GPU type.
+// An option is a job's prospects with one offer.
 type option struct {
+	offer offer
+	shape *placement.Shape
 	// best is the speed that the job can get; 0 if it cannot run here.
-	best float64
-	// accounts are for the time alone and the time in a pair.
-	accounts [2]account
+	best     float64
+	balances [modes]balance
 	// received is a fading sum of the seconds run here.
 	received float64
 	speed    Speed
-	// barred is set if the job fits here but is known not to run.
-	barred, tried bool
+	// barred is set if the job fits here but is known not to run, and spare if job.spare lists the offer.
+	barred, spare bool
+	// trial is set while the job should run here to be measured, and tried once it has been given the GPUs.
+	trial, tried bool
 }
+
+// A mode says whether a job has its GPUs to itself.
+type mode int
 
 const (
-	alone = iota
+	alone mode = iota
 	paired
+	modes
 )
 
-// advise works out where the job fits and how fast it runs there.
-func (p *Planner) advise(j *job) {
-	j.shape.findHomes(p.board, &p.types)
-	j.growOptions(len(p.types.names))
-	var names []string
-	j.standing.GPUs = 0
-	for t, h := range j.shape.homes {
-		if h.nodes > 0 {
-			names = append(names, p.types.names[t])
-			if j.standing.GPUs == 0 || h.footprint < j.standing.GPUs {
-				j.standing.GPUs = h.footprint
-			}
-		}
-	}
-	traits := p.advisor.Traits(j.Job, names)
-	j.standing.Throughputs = make(map[string]float64, len(names))
-	j.standing.Fits, j.standing.Fastest = names, 0
-	j.standing.Relative, j.standing.RestartCost = false, max(traits.RestartCost, 0)
-	for t, name := range p.types.names {
-		o := &j.options[t]
-		o.best, o.barred = 0, false
-		if i := slices.Index(names, name); i >= 0 {
-			o.speed = traits.Speeds[i]
-			o.best = j.speedAt(t, j.shape.homes[t].reach)
-			o.barred = o.best == 0
-		}
-		if o.best > 0 {
-			j.standing.Throughputs[name] = o.best
-			j.standing.Fastest = max(j.standing.Fastest, o.best)
-			j.standing.Relative = j.standing.Relative || o.speed.Relative
-		}
-	}
-	j.spare, j.trial = j.spare[:0], p.types.index(traits.Trial)
-	for _, name := range traits.Spare {
-		if t := p.types.index(name); t >= 0 && j.options[t].best > 0 {
-			j.spare = append(j.spare, t)
-		}
-	}
-}
+// option returns the job's prospects with an offer of a known type. A job is
+// offered each type at the one count that it asks for, so its credit outlasts
+// an edit of that count.
+func (j *job) option(o offer) *option { return &j.options[o.gpuType] }
 
-func (j *job) growOptions(types int) {
+// asked returns the offer of a type at the count that the job asks for.
+func (j *job) asked(gpuType int) offer { return offer{gpuType, j.shape.GPUs()} }
+
+// addOptions makes room for GPU types that are new.
+func (j *job) addOptions(types int) {
 	if missing := types - len(j.options); missing > 0 {
 		j.options = append(j.options, make([]option, missing)...)
 	}
 }
 
-func usable(x float64) bool { return x > 0 && !math.IsInf(x, 1) }
+// footprint counts the GPUs that the job would take, or keep from others.
+func (o *option) footprint() int { return o.bestFit().Footprint }
 
-// minRun returns how long a run of the job lasts at least, if a round is not the limit.
-func (p *Planner) minRun(j *job) time.Duration {
-	if p.options.Mechanism == Paper {
-		return 0
-	}
-	paysOff := min(j.standing.RestartCost.Seconds()/p.options.MaxRestartShare, forever.Seconds())
-	return max(p.options.MinRun, time.Duration(paysOff*float64(time.Second)))
-}
+func (o *option) bestFit() placement.Fit { return o.shape.BestFit(o.offer.gpuType) }
 
-// forever is longer than any job, and safe to add to a time.
-const forever = 100 * 365 * 24 * time.Hour
+// share returns the fraction of time that the job should run here, alone or in a pair.
+func (o *option) share() float64 { return o.balances[alone].share + o.balances[paired].share }
 
 // mayStop reports whether the job can be stopped once it has had its minimum
 // run. Near its time limit, another run would hardly pay for its restart.
-func (p *Planner) mayStop(j *job) bool {
-	return j.Movable && (j.TimeLeft <= 0 || j.TimeLeft > max(p.options.Round, p.minRun(j)))
+func (j *job) mayStop(round time.Duration) bool {
+	return j.seen.Movable && (j.seen.TimeLeft <= 0 || j.seen.TimeLeft > max(round, j.minRun.fromStart))
 }
 
-// idle reports whether the job could be given GPUs, if it had no seat.
-func (j *job) idle() bool {
-	return j.leaving == nil && j.standing.LeftOut == ""
+// eligible reports whether the job could be given GPUs, if it had no claim.
+func (j *job) eligible() bool { return j.leaving == nil && j.standing.LeftOut == "" }
+
+func (j *job) interactive() bool { return j.status.interactive }
+
+// placed reports whether the job has a claim in the plan that is being made.
+func (j *job) placed() bool { return j.claim != nil && j.claim.place.Occupied() }
+
+// runsAloneOn reports whether the job's claim is for that option, and for it alone.
+func (j *job) runsAloneOn(o *option) bool {
+	return j.claim != nil && j.claim.known() && j.option(j.claim.offer) == o && j.claim.mode() == alone
+}
+
+// wanted reports whether the policy, or someone at a terminal, still wants the job to run.
+func (j *job) wanted() bool {
+	return j.interactive() || slices.ContainsFunc(j.options, func(o option) bool { return o.balances[alone].share > 0 })
 }

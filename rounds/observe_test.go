@@ -2,6 +2,7 @@ package rounds
 
 import (
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -190,7 +191,7 @@ func TestOrderToStopLapsesIfNothingComesOfIt(t *testing.T) {
 	}
 }
 
-// The world checks every plan for capacity, requests and unmovable jobs. This
+// The world checks every plan for capacity, requests and fixed jobs. This
 // adds that plans settle, that only a round's end stops a job, and that no GPU idles.
 func TestAnySeriesOfEvents(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
@@ -293,19 +294,44 @@ func checkNoNewStops(t *rapid.T, s *site, last []cluster.Decision) {
 
 // checkNothingIdles looks for a plain job that waits beside an open node that has no job at all.
 func checkNothingIdles(t *rapid.T, s *site) {
-	if slices.ContainsFunc(s.planner.reservations, func(r reservation) bool { return r.owner != nil }) {
+	if slices.ContainsFunc(s.planner.cycle.reserved, func(r backfillReservation) bool { return r.owner != nil }) {
 		return
 	}
 	places := s.where()
 	used := strings.Join(places, " ")
 	for i, job := range s.Jobs {
-		if job.State != cluster.Waiting || places[i] != "" || !sameRequest(&job.Request, &cluster.Request{GPUs: 1}) || s.planner.jobs[i].seen.failures > 0 {
+		if job.State != cluster.Waiting || places[i] != "" || !reflect.DeepEqual(job.Request, cluster.Request{GPUs: 1}) || s.planner.queue.jobs[i].misses.count > 0 {
 			continue
 		}
 		for _, node := range s.Nodes {
 			if node.Closed == "" && !strings.Contains(used, node.Name) {
 				t.Fatalf("job %d waits beside idle node %s: %s", job.ID, node.Name, s.Decision(job.ID).Reason)
 			}
+		}
+	}
+}
+
+func TestEditsAreSeenByValue(t *testing.T) {
+	s := newSite(t, defaults, gpuNode("a", "v100", 1), gpuNode("b", "k80", 1))
+	job := s.Job(s.Submit(1, func(j *cluster.Job) {
+		j.Request.Nodes, j.Profile.Throughputs = map[string]bool{"a": true}, map[string]float64{"v100": 3, "k80": 1}
+	}))
+	s.planner.Observe(s.Snapshot)
+	for _, step := range []struct {
+		name    string
+		edit    func()
+		changed bool
+		want    map[string]float64
+	}{
+		{"equal maps", func() {
+			job.Request.Nodes, job.Profile.Throughputs = maps.Clone(job.Request.Nodes), maps.Clone(job.Profile.Throughputs)
+		}, false, map[string]float64{"v100": 3}},
+		{"a node allowed in place", func() { job.Request.Nodes["b"] = true }, true, map[string]float64{"v100": 3, "k80": 1}},
+		{"a speed changed in place", func() { job.Profile.Throughputs["k80"] = 2 }, true, map[string]float64{"v100": 3, "k80": 2}},
+	} {
+		step.edit()
+		if news := s.planner.Observe(s.Snapshot); news.Changed != step.changed || !maps.Equal(s.planner.Standing(0).Throughputs, step.want) {
+			t.Errorf("after %s: %+v, and the speeds %v", step.name, news, s.planner.Standing(0).Throughputs)
 		}
 	}
 }

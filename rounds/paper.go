@@ -2,8 +2,10 @@ package rounds
 
 import (
 	"cmp"
+	"math"
 	"math/rand/v2"
 	"slices"
+	"time"
 )
 
 // starvedRounds is how much of its share a job goes without before it is put
@@ -11,73 +13,98 @@ import (
 // priorities start afresh before a small share has ever led.
 const starvedRounds = 8
 
-// rankAsPaper returns all bids in the order of the authors' scheduler: one type
-// after another, and within a type by share over time received since the shares
-// were given, then by the time owed from before, then by share. Jobs with no
-// share of a type come last in it, but ahead of the next type.
-func (p *Planner) rankAsPaper(bids []bid) []bid {
-	type entry struct {
-		bid
-		owed, share float64
-	}
-	var entries []entry
-	add := func(members [2]*job, s *seat, t int, share, ran, owed float64) {
-		// Each starts with half a round, so that none divides by zero.
-		priority := share / (ran + p.options.Round.Seconds()/2)
-		if j := members[0]; j.Request.Interactive {
-			priority = interactiveScore
-		} else if share > 0 && j.unserved > starvedRounds*p.options.Round.Seconds() {
-			priority = j.unserved
-		}
-		entries = append(entries, entry{bid{priority, members, s, t}, owed, share})
-	}
-	for _, t := range p.typeOrder() {
-		entries = entries[:0]
-		for _, j := range p.jobs {
-			o := &j.options[t]
-			a := &o.accounts[alone]
-			if s := j.seat; s != nil && s.gpuType == t && s.mode() == alone {
-				if s.open && p.mayStay(s) {
-					add([2]*job{j}, s, t, a.share, a.ran, a.owed)
-				}
-			} else if j.bids() && o.best > 0 && (a.share > 0 || j.fills(t)) {
-				add([2]*job{j}, nil, t, a.share, a.ran, a.owed)
-			}
-		}
-		for i := range p.pairs {
-			pair := &p.pairs[i]
-			if s := pair.seat(); pair.gpuType == t && (s != nil && s.open && p.mayStay(s) || pair.bids()) {
-				add(pair.members, s, t, pair.share, pair.ran, pair.members[0].options[t].accounts[paired].owed+pair.members[1].options[t].accounts[paired].owed)
-			}
-		}
-		slices.SortFunc(entries, func(a, b entry) int {
-			return cmp.Or(cmp.Compare(b.score, a.score), cmp.Compare(b.owed, a.owed), cmp.Compare(b.share, a.share),
-				cmp.Compare(a.members[0].order, b.members[0].order))
+// paperMechanism is the scheduler of the Gavel paper, as a baseline. It takes restarts to be free.
+type paperMechanism struct {
+	// round is in seconds.
+	round    float64
+	agnostic bool
+}
+
+func (paperMechanism) minRun(time.Duration) minRun { return minRun{} }
+func (paperMechanism) creditLimit(*job) float64    { return math.Inf(1) }
+func (paperMechanism) overdueScore() float64       { return 0 }
+func (paperMechanism) upgrades() bool              { return false }
+
+func (m paperMechanism) secondsToWin(_ *job, b *balance, _ float64) float64 {
+	return (1/b.share - 1) * m.round
+}
+
+// A paperBid is a bid with what breaks its ties.
+type paperBid struct {
+	bid         bid
+	owed, share float64
+}
+
+// rank follows the authors' scheduler: one type after another, and within a type
+// by share over time received since the shares were given, then by the time owed
+// from before, then by share. Jobs with no share of a type come last in it, but
+// ahead of the next type.
+func (m paperMechanism) rank(bids []bid, in bidders) []bid {
+	var ofType []paperBid
+	for _, t := range m.typeOrder(in) {
+		ofType = m.appendBids(ofType[:0], in, t)
+		slices.SortFunc(ofType, func(a, b paperBid) int {
+			return cmp.Or(cmp.Compare(b.bid.score, a.bid.score), cmp.Compare(b.owed, a.owed), cmp.Compare(b.share, a.share),
+				cmp.Compare(a.bid.members[0].order, b.bid.members[0].order))
 		})
-		for _, e := range entries {
-			bids = append(bids, e.bid)
+		for _, b := range ofType {
+			bids = append(bids, b.bid)
 		}
 	}
 	return bids
 }
 
-// fills reports whether the job bids for a type that it has no share of.
-func (j *job) fills(gpuType int) bool {
-	return (j.allotted || j.Request.Interactive) && slices.Contains(j.spare, gpuType)
+func (m paperMechanism) appendBids(bids []paperBid, in bidders, gpuType int) []paperBid {
+	for _, j := range in.jobs {
+		o := j.option(j.asked(gpuType))
+		b := bid{members: [2]*job{j}, offer: o.offer}
+		// A job bids for spare GPUs of a type that it has no share of.
+		wants := o.balances[alone].share > 0 || o.spare && (j.allotted || j.interactive())
+		if j.runsAloneOn(o) {
+			if b.claim = j.claim; !b.claim.mayStay(m.round, in.advisor) {
+				continue
+			}
+		} else if !j.bids() || o.best == 0 || !wants {
+			continue
+		}
+		bids = append(bids, m.scored(b, o.balances[alone]))
+	}
+	for i := range in.pairs {
+		pair := &in.pairs[i]
+		if c := pair.claim(); pair.offer.gpuType == gpuType && (c != nil && c.mayStay(m.round, in.advisor) || pair.bids()) {
+			both := balance{share: pair.share, ran: pair.ran}
+			for _, j := range pair.members {
+				both.owed += j.option(pair.offer).balances[paired].owed
+			}
+			bids = append(bids, m.scored(bid{members: pair.members, offer: pair.offer, claim: c}, both))
+		}
+	}
+	return bids
+}
+
+func (m paperMechanism) scored(b bid, of balance) paperBid {
+	// Each starts with half a round, so that none divides by zero.
+	b.score = of.share / (of.ran + m.round/2)
+	if j := b.members[0]; j.interactive() {
+		b.score = interactiveScore
+	} else if of.share > 0 && j.service.unserved > starvedRounds*m.round {
+		b.score = j.service.unserved
+	}
+	return paperBid{b, of.owed, of.share}
 }
 
 // typeOrder puts first the types that most jobs like best. Where jobs have no
 // liking in common, as under an agnostic policy, the order changes by the round.
-func (p *Planner) typeOrder() []int {
-	order := rand.New(rand.NewPCG(uint64(p.round), 0)).Perm(len(p.types.names)) //nolint:gosec // no secret
-	if p.options.Agnostic {
+func (m paperMechanism) typeOrder(in bidders) []int {
+	order := rand.New(rand.NewPCG(uint64(in.clock.number), 0)).Perm(len(in.nodes.Types())) //nolint:gosec // no secret
+	if m.agnostic {
 		return order
 	}
 	liking := make([]float64, len(order))
-	for _, j := range p.jobs {
+	for _, j := range in.jobs {
 		if len(j.spare) > 0 {
-			for t := range j.options {
-				liking[t] += j.options[t].best / j.options[j.spare[0]].best
+			for i := range j.options {
+				liking[j.options[i].offer.gpuType] += j.options[i].best / j.option(j.spare[0]).best
 			}
 		}
 	}

@@ -24,6 +24,8 @@ func check(snapshot cluster.Snapshot, plan cluster.Plan) error {
 			err = errors.New("no reason is given")
 		case !stays && job.State == cluster.Running && !job.Movable:
 			err = errors.New("it is stopped, but not movable")
+		case !stays && slices.ContainsFunc(d.Placement.Slots, func(s cluster.Slot) bool { return plan.KeptFree[s.Node] != "" }):
+			err = errors.New("its new node is kept free")
 		case !stays && !d.Placement.IsZero():
 			err = errors.Join(honours(snapshot, job, d.Placement), pairs(snapshot, plan, d))
 			fresh = append(fresh, d.Placement.Slots...)

@@ -111,7 +111,8 @@ func (w *World) Look() {
 	w.t.Helper()
 	snapshot := w.Snapshot
 	snapshot.Jobs = slices.Clone(w.Jobs)
-	w.Plan.Decisions = slices.Clone(w.Decide(snapshot).Decisions)
+	w.Plan = w.Decide(snapshot)
+	w.Plan.Decisions = slices.Clone(w.Plan.Decisions)
 	if err := check(w.Snapshot, w.Plan); err != nil {
 		w.t.Fatalf("after %v: %v", w.Time.Sub(Epoch), err)
 	}

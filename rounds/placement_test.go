@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
+	"github.com/gavel-slurm/gavel-slurm/rounds/internal/placement"
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 )
@@ -46,11 +47,12 @@ func TestGangsLandOnTheirOwnLinks(t *testing.T) {
 	s := threeGroups(t)
 	allReduce := func(places ...string) (seconds []float64) {
 		for _, place := range places {
-			var slots []slot
+			at := cluster.Placement{GPUType: "v100"}
 			for _, name := range strings.Fields(strings.ReplaceAll(place, ":1", "")) {
-				slots = append(slots, slot{s.planner.board.byName[name].pools[0], 1})
+				at.Slots = append(at.Slots, cluster.Slot{Node: name, GPUs: 1})
 			}
-			seconds = append(seconds, allReduceSeconds(len(slots), gradient, reachOf(slots).bandwidth))
+			slots, _ := s.planner.nodes.Locate(at)
+			seconds = append(seconds, allReduceSeconds(len(slots), gradient, placement.ReachOf(slots).Bandwidth))
 		}
 		return seconds
 	}
@@ -197,7 +199,7 @@ func TestPolicyGetsTheSpeedThatAJobCanGet(t *testing.T) {
 func TestJobThatFitsNowhereGetsAReasonAndNoShare(t *testing.T) {
 	for want, edit := range map[string]func(*cluster.Job){
 		"have the GPUs, CPUs and memory": func(j *cluster.Job) { j.Request.GPUs = 1 << 40; j.Request.MaxNodes = 1 << 40 },
-		"no open nodes":                  func(j *cluster.Job) { j.Request.CPUsPerNode = 65 },
+		"no available nodes":             func(j *cluster.Job) { j.Request.CPUsPerNode = 65 },
 		"split evenly":                   spanning(2, 2),
 		"no GPUs":                        func(j *cluster.Job) { j.Request.GPUs = -1 },
 		"any GPU type":                   func(j *cluster.Job) { j.Profile.Throughputs = map[string]float64{"k80": 1} },

@@ -1,0 +1,139 @@
+// Package placement finds nodes for a request. It tracks what is free on each
+// node and under each switch, and knows nothing of jobs, shares or time.
+package placement
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/gavel-slurm/gavel-slurm/cluster"
+)
+
+// A Map tracks the free GPUs, CPUs and memory of a cluster while places on it
+// are occupied and vacated. Amounts go below zero where places overlap, as the
+// two sides of a hand-over do.
+type Map struct {
+	types   Types
+	nodes   []node
+	byName  map[string]*node
+	network network
+	// indexes has one entry for each GPU type.
+	indexes []typeIndex
+	// gpus counts those of all nodes, open or closed.
+	gpus int
+	// picked is the scratch space of Find.
+	picked []Slot
+}
+
+// Types numbers GPU types by their names.
+type Types []string
+
+// Number returns -1 for a type that is not known.
+func (t Types) Number(name string) int { return slices.Index(t, name) }
+
+// NewMap lays out an empty cluster. The known types keep their numbers, even
+// if no node has them any more.
+func NewMap(nodes []cluster.Node, switches []cluster.Switch, known Types) *Map {
+	m := &Map{types: slices.Clone(known), nodes: make([]node, len(nodes)), byName: make(map[string]*node, len(nodes))}
+	for i, given := range nodes {
+		given.GPUs, given.Shards = maps.Clone(given.GPUs), maps.Clone(given.Shards)
+		n := &m.nodes[i]
+		*n = node{given: given, freeCPUs: given.CPUs, freeMemoryMB: given.MemoryMB}
+		for _, name := range slices.Sorted(maps.Keys(given.GPUs)) {
+			if !slices.Contains(m.types, name) {
+				m.types = append(m.types, name)
+			}
+			size := max(given.GPUs[name], 0)
+			m.gpus += size
+			n.pools = append(n.pools, &Pool{
+				node: n, gpuType: m.types.Number(name), size: size, free: size,
+				shareable: given.Shards[name] >= 2, index: -1,
+			})
+		}
+		m.byName[given.Name] = n
+	}
+	m.network = newNetwork(switches, m.nodes, m.byName)
+	m.indexes = newIndexes(m.network.root(), len(m.types))
+	return m
+}
+
+// Matches reports whether the map was laid out from a cluster like this one.
+func (m *Map) Matches(nodes []cluster.Node, switches []cluster.Switch) bool {
+	if len(nodes) != len(m.nodes) {
+		return false
+	}
+	for i := range nodes {
+		n, was := &nodes[i], &m.nodes[i].given
+		if n.Name != was.Name || n.CPUs != was.CPUs || n.MemoryMB != was.MemoryMB || n.Foreign != was.Foreign ||
+			n.Closed != was.Closed || !maps.Equal(n.GPUs, was.GPUs) || !maps.Equal(n.Shards, was.Shards) {
+			return false
+		}
+	}
+	return m.network.matches(switches)
+}
+
+// Types returns every GPU type that has been seen. It is read-only.
+func (m *Map) Types() Types { return m.types }
+
+// GPUs counts those of all nodes, open or closed.
+func (m *Map) GPUs() int { return m.gpus }
+
+// Size counts the GPUs of a type on open nodes.
+func (m *Map) Size(gpuType int) int { return m.network.root().spans[gpuType].size }
+
+// Room counts the free GPUs of a type on open nodes.
+func (m *Map) Room(gpuType int) int { return m.network.root().spans[gpuType].room }
+
+// HasRoom reports whether any GPU is free on an open node.
+func (m *Map) HasRoom() bool {
+	return slices.ContainsFunc(m.network.root().spans, func(s span) bool { return s.room > 0 })
+}
+
+// Locate returns the slots of a placement. Whole is false if the map lacks some of them.
+func (m *Map) Locate(placement cluster.Placement) (slots []Slot, whole bool) {
+	for _, given := range placement.Slots {
+		if n := m.byName[given.Node]; n != nil {
+			if p := n.pool(m.types.Number(cmp.Or(given.GPUType, placement.GPUType))); p != nil {
+				slots = append(slots, Slot{p, given.GPUs})
+			}
+		}
+	}
+	return slots, len(slots) == len(placement.Slots)
+}
+
+// Occupy takes a place's resources, whether or not they are free. Doing it twice does no harm.
+func (m *Map) Occupy(p *Place) {
+	if !p.occupied {
+		p.occupied = true
+		m.take(p, 1)
+	}
+}
+
+// Vacate undoes Occupy.
+func (m *Map) Vacate(p *Place) {
+	if p.occupied {
+		p.occupied = false
+		m.take(p, -1)
+	}
+}
+
+func (m *Map) take(p *Place, sign int) {
+	for i, slot := range p.Slots {
+		n := slot.Pool.node
+		slot.Pool.free -= sign * slot.GPUs
+		cpus, memoryMB := p.Shape.needs(slot.GPUs)
+		if i > 0 && p.Slots[i-1].Pool.node == n { // a second type on the same node
+			cpus, memoryMB = cpus-p.Shape.cpusPerNode, memoryMB-p.Shape.memoryMBPerNode
+		}
+		n.freeCPUs -= sign * cpus
+		n.freeMemoryMB -= int64(sign) * memoryMB
+		n.places += sign
+		if p.Shape.exclusive {
+			n.exclusive += sign
+		}
+		for _, pool := range n.pools {
+			m.indexes[pool.gpuType].reindex(pool)
+		}
+	}
+}

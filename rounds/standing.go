@@ -1,0 +1,146 @@
+package rounds
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/gavel-slurm/gavel-slurm/cluster"
+	"github.com/gavel-slurm/gavel-slurm/rounds/internal/placement"
+)
+
+// Standing is what a policy needs to know of one job.
+type Standing struct {
+	// Fits lists the types that have room for the job in an empty cluster.
+	Fits []string
+	// Throughputs holds the speed that the job can get on each type that it
+	// can use. The map is shared, and never changes.
+	Throughputs map[string]float64
+	Fastest     float64
+	// Relative is set if the throughputs only compare types.
+	Relative bool
+	// GPUs counts those that the job takes, or keeps from others.
+	GPUs        int
+	RestartCost time.Duration
+	// Fixed jobs are not stopped once they run. Holding is set while one has its GPUs.
+	Fixed, Holding bool
+	// LeftOut says why the job should get no share; empty if it should get one.
+	LeftOut string
+}
+
+// noteEdits takes in the job's request, as a shape, and its profile. It reports whether either is new.
+func (j *job) noteEdits(shape *placement.Shape) (edited bool) {
+	if shape != j.shape {
+		j.shape, edited = shape, true
+		if j.claim != nil {
+			j.claim.locatedOn = nil
+		}
+	}
+	if given := &j.seen.Profile; !j.profile.equals(given) {
+		if given.Model != j.profile.model && !j.arrived { // other work, which is worth new trials
+			for i := range j.options {
+				j.options[i].tried = false
+			}
+		}
+		j.profile, edited = copyProfile(given), true
+	}
+	return edited
+}
+
+// advise works out the job's options: where it fits, and how fast it runs
+// there. It reports whether that is news to the policy. The map must be empty.
+func (j *job) advise(nodes *placement.Map, advisor Advisor, m mechanism) (changed bool) {
+	types := nodes.Types()
+	j.shape.FitTo(nodes)
+	j.addOptions(len(types))
+	before, s := j.standing, &j.standing
+	s.Fits, s.GPUs, s.Fastest, s.Relative = nil, 0, 0, false
+	for t, name := range types {
+		o := &j.options[t]
+		o.offer, o.shape = j.asked(t), j.shape
+		if fit := o.bestFit(); fit.Reach.Nodes > 0 {
+			s.Fits = append(s.Fits, name)
+			if s.GPUs == 0 || fit.Footprint < s.GPUs {
+				s.GPUs = fit.Footprint
+			}
+		}
+	}
+
+	traits := advisor.Traits(j.seen, s.Fits)
+	s.Throughputs, s.RestartCost = make(map[string]float64, len(s.Fits)), max(traits.RestartCost, 0)
+	for t, name := range types {
+		o := &j.options[t]
+		o.best, o.barred, o.spare, o.trial = 0, false, false, name == traits.Trial
+		if i := slices.Index(s.Fits, name); i >= 0 {
+			o.speed = traits.Speeds[i]
+			o.best = o.speedAt(o.bestFit().Reach, j.profile.gradientBytes)
+			o.barred = o.best == 0
+		}
+		if o.best > 0 {
+			s.Throughputs[name], s.Fastest, s.Relative = o.best, max(s.Fastest, o.best), s.Relative || o.speed.Relative
+		}
+	}
+	j.spare = j.spare[:0]
+	for _, name := range traits.Spare {
+		if o := j.usableOption(types.Number(name)); o != nil {
+			j.spare, o.spare = append(j.spare, o.offer), true
+		}
+	}
+	j.minRun, j.misfit = m.minRun(s.RestartCost), j.whyMisfit()
+	return before.GPUs != s.GPUs || !maps.Equal(before.Throughputs, s.Throughputs)
+}
+
+// usableOption returns nil unless the job can run on the type at the count that it asks for.
+func (j *job) usableOption(gpuType int) *option {
+	if gpuType < 0 || j.option(j.asked(gpuType)).best == 0 {
+		return nil
+	}
+	return j.option(j.asked(gpuType))
+}
+
+// whyMisfit says why the job can run nowhere, or nothing if it can.
+func (j *job) whyMisfit() string {
+	switch fewest, _ := j.shape.Nodes(); {
+	case len(j.standing.Throughputs) > 0:
+		return ""
+	case j.standing.GPUs > 0:
+		return "it cannot run on any GPU type that has room for it"
+	case j.shape.GPUs() <= 0:
+		return "it asks for no GPUs"
+	case fewest == 0:
+		return fmt.Sprintf("its %d GPUs cannot be split evenly over the nodes that it asks for", j.shape.GPUs())
+	}
+	return "no available nodes that it may use have the GPUs, CPUs and memory that it asks for"
+}
+
+// judge updates whether the job is fixed and whether it takes a share, and reports a change.
+func (j *job) judge(now *clock, fixedCap int) (changed bool) {
+	seen := j.seen
+	if seen.Movable {
+		j.lastMovable = now.now
+	}
+	// A wrapper takes a moment to report in each run. The job is never
+	// stopped meanwhile, but is not yet counted among the fixed ones.
+	started := seen.State == cluster.Running || seen.State == cluster.Starting || seen.State == cluster.Stopping
+	fixed := !seen.Movable && (!started || now.now.Sub(j.lastMovable) > now.round)
+	holding := fixed && j.claim != nil
+	leftOut := j.misfit
+	switch {
+	case seen.State == cluster.Blocked:
+		leftOut = cmp.Or(seen.Reason, "Slurm would not start it now")
+	case j.misses.count > 0 && now.now.Before(j.misses.retryAt) && !started:
+		leftOut = "it did not start when its GPUs were free, and will be tried again"
+	case leftOut == "" && fixed && j.standing.GPUs > fixedCap:
+		leftOut = "it cannot be stopped, and asks for more GPUs than the site allows all such jobs together"
+	}
+	s := &j.standing
+	changed = s.Fixed != fixed || s.Holding != holding || s.LeftOut != leftOut
+	s.Fixed, s.Holding, s.LeftOut = fixed, holding, leftOut
+	return changed
+}
+
+// usable reports whether a figure from outside is a positive number.
+func usable(x float64) bool { return x > 0 && !math.IsInf(x, 1) }
