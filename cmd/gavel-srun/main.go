@@ -13,6 +13,7 @@ import (
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord/jobspec"
 	"github.com/gavel-slurm/gavel-slurm/internal/version"
 	"github.com/gavel-slurm/gavel-slurm/internal/wrapper"
+	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/owner"
 	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/scontrol"
 )
 
@@ -25,11 +26,11 @@ const (
 // jobActions are the options that act on a job in place of running a command.
 var jobActions = []struct {
 	name, usage string
-	act         func(io.Writer, string) error
+	act         func(scontrol.Client, io.Writer, string) error
 }{
-	{"status", "show where `JOB` stands, and why it waits", scontrol.Status},
-	{"pause", "have `JOB` save and give up its GPUs until it is resumed", scontrol.Pause},
-	{"resume", "let a paused `JOB` run again", scontrol.Resume},
+	{"status", "show where `JOB` stands, and why it waits", owner.Status},
+	{"pause", "have `JOB` save and give up its GPUs until it is resumed", owner.Pause},
+	{"resume", "let a paused `JOB` run again", owner.Resume},
 }
 
 func main() {
@@ -72,7 +73,7 @@ submits the command; inside a job they go to srun.`,
 	flags.String("generate", "", "print the `FILE` for packaging: man, or the completions for bash, zsh or fish")
 	flags.BoolP("version", "V", false, "print the version")
 	flags.BoolP("help", "h", false, "print this help")
-	for _, role := range wrapper.Roles() {
+	for _, role := range jobspec.Roles() {
 		flags.Bool(string(role), false, "")
 		flags.Lookup(string(role)).Hidden = true
 	}
@@ -88,8 +89,8 @@ submits the command; inside a job they go to srun.`,
 func run(root *cobra.Command, spec *jobspec.Spec, args []string) (int, error) {
 	err := spec.Parse(root.Flags(), args)
 	value := func(name string) string { return root.Flags().Lookup(name).Value.String() }
-	role := wrapper.Ordinary
-	for _, candidate := range wrapper.Roles() {
+	role := jobspec.Ordinary
+	for _, candidate := range jobspec.Roles() {
 		if value(string(candidate)) == "true" {
 			role = candidate
 		}
@@ -101,10 +102,9 @@ func run(root *cobra.Command, spec *jobspec.Spec, args []string) (int, error) {
 	case value("version") == "true":
 		_, err := fmt.Fprintln(root.OutOrStdout(), "gavel-srun version", version.Number)
 		return 0, err
-	case err != nil && role == wrapper.BatchScript && len(spec.Command) > 0:
+	case err != nil && role == jobspec.BatchScript && len(spec.Command) > 0:
 		// A job that has waited for its GPUs should not fail over an option.
-		fmt.Fprintf(os.Stderr, "gavel-srun: %v; the script runs, but will not be moved\n", err)
-		return wrapper.Replace(spec.Command), nil
+		return wrapper.RunUnwrapped(spec.Command, err), nil
 	case err != nil:
 		return statusUsage, err
 	case value("check") == "true":
@@ -117,14 +117,14 @@ func run(root *cobra.Command, spec *jobspec.Spec, args []string) (int, error) {
 			if len(spec.Own) > 1 || len(spec.Slurm)+len(spec.Command) > 0 {
 				return statusUsage, fmt.Errorf("--%s takes one job id and nothing else", action.name)
 			}
-			return 0, action.act(root.OutOrStdout(), id)
+			return 0, action.act(scontrol.Client{Run: scontrol.Exec}, root.OutOrStdout(), id)
 		}
 	}
 	switch {
 	case len(spec.Command) == 0:
 		return statusUsage, errors.New("no command to run; see gavel-srun --help")
 	case len(spec.Slurm) > 0 && !wrapper.InJob():
-		return 0, scontrol.Submit(spec)
+		return 0, owner.Submit(spec)
 	}
 	return wrapper.Run(spec, role), nil
 }

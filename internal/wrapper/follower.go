@@ -2,155 +2,98 @@ package wrapper
 
 import (
 	"encoding/json"
-	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
-	"syscall"
 	"time"
 
 	"github.com/google/renameio/v2"
 
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord/jobspec"
-	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/proctree"
+	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/control"
+	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/jobenv"
+	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/program"
 )
 
-const (
-	// followTick is how often a follower lists the control directory. The program
-	// works on meanwhile, so a late look costs nothing.
-	followTick = 250 * time.Millisecond
-	// briefingLimit outlasts the lead's wait for a Slurm that is away.
-	briefingLimit = 5 * time.Minute
-)
+// joinLimit outlasts the lead's wait for a Slurm that is away.
+const joinLimit = 5 * time.Minute
 
-// briefing is what a lead that runs under srun tells the step's other tasks.
-type briefing struct {
+// taskEnv is what a lead that runs under srun leaves for the step's other tasks.
+type taskEnv struct {
 	// Skip is set if there is nothing to run: the work was finished earlier.
 	Skip bool     `json:"skip,omitempty"`
 	Env  []string `json:"env,omitempty"`
 }
 
-func briefingName() string { return "step-" + runName() + "." + os.Getenv("SLURM_STEP_ID") + ".json" }
+func taskEnvName(env jobenv.Env) string {
+	return "step-" + env.RunName() + "." + env.Get("SLURM_STEP_ID") + ".json"
+}
 
-// brief leaves a briefing in the job's directory, if there are tasks to read it.
-func brief(jobDir string, b briefing) error {
-	if !inStep() || envInt("SLURM_STEP_NUM_TASKS") < 2 {
+// writeTaskEnv leaves a taskEnv in the job's directory, if there are tasks to read it.
+func writeTaskEnv(env jobenv.Env, jobDir string, content taskEnv) error {
+	if !env.HasOtherTasks() {
 		return nil
 	}
-	data, err := json.Marshal(b)
+	data, err := json.Marshal(content)
 	if err != nil {
 		return err
 	}
-	return renameio.WriteFile(filepath.Join(jobDir, briefingName()), data, 0o666, renameio.WithTempDir(jobDir))
+	return renameio.WriteFile(filepath.Join(jobDir, taskEnvName(env)), data, 0o666, renameio.WithTempDir(jobDir))
+}
+
+// readTaskEnv returns what the lead has left, once it has.
+func readTaskEnv(env jobenv.Env) (content taskEnv, found bool, err error) {
+	for _, dir := range jobDirs(env) {
+		if !slices.Contains(list(dir), taskEnvName(env)) {
+			continue
+		}
+		data, err := os.ReadFile(filepath.Join(dir, taskEnvName(env)))
+		if err == nil {
+			err = json.Unmarshal(data, &content)
+		}
+		return content, true, err
+	}
+	return content, false, nil
 }
 
 // joinLead runs a task other than the first of "srun gavel-srun".
-func joinLead(spec *jobspec.Spec) int {
-	program := newProcess()
-	for start := time.Now(); time.Since(start) < briefingLimit && !program.terminated; program.wait(pace(start)) {
-		for _, dir := range jobDirs() {
-			if !control(dir).read()[briefingName()] {
-				continue
-			}
-			var b briefing
-			data, err := os.ReadFile(filepath.Join(dir, briefingName()))
-			if err == nil {
-				err = json.Unmarshal(data, &b)
-			}
-			switch {
-			case err != nil:
-				return fault(err)
-			case b.Skip:
-				return 0
-			}
-			return follow(spec, program, b.Env)
+func joinLead(h host, spec *jobspec.Spec) int {
+	process := h.newProcess()
+	for start := time.Now(); time.Since(start) < joinLimit && !process.Terminated(); process.Wait(pollInterval(start)) {
+		switch content, found, err := readTaskEnv(h.env); {
+		case err != nil:
+			return fail(h.log, err)
+		case content.Skip:
+			return 0
+		case found:
+			return follow(h, spec, process, content.Env)
 		}
 	}
-	if program.terminated {
-		return statusTerminated
+	if process.Terminated() {
+		return program.StatusTerminated
 	}
-	return fault(errors.New("no word from the first task in " + jobDirs()[0] + "; set " + envRoot + " to a directory that all nodes share"))
+	return fail(h.log, fmt.Errorf("no word from the first task in %s; set %s to a directory that all nodes share", jobDirs(h.env)[0], jobenv.CheckpointRoot))
 }
 
-// follow runs one task's program, and stops it when the lead says so.
-func follow(spec *jobspec.Spec, program *process, env []string) int {
-	t := newTask(spec, program, control(lookup(mergeEnv(os.Environ(), env), envControl)))
-	if _, err := os.Stat(string(t.control)); err != nil {
-		return fault(errors.New("this node cannot see " + string(t.control) + "; set " + envRoot + " to a directory that all nodes share"))
+// follow runs one task's program with extra variables, and stops it when the lead says so.
+func follow(h host, spec *jobspec.Spec, process *program.Process, extra []string) int {
+	dir := control.Dir(h.env.With(extra...).Get(jobenv.ControlDir))
+	if _, err := os.Stat(string(dir)); err != nil {
+		return fail(h.log, fmt.Errorf("this node cannot see %s; set %s to a directory that all nodes share", dir, jobenv.CheckpointRoot))
 	}
-	presence := markTask + os.Getenv("SLURM_PROCID")
-	t.control.mark(presence)
-	defer t.control.unmark(presence)
+	stopper := program.NewStopper(process, spec, dir)
+	presence := control.Follower(h.env.Get("SLURM_PROCID"))
+	stopper.Mark(presence)
+	defer dir.Remove(presence)
 
-	t.start(spec.Command, env, os.Stdout, os.Stderr)
-	if t.obey() {
+	process.Start(spec.Command, extra, os.Stdout, os.Stderr)
+	if stopped := stopper.Follow(); stopped {
 		// Any other status could make srun kill the tasks that are still saving.
 		return 0
 	}
-	if t.await(); t.status != 0 {
-		t.control.mark(markFailed)
+	if process.AwaitExit(); process.Status() != 0 {
+		stopper.Mark(control.Failed)
 	}
-	return t.status
-}
-
-// obey reports whether the program was stopped for a checkpoint, or else returns
-// when it should be left to end by itself.
-func (t *task) obey() bool {
-	for {
-		m := t.marks()
-		if m[markStop] {
-			t.heed(m)
-		} else if !m.heard() {
-			t.thaw()
-		}
-		switch stopped := t.stopped(m); {
-		case stopped && t.complete(t.marks()):
-			t.thaw()
-			return false
-		case stopped, t.terminated && m.heard():
-			if len(t.frozen) > 0 {
-				t.control.mark(markCut)
-			}
-			if stopped {
-				t.clear(m)
-			}
-			t.killAll()
-			return true
-		case t.terminated, t.exited && !t.warned:
-			return false
-		case m[markStop]:
-			t.wait(stopTick)
-		default:
-			t.wait(followTick)
-		}
-	}
-}
-
-// carryWarning stops the tasks on this node that inherited the lead's control directory.
-func carryWarning(spec *jobspec.Spec) int {
-	t := newTask(spec, newProcess(), control(os.Getenv(envControl)))
-	t.roots = func(tree proctree.Tree) []int {
-		return tree.Roots(func(p proctree.Process) bool {
-			step := p.Getenv("SLURM_STEP_ID")
-			return step != "" && step != os.Getenv("SLURM_STEP_ID") &&
-				p.Getenv(envControl) == string(t.control) && p.Getenv("SLURMD_NODENAME") == os.Getenv("SLURMD_NODENAME")
-		})
-	}
-	for ; !t.terminated; t.wait(5 * stopTick) {
-		m := t.marks()
-		if !t.warned && (!m[markStop] || len(t.roots(proctree.Read())) == 0) {
-			break
-		}
-		if t.heed(m); t.stopped(m) {
-			break
-		}
-	}
-	if t.warned && !t.complete(t.marks()) && slices.ContainsFunc(t.frozen, proctree.Process.Alive) {
-		t.control.mark(markCut)
-		for _, shell := range t.frozen {
-			shell.Signal(syscall.SIGKILL)
-		}
-	}
-	t.thaw()
-	return 0
+	return process.Status()
 }

@@ -1,232 +1,136 @@
 package wrapper
 
 import (
-	"cmp"
 	"errors"
-	"math"
+	"log"
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
+	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/jobenv"
+	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/program"
 	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/scontrol"
 )
 
 const (
-	// patience is how long the start and the end of a program wait for a Slurm that is away.
-	patience = 20 * time.Second
-	// quietRead is the longest time between two reads of a job that has no lease.
-	quietRead = 3 * time.Minute
+	// retryLimit is how long the start and the end of a program wait for a Slurm that is away.
+	retryLimit = 20 * time.Second
+	// maxReadInterval is the longest time between two reads of a job that has no lease.
+	maxReadInterval = 3 * time.Minute
 )
 
-// link is the lead's view of Slurm.
+// link makes all the lead's requests to Slurm, and keeps them to two reads and two
+// reports a round. It logs their errors.
 type link struct {
-	// job is the last record read; its ID is empty before the first. It is fresh
-	// unless a later read has failed.
-	job   scontrol.Job
-	fresh bool
-	// lease is the controller's record for this run; leased is set if there is one.
-	lease  jobrecord.Lease
-	leased bool
-	// nextRead and nextReport keep the load on Slurm to two of each a round.
+	slurm   scontrol.Client
+	env     jobenv.Env
+	log     *log.Logger
+	process *program.Process
+	// launched is when the run's start-up began.
+	launched time.Time
+
+	view view
+	// fresh is set unless the latest read has failed.
+	fresh                bool
 	nextRead, nextReport time.Time
-	// trouble is the fault that the last request met, so that it is logged once.
-	trouble error
+	// lastError keeps a lasting fault from being logged again.
+	lastError error
 }
 
-// connect reads the job for the first time.
-func (l *lead) connect() {
-	l.run = envInt("SLURM_RESTART_COUNT")
-	l.persist(patience, func() bool {
-		job, err := scontrol.Own()
-		if l.note(err) {
-			l.run = job.Run // the variable may be inherited from the job that submitted this one
-			l.take(job)
+// connect reads the job for the first time. If Slurm is away, the view has only the run.
+func connect(h host, process *program.Process) *link {
+	k := &link{slurm: h.slurm, env: h.env, log: h.log, process: process, view: view{run: h.env.Int("SLURM_RESTART_COUNT")}}
+	k.retry(func() error {
+		job, err := k.slurm.Own(k.env)
+		if k.logOnce(err); err == nil {
+			// The variable may be inherited from the job that submitted this one.
+			k.view, k.fresh = view{run: job.Run}.with(job), true
 		}
-		return err == nil
+		return err
 	})
+	return k
 }
 
-// persist repeats try until it succeeds, the limit has passed or the job is ended.
-func (l *lead) persist(limit time.Duration, try func() bool) {
-	for start := time.Now(); !try() && time.Since(start) < limit && !l.terminated && !l.hopeless(); {
-		l.sleep(5 * pace(start))
-	}
-}
-
-func (l *lead) hopeless() bool {
-	return errors.Is(l.trouble, scontrol.ErrNoSlurm) || errors.Is(l.trouble, scontrol.ErrNoJob)
-}
-
-// note logs the first of a series of faults, and reports whether there was none.
-func (l *lead) note(err error) bool {
-	if err != nil && (l.trouble == nil || err.Error() != l.trouble.Error()) {
-		warnOf(err)
-	}
-	l.trouble = err
-	return err == nil
-}
-
-// refresh reads the job, and reports whether that worked.
-func (l *lead) refresh() bool {
-	l.rung = false
-	job, err := scontrol.Own()
-	if err == nil {
-		l.take(job)
-	} else {
-		l.fresh = false
-		l.note(err)
-	}
-	l.nextRead = time.Now().Add(l.interval())
-	return err == nil
-}
-
-func (l *lead) take(job scontrol.Job) {
-	l.job, l.fresh = job, true
-	// A lease that already speaks of the next run leaves this one's placement as it was.
-	record, found := job.Lease()
-	if l.lease.StopUntil = 0; found && record.Run == l.run {
-		if record.RoundSeconds != l.lease.RoundSeconds {
-			l.nextReport = time.Time{}
+// retry repeats a request until it succeeds or cannot, for retryLimit at most.
+func (k *link) retry(request func() error) {
+	for start := time.Now(); ; k.process.Sleep(retryInterval(start)) {
+		err := request()
+		final := err == nil || errors.Is(err, scontrol.ErrNoSlurm) || errors.Is(err, scontrol.ErrNoJob)
+		if final || time.Since(start) >= retryLimit || k.process.Terminated() {
+			return
 		}
-		l.lease, l.leased = record, true
 	}
+}
+
+func retryInterval(start time.Time) time.Duration { return 5 * pollInterval(start) }
+
+// logOnce takes the result of a request, and logs an error unless it is the last one again.
+func (k *link) logOnce(err error) {
+	if err != nil && (k.lastError == nil || err.Error() != k.lastError.Error()) {
+		warnIf(k.log, err)
+	}
+	k.lastError = err
+}
+
+// read renews the view. After an error it stays as it was.
+func (k *link) read() error {
+	k.process.ClearSIGCONT()
+	job, err := k.slurm.Own(k.env)
+	if k.fresh = err == nil; k.fresh {
+		round := k.view.lease.RoundSeconds
+		if k.view = k.view.with(job); k.view.lease.RoundSeconds != round {
+			k.nextReport = time.Time{}
+		}
+	} else {
+		k.logOnce(err)
+	}
+	k.nextRead = time.Now().Add(k.interval())
+	return err
 }
 
 // interval returns the time between two reads. Without a lease it grows, since a
-// controller that wants something rings.
-func (l *lead) interval() time.Duration {
-	if l.lease.RoundSeconds > 0 {
-		return max(time.Duration(l.lease.RoundSeconds/2*float64(time.Second)), 500*time.Millisecond)
+// controller that wants something sends SIGCONT.
+func (k *link) interval() time.Duration {
+	if round := k.view.lease.RoundSeconds; round > 0 {
+		return max(time.Duration(round/2*float64(time.Second)), 500*time.Millisecond)
 	}
-	return min(max(time.Since(l.meter.launched), 2*time.Second), quietRead)
+	return min(max(time.Since(k.launched), 2*time.Second), maxReadInterval)
 }
 
-func (l *lead) due() bool { return l.rung || !time.Now().Before(l.nextRead) }
+func (k *link) untilRead() time.Duration { return time.Until(k.nextRead) }
 
-// sync reads the lease, and writes a report if one is due or there is news.
-func (l *lead) sync(news bool) {
-	if news {
-		l.nextReport = time.Time{}
-	}
-	if l.refresh() && !time.Now().Before(l.nextReport) && l.wanted() == noCause {
-		l.publish(jobrecord.Running)
-		l.prune()
-	}
-}
+func (k *link) readDue() bool { return k.process.GotSIGCONT() || k.untilRead() <= 0 }
 
-// publish writes a report beside the text that was last read.
-func (l *lead) publish(phase jobrecord.Phase) {
-	if !l.fresh || l.job.Run != l.run {
+func (k *link) reportDue() bool { return !time.Now().Before(k.nextReport) }
+
+// hurry makes a read and a report due at once, when there is news for the controller.
+func (k *link) hurry() { k.nextRead, k.nextReport = time.Time{}, time.Time{} }
+
+// publish writes a report beside the text that was last read, unless that may be out of date.
+func (k *link) publish(report jobrecord.Report) {
+	if !k.fresh || k.view.requeued() {
 		return
 	}
-	l.nextRead = time.Now().Add(l.interval())
-	if l.note(scontrol.Publish(l.job, l.report(phase))) {
-		l.nextReport = l.nextRead
+	k.nextRead = time.Now().Add(k.interval())
+	err := k.slurm.Publish(k.view.job, report)
+	if k.logOnce(err); err == nil {
+		k.nextReport = k.nextRead
 	}
 }
 
-func (l *lead) report(phase jobrecord.Phase) jobrecord.Report {
-	report := l.spec.Report(l.call.Submitted)
-	last, _ := l.job.Report()
-	report.Job, report.Run, report.Phase, report.Paused = l.job.Label, l.run, phase, last.Paused
-
-	obstacle := l.obstacle()
-	report.Movable = phase == jobrecord.Saving || phase == jobrecord.Saved || phase == jobrecord.Running && obstacle == ""
-	report.Note = l.call.Note
-	if phase == jobrecord.Running {
-		report.Note = cmp.Or(obstacle, l.call.Note)
+// requeue asks Slurm to requeue the job, and reports whether it agreed and is yet to end the run.
+func (k *link) requeue(hold bool) (accepted bool) {
+	request := k.slurm.Requeue
+	if hold {
+		request = k.slurm.RequeueHeld
 	}
-	report.Share = report.Share && !l.call.Alone
-	report.Barred = l.call.Barred
-
-	measured := l.meter.read()
-	report.GPUType, report.Steps = l.gpuType(), measured.steps
-	report.StartSeconds, report.SaveSeconds = milliseconds(measured.startSeconds), milliseconds(l.call.SaveSeconds)
-	if l.strayed() {
-		report.GPUType = l.call.FirstType
+	err := request(k.view.job)
+	// Slurm's TERM can reach scontrol before it has printed its answer.
+	if k.process.Wait(0); k.process.Terminated() {
+		return false
 	}
-	// A count that leaps would have the controller ignore the whole report.
-	believed := report
-	if believed.RunSteps, believed.RunSeconds = measured.runSteps, milliseconds(measured.runSeconds); believed.Validate() == nil {
-		return believed
-	}
-	return report
+	k.logOnce(err)
+	return err == nil
 }
 
-func milliseconds(seconds float64) float64 { return math.Round(seconds*1000) / 1000 }
-
-// gpuType returns the type that Slurm allocated, or failing that the one planned.
-func (l *lead) gpuType() string { return cmp.Or(l.job.GPUType, l.lease.GPUType) }
-
-func (l *lead) paused() bool {
-	last, _ := l.job.Report()
-	return last.Paused
-}
-
-// obstacle returns why the job cannot be moved now, or "" if it can.
-func (l *lead) obstacle() string {
-	switch {
-	case !l.job.Batch:
-		return "only batch jobs can be requeued"
-	case !l.armed:
-		return "no --signal, --framework or --restartable was given, and no GavelIterator is ready"
-	case !l.job.Requeue:
-		return "the job may not be requeued (--no-requeue)"
-	case l.call.Stalls >= maxStalls:
-		return stalledNote
-	case time.Now().Before(l.deafUntil):
-		return l.deaf
-	case l.call.Crowded():
-		return "several calls of gavel-srun are running at once"
-	}
-	return ""
-}
-
-// leave gives up the GPUs of a program that is no longer running. It reports
-// false if Slurm refuses, and otherwise returns only when the run is over.
-func (l *lead) leave(why cause) (status int, left bool) {
-	if why == causeTimeLimit {
-		return l.expire(), true
-	}
-	for start := time.Now(); !l.terminated; l.sleep(5 * pace(start)) {
-		switch read := l.refresh(); {
-		case !read && errors.Is(l.trouble, scontrol.ErrNoJob):
-			return statusTerminated, true
-		case !read && l.hopeless(), read && (!l.job.Requeue || !l.job.Batch):
-			return 0, false
-		case !read:
-			continue
-		case l.job.Run != l.run:
-			return l.linger(), true
-		}
-		// The requeue ends this process, so the last report goes first.
-		l.publish(jobrecord.Saved)
-		requeue := scontrol.Requeue
-		if l.paused() || why == causeStrayed && l.call.Strays > maxStrays {
-			requeue = scontrol.RequeueHeld
-		}
-		// Slurm's TERM can reach scontrol before it has printed its answer.
-		err := requeue(l.job)
-		if l.wait(0); !l.terminated && l.note(err) {
-			l.sleep(patience) // success only means that Slurm had nothing against it
-		}
-	}
-	return l.linger(), true
-}
-
-// expire ends a job that has saved ahead of its time limit. It is not requeued,
-// since the limit bounds the sum of all runs.
-func (l *lead) expire() int {
-	say("the time limit is near; to go on in a new job, give it --checkpoint-dir %s", l.checkpointDir)
-	l.call.Note = "saved ahead of the time limit"
-	l.persist(patience, l.refresh)
-	l.publish(jobrecord.Exited)
-	if !l.job.Batch {
-		return statusTimeLimit // someone at a terminal may want the last minutes
-	}
-	l.note(scontrol.Expire(l.job))
-	// A site's OverTimeLimit may let the job stay for ever.
-	if l.sleep(time.Until(l.job.End) + 2*time.Minute); l.terminated {
-		return l.linger()
-	}
-	return statusTimeLimit
-}
+// expire asks Slurm to end the job as TIMEOUT.
+func (k *link) expire() { k.logOnce(k.slurm.Expire(k.view.job)) }

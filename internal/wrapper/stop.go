@@ -1,154 +1,78 @@
 package wrapper
 
 import (
-	"fmt"
-	"slices"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
-	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/jobdir"
+	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/control"
 )
 
-// stopTick is the shortest time between two looks at a program that is stopping.
-const stopTick = 20 * time.Millisecond
+// saveTick is the longest time between two looks at a program that is saving.
+const saveTick = 100 * time.Millisecond
 
-// cause is why a run ends before the program's work does, in words for the log.
-type cause string
-
-const (
-	noCause        cause = ""
-	causeOrder     cause = "the scheduler wants the GPUs"
-	causePause     cause = "the job is paused"
-	causeTimeLimit cause = "the time limit is near"
-	causeProgram   cause = "the program has begun to stop"
-	causeFailure   cause = "the program has failed"
-	causeStrayed   cause = "the GPU type has changed"
-)
-
-// wanted returns the cause to stop the program, as the job was last read.
-func (l *lead) wanted() cause {
-	now := time.Now()
-	ordered := now.Unix() < l.lease.StopUntil
-	switch {
-	case l.job.State != "RUNNING" || l.job.Run != l.run:
-		return noCause // Slurm also sends CONT when it ends a job
-	case l.nearLimit(now):
-		return causeTimeLimit
-	case !ordered && !l.paused() || l.obstacle() != "":
-		return noCause
-	case l.paused():
-		return causePause
-	}
-	return causeOrder
+// stopRequest is one attempt to have the program save and exit.
+type stopRequest struct {
+	why  cause
+	made time.Time
+	// external lists the checkpoints that were in the working directory then.
+	external []string
 }
 
-// nearLimit reports whether it is time to save ahead of the time limit. That is
-// the grace time before it, but a short run keeps most of its time.
-func (l *lead) nearLimit(now time.Time) bool {
-	if l.job.End.IsZero() || l.job.End.Equal(l.limitMet) || !l.armed || l.spec.Restartable {
-		return false
+// requestStop sets the marker that asks the program to stop, unless it is better left alone.
+func (l *lead) requestStop(why cause) (request stopRequest, made bool) {
+	if why == causeTimeLimit && l.link.read() == nil && l.rules.wanted(l.link.view) != why {
+		return stopRequest{}, false // the limit has been raised
 	}
-	lastSave := time.Duration(l.call.SaveSeconds * float64(time.Second))
-	return l.job.End.Sub(now) <= min(l.spec.Grace, max(l.job.End.Sub(l.job.Started)/4, 2*lastSave))
-}
-
-// checkpoint asks the program to save and exit, and reports whether it is gone.
-// If not, it never took the order or it had finished, and nothing was done to it.
-func (l *lead) checkpoint(why cause) bool {
-	if why == causeTimeLimit && l.refresh() && l.wanted() != why {
-		return false // the limit has been raised
-	}
-	if l.workDone(l.marks()) && why != causeProgram {
+	if why != causeProgram && workDone(l.spec, l.stopper.Markers(), l.meter.Read()) {
 		l.giveUp(why, "the program has done its steps, and is about to end")
-		return false
+		return stopRequest{}, false
 	}
-	if !l.control.mark(markStop) && why != causeProgram {
+	if marked := l.stopper.Mark(control.Stop); !marked && why != causeProgram {
 		l.giveUp(why, "its directory cannot be written, so a checkpoint might not be either")
+		return stopRequest{}, false
+	}
+	return stopRequest{why: why, external: l.dirs.external(), made: time.Now()}, true
+}
+
+// ask waits until the program has taken the request, and reports whether it has.
+// If not, the request is withdrawn: such a program is never killed.
+func (l *lead) ask(request stopRequest) (taken bool) {
+	for ; !l.process.Terminated(); l.process.Wait(pollInterval(request.made)) {
+		if !l.viaSrun {
+			l.stopper.StepStop(l.stopper.Markers())
+		}
+		markers := l.stopper.Markers()
+		l.source.Sample()
+		if markers.Stopping() {
+			return true
+		}
+		l.updateStoppable(markers)
+		if l.link.readDue() {
+			_ = l.link.read() // the last view will do
+		}
+		if time.Since(request.made) > l.spec.Grace {
+			l.giveUp(request.why, whyIgnored(l.spec, markers))
+		} else if !l.programOver(markers) && l.rules.wanted(l.link.view) != noCause {
+			continue
+		}
+		// The marker goes first: a follower that saw it may be signalling just now.
+		if l.dirs.control.Remove(control.Stop); l.stopper.Markers().Stopping() {
+			l.stopper.Mark(control.Stop)
+			return true
+		}
+		l.stopper.Thaw()
+		l.link.hurry()
 		return false
 	}
-	before := jobdir.Checkpoints(".")
-	for asked := time.Now(); l.deliver(why, asked); {
-		heard := time.Now()
-		l.meter.pause(true)
-		end, m := l.awaitSave(why, heard)
-		switch {
-		case end == saveDropped:
-			l.meter.pause(false)
-			continue
-		case end == saveCancelled:
-			return false
-		case end == saveHung:
-			l.killAll()
-			l.tell(fmt.Sprintf("a checkpoint took more than the grace time of %s, and the program was killed", l.spec.Grace))
-		case l.finishedAnyway(m):
-			l.withdraw()
-			return false
-		default:
-			l.call.SaveSeconds, l.call.Note = time.Since(heard).Seconds(), ""
-			say("stopped in %.1f s", l.call.SaveSeconds)
-			l.clear(m)
-			l.pruneStrewn(before)
-		}
-		l.closeTaps()
-		l.recordStop(end)
-		return true
-	}
 	return false
 }
 
-// deliver waits until the program has taken the order to stop, and reports
-// whether it has. A program that has not is never killed.
-func (l *lead) deliver(why cause, asked time.Time) bool {
-	for ; !l.terminated; l.wait(pace(asked)) {
-		if !l.relay {
-			l.heed(l.marks())
-		}
-		m := l.marks()
-		l.sample()
-		if m.heard() {
-			return true
-		}
-		if l.arm(m); l.due() {
-			l.refresh()
-		}
-		switch {
-		case time.Since(asked) > l.spec.Grace:
-			l.giveUp(why, l.unheard(m))
-		case !l.over(m) && l.wanted() != noCause:
-			continue
-		}
-		// The marker goes first: a follower that saw it may be delivering just now.
-		if l.control.unmark(markStop); l.marks().heard() {
-			l.control.mark(markStop)
-			return true
-		}
-		l.thaw()
-		l.nextRead, l.nextReport = time.Time{}, time.Time{}
-		break
-	}
-	return false
-}
-
-func (l *lead) unheard(m marks) string {
-	if m[markReady] || l.spec.Warning() == 0 {
-		return fmt.Sprintf("the program came to no step's end within the grace time of %s", l.spec.Grace)
-	}
-	return "the program has no handler for " + unix.SignalName(l.spec.Warning())
-}
-
-// giveUp leaves a program alone that cannot be stopped now, for longer each time.
+// giveUp leaves a program alone that cannot be stopped now, and lets the controller know.
 func (l *lead) giveUp(why cause, reason string) {
-	if reason != l.deaf {
-		say("%s, but %s; it runs on", why, reason)
+	if isNew := l.rules.recordIgnored(l.link.view, why, reason); isNew {
+		l.log.Printf("%s, but %s; it runs on", why, reason)
 	}
-	if why == causeTimeLimit {
-		l.limitMet = l.job.End
-	}
-	l.deaf, l.deafUntil = reason, time.Now().Add(l.spec.Grace<<min(l.deafCount, 10))
-	l.deafCount++
-	l.nextRead, l.nextReport = time.Time{}, time.Time{}
+	l.link.hurry()
 }
 
 // saveEnd is how a save has ended.
@@ -156,75 +80,77 @@ type saveEnd int
 
 const (
 	saveDone      saveEnd = iota
-	saveHung              // the grace time has passed
-	saveDropped           // the iterator has gone back to work
+	saveTimedOut          // the grace time has passed, and the program was killed
+	saveCalledOff         // the program has gone back to work
+	saveNeedless          // the program had done all its work
 	saveCancelled         // the job is being ended
 )
 
-// awaitSave waits for a program that has taken the order to stop.
-func (l *lead) awaitSave(why cause, heard time.Time) (saveEnd, marks) {
-	say("%s; waiting up to %s for a checkpoint", why, l.spec.Grace)
-	for reported := false; ; l.wait(min(pace(heard), 5*stopTick)) {
-		m := l.marks()
-		if !l.relay {
-			l.heed(m)
+// save sees a save to its end. After saveDone and saveTimedOut nothing is left of
+// the program, and the run is on record.
+func (l *lead) save(request stopRequest) saveEnd {
+	began := time.Now()
+	l.meter.Pause()
+	l.log.Printf("%s; waiting up to %s for a checkpoint", request.why, l.spec.Grace)
+	end, markers := l.awaitSave(began)
+	switch end {
+	case saveCancelled:
+		return end
+	case saveCalledOff:
+		l.meter.Resume()
+		return end
+	case saveTimedOut:
+		l.process.KillAll()
+		l.history.recordKilledSave()
+	case saveDone:
+		if l.process.Reap(); l.process.Exited() {
+			l.source.CloseOutput()
+		}
+		l.source.Sample()
+		markers[control.Done] = workDone(l.spec, markers, l.meter.Read())
+		if l.stopper.Finished(markers) {
+			l.dirs.control.Remove(control.Stop, control.Signalled, control.Saving)
+			l.stopper.Mark(control.Done)
+			l.stopper.Thaw()
+			return saveNeedless
+		}
+		took := time.Since(began)
+		l.log.Printf("stopped in %.1f s", took.Seconds())
+		l.stopper.KillRest(markers)
+		l.history.recordSave(took, l.dirs.pruneExternal(l.history.state(), request.external))
+	}
+	l.source.CloseOutput()
+	l.source.Sample()
+	l.history.recordStop(stoppedRun{
+		gpuType: l.link.view.gpuType(), measured: l.meter.Read(),
+		saved: end == saveDone, unwritten: l.dirs.unwritten(),
+	})
+	l.dirs.prune(l.history.state())
+	return end
+}
+
+// awaitSave waits for a program that has begun to stop, and returns the markers as they were then.
+func (l *lead) awaitSave(began time.Time) (saveEnd, control.Markers) {
+	for reported := false; ; l.process.Wait(min(pollInterval(began), saveTick)) {
+		markers := l.stopper.Markers()
+		if !l.viaSrun {
+			l.stopper.StepStop(markers)
 		}
 		switch {
-		case l.terminated:
-			return saveCancelled, m
-		case !m.heard():
-			return saveDropped, m
-		case l.stopped(m) && (m.saved() || l.relay || !m.followed()):
-			return saveDone, l.marks()
-		case time.Since(heard) > l.spec.Grace:
-			return saveHung, m
-		case !reported && time.Since(heard) > time.Second:
+		case l.process.Terminated():
+			return saveCancelled, markers
+		case !markers.Stopping():
+			return saveCalledOff, markers
+		case l.stopper.Stopped(markers) && (markers.SaveComplete() || l.viaSrun || !markers.HasFollowers()):
+			return saveDone, l.stopper.Markers()
+		case time.Since(began) > l.spec.Grace:
+			return saveTimedOut, markers
+		case !reported && time.Since(began) > time.Second:
 			// A quicker save is over before anybody could use the news.
 			reported = true
-			l.refresh()
-			l.publish(jobrecord.Saving)
+			if l.link.read() == nil {
+				l.publish(jobrecord.Saving)
+			}
 		}
 	}
-}
-
-func (l *lead) workDone(m marks) bool {
-	return m[markDone] || !m[markReady] && l.spec.Steps > 0 && l.meter.read().steps >= l.spec.Steps
-}
-
-// finishedAnyway reports whether the program has done all its work as it was told to stop.
-func (l *lead) finishedAnyway(m marks) bool {
-	if l.reap(); l.exited {
-		l.closeTaps()
-	}
-	if l.sample(); l.workDone(m) {
-		m[markDone] = true
-	}
-	return l.complete(m)
-}
-
-// withdraw takes back an order that turned out to be needless.
-func (l *lead) withdraw() {
-	l.control.unmark(markStop, markWarned, markSaving)
-	l.control.mark(markDone)
-	l.thaw()
-}
-
-// pruneStrewn prunes the checkpoints that Lightning wrote to the working
-// directory for this call. Others there may be another job's.
-func (l *lead) pruneStrewn(before []string) {
-	if l.spec.Framework != "lightning" {
-		return
-	}
-	fresh := slices.DeleteFunc(jobdir.Checkpoints("."), func(path string) bool { return slices.Contains(before, path) })
-	if len(fresh) == 1 {
-		var err error
-		l.call.Strewn, err = jobdir.Prune(append(l.call.Strewn, fresh[0]), l.spec.Keep)
-		warnOf(err)
-	}
-}
-
-// tell gives the owner news in the job's log and in --status.
-func (l *lead) tell(news string) {
-	say("%s", news)
-	l.call.Note = news
 }

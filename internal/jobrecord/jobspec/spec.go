@@ -78,14 +78,14 @@ var frameworkSignals = map[string]syscall.Signal{
 	"deepspeed":   syscall.SIGUSR1,
 }
 
-// Warning returns the signal that tells the program to save, or 0 if the owner
+// SaveSignal returns the signal that tells the program to save, or 0 if the owner
 // named none.
-func (s *Spec) Warning() syscall.Signal {
+func (s *Spec) SaveSignal() syscall.Signal {
 	return cmp.Or(s.Signal, frameworkSignals[s.Framework])
 }
 
 // Movable reports whether the options say how to stop the program.
-func (s *Spec) Movable() bool { return s.Warning() != 0 || s.Restartable }
+func (s *Spec) Movable() bool { return s.SaveSignal() != 0 || s.Restartable }
 
 // Report returns the job's profile as it stands before the first run.
 func (s *Spec) Report(submitted time.Time) jobrecord.Report {
@@ -115,8 +115,8 @@ func ScriptModel(script string) string { return "cmd-" + Digest(strings.TrimSpac
 
 // check finds the faults that no single option shows.
 func (s *Spec) check() error {
-	if s.Restartable && s.Warning() != 0 {
-		return errors.New("--restartable is for programs that need no warning; give it or --signal or --framework, not both")
+	if s.Restartable && s.SaveSignal() != 0 {
+		return errors.New("--restartable is for programs that need no signal; give it or --signal or --framework, not both")
 	}
 	report := s.Report(time.Time{})
 	if err := report.Validate(); err != nil {

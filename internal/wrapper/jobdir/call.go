@@ -150,8 +150,8 @@ func (c *Call) Save() error { return writeJSON(c.stateFile(), c.State) }
 // it to be running, and the job is not moved.
 func (c *Call) Close() { _ = os.WriteFile(filepath.Join(c.RunDir(), "closed"), nil, 0o666) }
 
-// Crowded reports whether another call of this job is running now.
-func (c *Call) Crowded() bool {
+// HasConcurrentCall reports whether another call of this job is running now.
+func (c *Call) HasConcurrentCall() bool {
 	entries, _ := os.ReadDir(c.job.dir) // if it cannot be read, neither can others claim in it
 	return slices.ContainsFunc(entries, func(entry fs.DirEntry) bool {
 		other := Call{job: c.job, dir: filepath.Join(c.job.dir, entry.Name())}

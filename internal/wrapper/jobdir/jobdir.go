@@ -39,7 +39,7 @@ type Job struct {
 }
 
 // Open makes or reopens a job's directory. One left by an earlier job with the
-// same id is set aside, not resumed.
+// same id is renamed, not resumed.
 func Open(dir string, run Run) (*Job, error) {
 	file := filepath.Join(dir, "job.json")
 	var last header
@@ -85,10 +85,10 @@ type State struct {
 	StartSeconds float64 `json:"start_seconds,omitempty"`
 	SaveSeconds  float64 `json:"save_seconds,omitempty"`
 
-	// FirstType is the GPU type of the first run, and Strays counts the latest
-	// starts in a row on another one, against --same-type.
-	FirstType string `json:"first_type,omitempty"`
-	Strays    int    `json:"strays,omitempty"`
+	// FirstType is the GPU type of the first run, and WrongTypeStarts counts the
+	// latest starts in a row on another one, against --same-type.
+	FirstType       string `json:"first_type,omitempty"`
+	WrongTypeStarts int    `json:"strays,omitempty"`
 	// Proven and Barred list the GPU types on which the program ran well, or failed at once.
 	Proven []string `json:"proven,omitempty"`
 	Barred []string `json:"barred,omitempty"`
@@ -98,8 +98,8 @@ type State struct {
 	SharedFailures int  `json:"shared_failures,omitempty"`
 	// Note is the latest event that the owner should know of.
 	Note string `json:"note,omitempty"`
-	// Strewn lists checkpoints that a framework wrote outside our directory, oldest first.
-	Strewn []string `json:"strewn,omitempty"`
+	// ExternalCheckpoints lists those that a framework wrote outside our directory, oldest first.
+	ExternalCheckpoints []string `json:"strewn,omitempty"`
 }
 
 func readJSON(file string, value any) error {

@@ -96,18 +96,18 @@ func TestUnreadableDirectories(t *testing.T) {
 	}
 }
 
-func TestCrowded(t *testing.T) {
+func TestHasConcurrentCall(t *testing.T) {
 	job, err := Open(t.TempDir(), Run{})
 	if err != nil {
 		t.Fatal(err)
 	}
 	first, _ := job.Claim("", []string{"a"})
-	alone := first.Crowded()
+	alone := first.HasConcurrentCall()
 	second, _ := job.Claim("", []string{"a"})
-	together := first.Crowded()
+	together := first.HasConcurrentCall()
 	second.Close()
-	if got := []bool{alone, together, first.Crowded()}; !cmp.Equal(got, []bool{false, true, false}) {
-		t.Errorf("crowded before, during and after another call: %v", got)
+	if got := []bool{alone, together, first.HasConcurrentCall()}; !cmp.Equal(got, []bool{false, true, false}) {
+		t.Errorf("a concurrent call before, during and after another call: %v", got)
 	}
 }
 

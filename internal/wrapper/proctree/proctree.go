@@ -21,19 +21,19 @@ const tick = 10 * time.Millisecond
 // Process is one process, as it was when read.
 type Process struct {
 	PID    int
-	parent int
-	args   []string
-	// born counts from boot. It tells the process from a later one with its pid.
-	born time.Duration
-	// caught has bit n-1 set if the process handles signal n.
-	caught uint64
+	Parent int
+	Args   []string
+	// Born counts from boot. It tells the process from a later one with its pid.
+	Born time.Duration
+	// Caught has bit n-1 set if the process handles signal n.
+	Caught uint64
 	dead   bool
 }
 
 // Alive reports whether the process is still there.
 func (p Process) Alive() bool {
 	now, err := read(p.PID)
-	return err == nil && now.born == p.born && !now.dead
+	return err == nil && now.Born == p.Born && !now.dead
 }
 
 // Signal signals the process alone, and reports whether it was there.
@@ -51,7 +51,7 @@ func (p Process) Getenv(name string) string {
 	return ""
 }
 
-func (p Process) catches(signal syscall.Signal) bool { return p.caught&(1<<(signal-1)) != 0 }
+func (p Process) catches(signal syscall.Signal) bool { return p.Caught&(1<<(signal-1)) != 0 }
 
 // Tree is this user's processes at one moment.
 type Tree struct {
@@ -73,18 +73,19 @@ func Read() Tree {
 		}
 		// Signal 0 only asks whether the process is ours to signal.
 		if process, err := read(pid); err == nil && !process.dead && syscall.Kill(pid, 0) == nil {
-			process.args = readList(pid, "cmdline")
+			process.Args = readList(pid, "cmdline")
 			processes = append(processes, process)
 		}
 	}
-	return newTree(processes, time.Duration(now.Nano()))
+	return NewTree(processes, time.Duration(now.Nano()))
 }
 
-func newTree(processes []Process, uptime time.Duration) Tree {
+// NewTree returns the tree of processes that were read at a time since boot.
+func NewTree(processes []Process, uptime time.Duration) Tree {
 	tree := Tree{processes: map[int]Process{}, children: map[int][]int{}, uptime: uptime}
 	for _, process := range processes {
 		tree.processes[process.PID] = process
-		tree.children[process.parent] = append(tree.children[process.parent], process.PID)
+		tree.children[process.Parent] = append(tree.children[process.Parent], process.PID)
 	}
 	return tree
 }
@@ -102,7 +103,7 @@ func (t Tree) Descendants(pid int) []Process {
 func (t Tree) Above(processes, candidates []Process) []Process {
 	above := map[int]bool{}
 	for _, process := range processes {
-		for pid := process.parent; pid != 0 && !above[pid]; pid = t.processes[pid].parent {
+		for pid := process.Parent; pid != 0 && !above[pid]; pid = t.processes[pid].Parent {
 			above[pid] = true
 		}
 	}
@@ -113,7 +114,7 @@ func (t Tree) Above(processes, candidates []Process) []Process {
 func (t Tree) Roots(match func(Process) bool) []int {
 	var roots []int
 	for pid, process := range t.processes {
-		if parent, known := t.processes[process.parent]; match(process) && (!known || !match(parent)) {
+		if parent, known := t.processes[process.Parent]; match(process) && (!known || !match(parent)) {
 			roots = append(roots, pid)
 		}
 	}
@@ -144,9 +145,9 @@ func parseStat(stat []byte) (Process, error) {
 		return value
 	}
 	return Process{
-		parent: int(number(parent)),
-		born:   time.Duration(number(born)) * tick,
-		caught: uint64(number(caught)),
+		Parent: int(number(parent)),
+		Born:   time.Duration(number(born)) * tick,
+		Caught: uint64(number(caught)),
 		// A process whose main thread has left reads as a zombie while others run.
 		dead: strings.ContainsAny(fields[state-3], "ZX") && number(threads) <= 1,
 	}, nil

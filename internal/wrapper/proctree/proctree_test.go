@@ -21,20 +21,20 @@ func draw(lines ...string) Tree {
 	for i, line := range lines {
 		command, traits, _ := strings.Cut(strings.TrimLeft(line, "."), "|")
 		depth := len(line) - len(strings.TrimLeft(line, "."))
-		process := Process{PID: i + 1, parent: last[depth-1], args: strings.Fields(command)}
-		for j, arg := range process.args {
-			process.args[j] = strings.ReplaceAll(arg, "~", " ")
+		process := Process{PID: i + 1, Parent: last[depth-1], Args: strings.Fields(command)}
+		for j, arg := range process.Args {
+			process.Args[j] = strings.ReplaceAll(arg, "~", " ")
 		}
 		for trait := range strings.FieldsSeq(traits) {
 			if trait == "new" {
-				process.born = time.Minute
+				process.Born = time.Minute
 			} else {
-				process.caught |= 1 << (signals[trait] - 1)
+				process.Caught |= 1 << (signals[trait] - 1)
 			}
 		}
 		processes, last[depth] = append(processes, process), process.PID
 	}
-	return newTree(processes, time.Minute)
+	return NewTree(processes, time.Minute)
 }
 
 func pids(processes []Process) (pids []int) {
@@ -122,7 +122,7 @@ func FuzzParseStat(f *testing.F) {
 	f.Fuzz(func(t *testing.T, name string) {
 		_, _ = parseStat([]byte(name))
 		got, err := parseStat([]byte("9 (" + name + ")" + fields))
-		if err != nil || got.parent != 7 || got.born != 5*time.Second || !got.catches(syscall.SIGUSR1) || got.dead {
+		if err != nil || got.Parent != 7 || got.Born != 5*time.Second || !got.catches(syscall.SIGUSR1) || got.dead {
 			t.Errorf("got %+v, %v", got, err)
 		}
 	})

@@ -13,9 +13,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// youth is how long a new process is left alone. Some runtimes, Go's among them,
+// minAge is how long a new process is left alone. Some runtimes, Go's among them,
 // catch every signal from the start, and drop it until the program asks for it.
-const youth = time.Second
+const minAge = time.Second
 
 var (
 	shells = []string{"sh", "bash", "dash", "ash", "ksh", "zsh", "csh", "tcsh", "fish"}
@@ -97,7 +97,7 @@ func (t Tree) handlers(p Process, signal syscall.Signal) []Process {
 	var found []Process
 	for _, pid := range t.children[p.PID] {
 		// PyTorch's data loaders handle TERM even where their trainer does not.
-		if child := t.processes[pid]; signal != syscall.SIGTERM || !child.helps(p) {
+		if child := t.processes[pid]; signal != syscall.SIGTERM || !child.isHelperOf(p) {
 			found = append(found, t.handlers(child, signal)...)
 		}
 	}
@@ -106,10 +106,10 @@ func (t Tree) handlers(p Process, signal syscall.Signal) []Process {
 
 // starting reports whether a trainer, or a rank beside it, is not ready for the signal.
 func (t Tree) starting(trainer Process, signal syscall.Signal) bool {
-	return slices.ContainsFunc(t.children[trainer.parent], func(pid int) bool {
+	return slices.ContainsFunc(t.children[trainer.Parent], func(pid int) bool {
 		rank := t.processes[pid]
-		alike := slices.Equal(rank.args[:min(len(rank.args), 3)], trainer.args[:min(len(trainer.args), 3)])
-		return alike && (!rank.catches(signal) || t.uptime-rank.born < youth)
+		alike := slices.Equal(rank.Args[:min(len(rank.Args), 3)], trainer.Args[:min(len(trainer.Args), 3)])
+		return alike && (!rank.catches(signal) || t.uptime-rank.Born < minAge)
 	})
 }
 
@@ -118,8 +118,8 @@ func trappingShell(shells []Process, signal syscall.Signal) []Process {
 	for _, shell := range slices.Backward(shells) {
 		// With a trap on EXIT, bash catches every fatal signal, and still dies of it.
 		// It also catches INT with no trap at all.
-		doubtful := shell.catches(syscall.SIGVTALRM) || signal == syscall.SIGINT
-		if shell.catches(signal) && (!doubtful || shell.namesTrap(signal)) {
+		ambiguous := shell.catches(syscall.SIGVTALRM) || signal == syscall.SIGINT
+		if shell.catches(signal) && (!ambiguous || shell.namesTrap(signal)) {
 			return []Process{shell}
 		}
 	}
@@ -128,7 +128,7 @@ func trappingShell(shells []Process, signal syscall.Signal) []Process {
 
 // namesTrap reports whether the text of a shell's script sets a trap on the signal.
 func (p Process) namesTrap(signal syscall.Signal) bool {
-	text := strings.Join(p.args, "\n")
+	text := strings.Join(p.Args, "\n")
 	// bash keeps its script open as descriptor 255.
 	script := "/proc/" + strconv.Itoa(p.PID) + "/fd/255"
 	if info, err := os.Stat(script); err == nil && info.Mode().IsRegular() {
@@ -139,17 +139,17 @@ func (p Process) namesTrap(signal syscall.Signal) bool {
 	return regexp.MustCompile(`(?m)^[^#\n]*\btrap\s.*\s(?:SIG)?` + name + `\b`).MatchString(text)
 }
 
-// helps reports whether p is a fork of its parent, or was made by Python's multiprocessing.
-func (p Process) helps(parent Process) bool {
-	return slices.Equal(p.args, parent.args) ||
-		slices.ContainsFunc(p.args, func(arg string) bool { return strings.HasPrefix(arg, "from multiprocessing") })
+// isHelperOf reports whether p is a fork of its parent, or was made by Python's multiprocessing.
+func (p Process) isHelperOf(parent Process) bool {
+	return slices.Equal(p.Args, parent.Args) ||
+		slices.ContainsFunc(p.Args, func(arg string) bool { return strings.HasPrefix(arg, "from multiprocessing") })
 }
 
 // name returns the program's name, or under Python that of the script or module.
 func (p Process) name() string {
-	title, _, _ := strings.Cut(filepath.Base(p.args[0]), " ")
+	title, _, _ := strings.Cut(filepath.Base(p.Args[0]), " ")
 	if strings.HasPrefix(title, "python") {
-		for _, arg := range p.args[1:] {
+		for _, arg := range p.Args[1:] {
 			if !strings.HasPrefix(arg, "-") {
 				return filepath.Base(arg)
 			}

@@ -6,18 +6,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"os/exec"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
+	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/jobenv"
 )
 
-// callLimit outlasts Slurm's own retries, which take 10 to 60 s.
-const callLimit = 90 * time.Second
+const (
+	// callLimit outlasts Slurm's own retries, which take 10 to 60 s.
+	callLimit = 90 * time.Second
+	// signalLimit is shorter, since scancel retries for minutes on a job that has just been requeued.
+	signalLimit = 15 * time.Second
+)
 
 var (
 	// ErrNoSlurm means that Slurm's commands are not installed here.
@@ -26,9 +28,15 @@ var (
 	ErrNoJob = errors.New("no such job")
 )
 
+// Client makes requests to Slurm. It keeps no state.
+type Client struct {
+	// Run runs one of Slurm's commands, as Exec does.
+	Run func(ctx context.Context, name string, args ...string) (string, error)
+}
+
 // Show returns the jobs that an id names: one, or the tasks of an array.
-func Show(id string) ([]Job, error) {
-	output, err := scontrol("--details", "show", "job", id)
+func (c Client) Show(id string) ([]Job, error) {
+	output, err := c.scontrol("--details", "show", "job", id)
 	jobs := parseJobs(output)
 	switch {
 	case err != nil && !strings.Contains(err.Error(), "Invalid job id"):
@@ -39,15 +47,15 @@ func Show(id string) ([]Job, error) {
 	return jobs, nil
 }
 
-// Own returns the job that this process runs in.
-func Own() (Job, error) {
-	id := os.Getenv("SLURM_JOB_ID")
+// Own returns the job that an environment belongs to.
+func (c Client) Own(env jobenv.Env) (Job, error) {
+	id := env.JobID()
 	name := id
 	// The task that keeps its array's id would list all the others with it.
-	if array, task := os.Getenv("SLURM_ARRAY_JOB_ID"), os.Getenv("SLURM_ARRAY_TASK_ID"); array == id && task != "" {
+	if array, task := env.Get("SLURM_ARRAY_JOB_ID"), env.Get("SLURM_ARRAY_TASK_ID"); array == id && task != "" {
 		name = array + "_" + task
 	}
-	jobs, err := Show(name)
+	jobs, err := c.Show(name)
 	if err != nil {
 		return Job{}, err
 	}
@@ -62,51 +70,88 @@ func Own() (Job, error) {
 // Publish stores the report in the job's Extra, beside the text that job shows
 // there. It uses Comment if Extra is full, or refused because the site's
 // extra_constraints makes it a node filter. An unchanged report costs no request.
-func Publish(job Job, report jobrecord.Report) error {
+func (c Client) Publish(job Job, report jobrecord.Report) error {
 	if jobrecord.Strip(job.Comment) == job.Comment {
-		err := store(job, "Extra", job.Extra, report)
+		err := c.store(job, "Extra", job.Extra, report)
 		if err == nil || unreachable(err) {
 			return err
 		}
 	}
 	if rest := jobrecord.Strip(job.Extra); rest != job.Extra {
-		if err := update(job, "Extra="+rest); err != nil {
+		if err := c.update(job, "Extra="+rest); err != nil {
 			return err
 		}
 	}
-	return store(job, "Comment", job.Comment, report)
+	return c.store(job, "Comment", job.Comment, report)
 }
 
-func store(job Job, field, old string, report jobrecord.Report) error {
+func (c Client) store(job Job, field, old string, report jobrecord.Report) error {
 	text, err := jobrecord.Fit(old, report)
 	if err != nil || text == old {
 		return err
 	}
-	return update(job, field+"="+text)
+	return c.update(job, field+"="+text)
 }
 
-func update(job Job, setting string) error {
-	_, err := scontrol("update", "JobId="+job.Label, setting)
+func (c Client) update(job Job, setting string) error {
+	_, err := c.scontrol("update", "JobId="+job.Label, setting)
 	return err
 }
 
 // Requeue puts a running job back in the queue. Without "incomplete", Slurm
 // would also rerun a job that has just been cancelled or has ended.
-func Requeue(job Job) error {
-	_, err := scontrol("requeue", "incomplete", job.Label)
+func (c Client) Requeue(job Job) error {
+	_, err := c.scontrol("requeue", "incomplete", job.Label)
 	return err
 }
 
 // RequeueHeld is Requeue, with a hold that the job's owner can lift.
-func RequeueHeld(job Job) error {
-	_, err := scontrol("requeuehold", "incomplete", job.Label)
+func (c Client) RequeueHeld(job Job) error {
+	_, err := c.scontrol("requeuehold", "incomplete", job.Label)
 	return err
 }
 
 // Expire lowers a job's time limit to the whole minutes that it has used, so
 // that Slurm ends it as TIMEOUT at its next check.
-func Expire(job Job) error {
-	return update(job, "TimeLimit="+strconv.Itoa(max(1, int(time.Since(job.Started).Minutes()))))
+func (c Client) Expire(job Job) error {
+	return c.update(job, "TimeLimit="+strconv.Itoa(max(1, int(time.Since(job.Started).Minutes()))))
+}
+
+// Hold holds a waiting job in its owner's name.
+func (c Client) Hold(job Job) error {
+	_, err := c.scontrol("uhold", job.Target())
+	return err
+}
+
+// Release lifts the owner's hold.
+func (c Client) Release(job Job) error {
+	_, err := c.scontrol("release", job.Target())
+	return err
+}
+
+// BatchScript returns the job's script.
+func (c Client) BatchScript(job Job) (string, error) {
+	return c.scontrol("write", "batch_script", job.ID, "-")
+}
+
+// SendSIGCONT makes a running job's wrapper read the job.
+func (c Client) SendSIGCONT(job Job) error {
+	// The first reaches a wrapper in the batch script, the second one under srun.
+	_, err := c.call(signalLimit, "scancel", "--full", "--signal=CONT", job.Label)
+	if err == nil {
+		_, _ = c.call(signalLimit, "scancel", "--signal=CONT", job.Label) // there may be no step
+	}
+	return err
+}
+
+func (c Client) scontrol(args ...string) (string, error) {
+	return c.call(callLimit, "scontrol", args...)
+}
+
+func (c Client) call(limit time.Duration, name string, args ...string) (string, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), limit)
+	defer cancel()
+	return c.Run(ctx, name, args...)
 }
 
 // unreachable tells a Slurm that is away from one that refuses.
@@ -117,28 +162,4 @@ func unreachable(err error) bool {
 		}
 	}
 	return errors.Is(err, ErrNoSlurm)
-}
-
-func scontrol(args ...string) (string, error) { return call(callLimit, "scontrol", args...) }
-
-// call runs one of Slurm's commands and returns what it printed.
-func call(limit time.Duration, name string, args ...string) (string, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), limit)
-	defer cancel()
-	var complaint strings.Builder
-	command := exec.CommandContext(ctx, name, args...)
-	command.Env = append(os.Environ(), "SLURM_TIME_FORMAT=%s")
-	command.Stderr = &complaint
-	// Signals meant for the batch script's process group would end the request.
-	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	output, err := command.Output()
-	switch {
-	case err == nil:
-		return string(output), nil
-	case errors.Is(err, exec.ErrNotFound):
-		return "", ErrNoSlurm
-	case complaint.Len()+len(output) == 0:
-		return "", fmt.Errorf("%s: %w", name, err)
-	}
-	return "", fmt.Errorf("%s: %s", name, strings.Join(strings.Fields(complaint.String()+string(output)), " "))
 }

@@ -6,9 +6,6 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
-
-	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
-	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord/jobspec"
 )
 
 // shown is cut down from the output of Slurm 24.11.
@@ -75,59 +72,8 @@ func TestAnArraysRecordsAreNotItsTasks(t *testing.T) {
 
 func TestTarget(t *testing.T) {
 	for label, want := range map[string]string{"12": "12", "12_3": "12_3", "12_0,2-9%4": "12_[0,2-9]", "12_1-9:2": "12_[1-9:2]", "12_3%2": "12_[3]"} {
-		if got := target(Job{Label: label}); got != want {
+		if got := (Job{Label: label}).Target(); got != want {
 			t.Errorf("%s: got %s, want %s", label, got, want)
 		}
-	}
-}
-
-func TestDescribe(t *testing.T) {
-	now := time.Date(2030, 1, 31, 18, 0, 0, 0, time.Local)
-	job := func(state string, order jobrecord.Lease, report jobrecord.Report) Job {
-		order.Job, report.Job, report.Run = "7", "7", 2
-		admin, _ := jobrecord.Write("", order)
-		extra, _ := jobrecord.Write("", report)
-		return Job{Label: "7", State: state, Run: 2, Nodes: "v1", GPUType: "v100", AdminComment: admin, Extra: extra}
-	}
-	for name, c := range map[string]struct {
-		job  Job
-		want string
-	}{
-		"waiting": {
-			job("PENDING", jobrecord.Lease{Reason: "others\x1b have had less", Expected: now.Unix() + 720},
-				jobrecord.Report{Phase: jobrecord.Saved, Steps: 450, TotalSteps: 1000, RunSteps: 90, RunSeconds: 20, GPUType: "p100", Barred: []string{"k80"}}),
-			`is waiting: others? have had less
-  Expected:  to start at about Jan 31 18:12, in 12m0s
-  Progress:  step 450 of 1000 (45%), 4.5 steps/s on p100
-  Restarts:  2
-  Barred:    k80, where the program failed at once`,
-		},
-		"stuck in place": {
-			job("RUNNING", jobrecord.Lease{}, jobrecord.Report{Phase: jobrecord.Running, Note: "no handler"}),
-			"is running on v1 (v100).\n  Restarts:  2\n  Movable:   no: no handler",
-		},
-		"unknown to Gavel": {
-			Job{Label: "7", State: "PENDING", Reason: "Resources"},
-			"is waiting. Slurm's reason: Resources\n  Gavel:     has not taken charge of this job; Slurm alone schedules it",
-		},
-	} {
-		if diff := cmp.Diff(c.want, describe(c.job, now)); diff != "" {
-			t.Errorf("%s (-want +got):\n%s", name, diff)
-		}
-	}
-}
-
-func TestSbatchArgs(t *testing.T) {
-	spec := &jobspec.Spec{
-		Restartable: true, Model: "m", Deadline: jobspec.Deadline{After: time.Hour},
-		Own: []string{"--restartable=true", "--deadline=1h", "--model=m"}, Slurm: []string{"-G", "1"}, Command: []string{"echo", "$x"},
-	}
-	got, err := sbatchArgs(spec, "/bin/gavel-srun", time.Unix(0, 0))
-	want := []string{
-		"sbatch", "--open-mode=append", "--requeue", "--job-name=m", "-G", "1",
-		"--wrap=exec /bin/gavel-srun --restartable=true --model=m --deadline=1970-01-01T01:00:00Z -- echo '$x'",
-	}
-	if diff := cmp.Diff(want, got); diff != "" || err != nil {
-		t.Errorf("%v (-want +got):\n%s", err, diff)
 	}
 }

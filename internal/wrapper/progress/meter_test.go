@@ -1,4 +1,4 @@
-package wrapper
+package progress
 
 import (
 	"os"
@@ -17,32 +17,35 @@ func TestMeter(t *testing.T) {
 		resumed float64
 		// samples are pairs of a second and a count.
 		samples [][2]float64
-		want    reading
+		want    Reading
 	}{
-		"start-up is left out":       {0, [][2]float64{{1, 0}, {30, 1}, {40, 101}}, reading{101, 100, 10, 30}},
-		"a resumed count is no step": {500, [][2]float64{{1, 500}, {30, 501}, {40, 601}}, reading{601, 100, 10, 30}},
-		"a save is left out":         {0, [][2]float64{{1, 1}, {2, 11}, {2, pause}, {60, 12}}, reading{12, 10, 1, 1}},
-		"so is one that was dropped": {0, [][2]float64{{1, 1}, {1, pause}, {9, resume}, {10, 2}, {11, 12}}, reading{12, 10, 1, 1}},
-		"a count that starts again":  {0, [][2]float64{{1, 1}, {2, 11}, {5, 1}, {6, 11}}, reading{11, 20, 2, 1}},
-		"coarse file times":          {0, [][2]float64{{1, 1}, {1, 6}, {2, 11}}, reading{11, 10, 1, 1}},
+		"start-up is left out":       {0, [][2]float64{{1, 0}, {30, 1}, {40, 101}}, Reading{101, 100, 10, 30}},
+		"a resumed count is no step": {500, [][2]float64{{1, 500}, {30, 501}, {40, 601}}, Reading{601, 100, 10, 30}},
+		"a save is left out":         {0, [][2]float64{{1, 1}, {2, 11}, {2, pause}, {60, 12}}, Reading{12, 10, 1, 1}},
+		"so is one that was dropped": {0, [][2]float64{{1, 1}, {1, pause}, {9, resume}, {10, 2}, {11, 12}}, Reading{12, 10, 1, 1}},
+		"a count that starts again":  {0, [][2]float64{{1, 1}, {2, 11}, {5, 1}, {6, 11}}, Reading{11, 20, 2, 1}},
+		"coarse file times":          {0, [][2]float64{{1, 1}, {1, 6}, {2, 11}}, Reading{11, 10, 1, 1}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			m := meter{launched: time.Now().Add(-time.Hour), reading: reading{steps: c.resumed}}
+			m := NewMeter(time.Now().Add(-time.Hour), c.resumed)
 			for _, sample := range c.samples {
-				if sample[1] < 0 {
-					m.pause(sample[1] == pause)
-				} else {
+				switch sample[1] {
+				case pause:
+					m.Pause()
+				case resume:
+					m.Resume()
+				default:
 					m.observe(sample[1], m.launched.Add(time.Duration(sample[0])*time.Second))
 				}
 			}
-			if diff := cmp.Diff(c.want, m.read(), cmp.AllowUnexported(reading{})); diff != "" {
+			if diff := cmp.Diff(c.want, m.Read()); diff != "" {
 				t.Errorf("(-want +got):\n%s", diff)
 			}
 		})
 	}
 }
 
-func TestReadProgress(t *testing.T) {
+func TestReadFile(t *testing.T) {
 	const unread = -1
 	for text, want := range map[string]float64{
 		"12": 12, "12\r\n": 12, " 1,200.0 \n": 1200, strings.Repeat("7\n", 999) + "8\n": 8,
@@ -52,7 +55,7 @@ func TestReadProgress(t *testing.T) {
 		if err := os.WriteFile(file, []byte(text), 0o644); err != nil {
 			t.Fatal(err)
 		}
-		got, _, ok := readProgress(file)
+		got, _, ok := ReadFile(file)
 		if !ok {
 			got = unread
 		}
@@ -68,14 +71,14 @@ func FuzzScanner(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string, size uint8) {
 		scan := func(size int) float64 {
 			var out strings.Builder
-			s := scanner{out: &out, pattern: regexp.MustCompile(`step ([1-9]\d*)`), meter: &meter{}}
+			s := scanner{out: &out, pattern: regexp.MustCompile(`step ([1-9]\d*)`), meter: &Meter{}}
 			for rest := text; rest != ""; rest = rest[min(size, len(rest)):] {
 				_, _ = s.Write([]byte(rest[:min(size, len(rest))]))
 			}
 			if out.String() != text {
 				t.Errorf("passed on %q", out.String())
 			}
-			return s.meter.read().steps
+			return s.meter.Read().Steps
 		}
 		if cut, whole := scan(int(size)+1), scan(len(text)); cut != whole && len(text) <= maxLine {
 			t.Errorf("counted %v in pieces, and %v in one", cut, whole)

@@ -1,4 +1,4 @@
-package wrapper
+package progress
 
 import (
 	"bytes"
@@ -9,42 +9,11 @@ import (
 	"time"
 )
 
-// openTaps returns the files for the program's output: our own, unless it must be read.
-func (l *lead) openTaps() (stdout, stderr *os.File, err error) {
-	if l.spec.ProgressRegex == nil {
-		return os.Stdout, os.Stderr, nil
-	}
-	for _, out := range []*os.File{os.Stdout, os.Stderr} {
-		if out == os.Stderr && sameFile(os.Stdout, os.Stderr) {
-			break // one pipe keeps the order of the lines
-		}
-		t, err := newTap(&scanner{out: out, pattern: l.spec.ProgressRegex, meter: l.meter})
-		if err != nil {
-			return nil, nil, err
-		}
-		l.taps = append(l.taps, t)
-	}
-	return l.taps[0].writer, l.taps[len(l.taps)-1].writer, nil
-}
-
-func sameFile(a, b *os.File) bool {
-	first, errFirst := a.Stat()
-	second, errSecond := b.Stat()
-	return errFirst == nil && errSecond == nil && os.SameFile(first, second)
-}
-
-func (l *lead) closeTaps() {
-	for _, t := range l.taps {
-		t.close()
-	}
-	l.taps = nil
-}
-
 // scanner passes output on, and feeds a meter with the counts that it holds.
 type scanner struct {
 	out     io.Writer
 	pattern *regexp.Regexp
-	meter   *meter
+	meter   *Meter
 	// line is the end of the text since the last line break.
 	line []byte
 }
@@ -82,20 +51,20 @@ func (s *scanner) match(line []byte) bool {
 	return ok
 }
 
-// tap is a pipe from the program to a scanner.
-type tap struct {
+// pipe leads from the program to a scanner.
+type pipe struct {
 	reader, writer *os.File
 	drained        chan struct{}
 }
 
-func newTap(s *scanner) (*tap, error) {
+func newPipe(s *scanner) (*pipe, error) {
 	reader, writer, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
-	t := &tap{reader, writer, make(chan struct{})}
+	p := &pipe{reader, writer, make(chan struct{})}
 	go func() {
-		defer close(t.drained)
+		defer close(p.drained)
 		defer reader.Close()
 		buffer := make([]byte, 64<<10) // a whole pipe
 		for last := false; ; {
@@ -111,13 +80,13 @@ func newTap(s *scanner) (*tap, error) {
 		}
 		s.match(s.line)
 	}()
-	return t, nil
+	return p, nil
 }
 
 // close passes on the rest of the output. It does not wait for a process that
 // the program left behind with the pipe open.
-func (t *tap) close() {
-	_ = t.writer.Close()
-	_ = t.reader.SetReadDeadline(time.Now().Add(500 * time.Millisecond)) // fails if already drained
-	<-t.drained
+func (p *pipe) close() {
+	_ = p.writer.Close()
+	_ = p.reader.SetReadDeadline(time.Now().Add(500 * time.Millisecond)) // fails if already drained
+	<-p.drained
 }

@@ -1,4 +1,4 @@
-package wrapper
+package program
 
 import (
 	"bytes"
@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord/jobspec"
+	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/jobenv"
 )
 
 var (
@@ -18,16 +19,16 @@ var (
 	shellLine   = regexp.MustCompile(`^#!.*sh\b`)
 )
 
-// needsSrun reports whether the command is to run once for each task of the job.
-func needsSrun(spec *jobspec.Spec) bool {
-	if inStep() {
+// NeedsSrun reports whether the command is to run once for each task of the job.
+func NeedsSrun(spec *jobspec.Spec, env jobenv.Env) bool {
+	if env.InStep() {
 		return false
 	}
-	several := envInt("SLURM_NTASKS") > 1 || envInt("SLURM_JOB_NUM_NODES") > 1
+	several := env.Int("SLURM_NTASKS") > 1 || env.Int("SLURM_JOB_NUM_NODES") > 1
 	return len(spec.Slurm) > 0 || several && !launchesItself(spec.Command)
 }
 
-// launchesItself reports whether a command is srun or its kin, or a shell script
+// launchesItself reports whether a command is a launcher such as srun, or a shell script
 // that runs one. Inside our step, that one would wait for ever for CPUs.
 func launchesItself(command []string) bool {
 	if head := readHead(command[0]); shellLine.Match(head) {
@@ -58,9 +59,9 @@ func readHead(path string) []byte {
 	return head
 }
 
-// throughSrun returns the command that runs gavel-srun in a role as the tasks of a step.
-func throughSrun(spec *jobspec.Spec, role Role, options []string) ([]string, error) {
+// ThroughSrun returns the command that runs gavel-srun in a role as the tasks of a step.
+func ThroughSrun(spec *jobspec.Spec, role jobspec.Role, options []string) ([]string, error) {
 	self, err := os.Executable()
-	own := slices.DeleteFunc(slices.Clone(spec.Own), func(word string) bool { return strings.HasPrefix(word, "--"+string(BatchScript)) })
+	own := slices.DeleteFunc(slices.Clone(spec.Own), func(word string) bool { return strings.HasPrefix(word, "--"+string(jobspec.BatchScript)) })
 	return slices.Concat([]string{"srun", "--export=ALL"}, options, []string{self, "--" + string(role)}, own, []string{"--"}, spec.Command), err
 }

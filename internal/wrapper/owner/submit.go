@@ -1,4 +1,4 @@
-package scontrol
+package owner
 
 import (
 	"fmt"
@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord/jobspec"
+	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/scontrol"
 )
 
 // Submit replaces this process with an sbatch that submits the call. It returns
@@ -21,7 +22,7 @@ func Submit(spec *jobspec.Spec) error {
 	}
 	sbatch, err := exec.LookPath("sbatch")
 	if err != nil {
-		return fmt.Errorf("cannot submit the job: %w", ErrNoSlurm)
+		return fmt.Errorf("cannot submit the job: %w", scontrol.ErrNoSlurm)
 	}
 	args, err := sbatchArgs(spec, self, time.Now())
 	if err != nil {

@@ -1,4 +1,4 @@
-package scontrol
+package owner
 
 import (
 	"fmt"
@@ -8,22 +8,23 @@ import (
 
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
 	"github.com/gavel-slurm/gavel-slurm/internal/text/printable"
+	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/scontrol"
 )
 
 // Status tells where the jobs that id names stand, and why they wait.
-func Status(out io.Writer, id string) error {
-	return each(out, id, func(job Job) (string, error) { return describe(job, time.Now()), nil })
+func Status(slurm scontrol.Client, out io.Writer, id string) error {
+	return each(slurm, out, id, func(_ scontrol.Client, job scontrol.Job) (string, error) { return describe(job, time.Now()), nil })
 }
 
-func describe(job Job, now time.Time) string {
-	order, managed := job.Lease()
+func describe(job scontrol.Job, now time.Time) string {
+	lease, managed := job.Lease()
 	report, reported := job.Report()
-	lines := []string{headline(job, order, report)}
+	lines := []string{headline(job, lease, report)}
 	add := func(name, format string, args ...any) {
 		lines = append(lines, fmt.Sprintf("  %-10s %s", name+":", printable.Line(fmt.Sprintf(format, args...))))
 	}
 
-	if expected := time.Unix(order.Expected, 0); job.State == "PENDING" && !report.Paused && expected.After(now) {
+	if expected := time.Unix(lease.Expected, 0); job.State == "PENDING" && !report.Paused && expected.After(now) {
 		add("Expected", "to start at about %s, in %s", expected.Format("Jan 2 15:04"), expected.Sub(now).Round(time.Second))
 	}
 	if report.Steps > 0 {
@@ -47,7 +48,7 @@ func describe(job Job, now time.Time) string {
 	return strings.Join(lines, "\n")
 }
 
-func headline(job Job, order jobrecord.Lease, report jobrecord.Report) string {
+func headline(job scontrol.Job, lease jobrecord.Lease, report jobrecord.Report) string {
 	switch {
 	case job.State == "RUNNING" && report.Run == job.Run && report.Phase == jobrecord.Saving:
 		return "is saving a checkpoint on " + job.Nodes + "."
@@ -58,11 +59,11 @@ func headline(job Job, order jobrecord.Lease, report jobrecord.Report) string {
 	case job.State != "PENDING":
 		return "is " + job.State + "."
 	case report.Paused:
-		return "is paused. To let it run: gavel-srun --resume " + target(job)
+		return "is paused. To let it run: gavel-srun --resume " + job.Target()
 	case job.Reason == "JobHeldUser":
-		return "is held by its owner. To let it run: scontrol release " + target(job)
-	case order.Reason != "":
-		return "is waiting: " + printable.Line(order.Reason)
+		return "is held by its owner. To let it run: scontrol release " + job.Target()
+	case lease.Reason != "":
+		return "is waiting: " + printable.Line(lease.Reason)
 	}
 	return "is waiting. Slurm's reason: " + job.Reason
 }
@@ -81,7 +82,7 @@ func progress(report jobrecord.Report) string {
 	return text
 }
 
-func movability(job Job, report jobrecord.Report, reported bool) string {
+func movability(job scontrol.Job, report jobrecord.Report, reported bool) string {
 	switch {
 	case !reported || report.Run != job.Run || report.Phase == jobrecord.Submitted || report.Phase == jobrecord.Exited:
 		return "no: gavel-srun is not running in it"

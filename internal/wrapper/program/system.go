@@ -1,0 +1,122 @@
+package program
+
+import (
+	"errors"
+	"io/fs"
+	"log"
+	"os"
+	"os/exec"
+	"os/signal"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+	"golang.org/x/term"
+
+	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/proctree"
+)
+
+// System is what the wrapper asks of the kernel about processes.
+type System interface {
+	// Listen takes over this process's signals and orphans, and returns the signals.
+	Listen() <-chan os.Signal
+	// Self and Parent return the pids of this process and of its present parent.
+	Self() int
+	Parent() int
+	// HasTerminal reports whether the standard input is a terminal.
+	HasTerminal() bool
+
+	// Spawn starts a child, in a process group of its own unless there is a terminal.
+	Spawn(command, env []string, stdout, stderr *os.File) (pid int, err error)
+	// Reap collects one child that has exited, with its status as a shell gives it.
+	// The pid is 0 if there is none.
+	Reap() (pid, status int)
+	// Kill signals a child, or by the negative of its pid its group.
+	Kill(pid int, s syscall.Signal)
+
+	// Processes, Alive and Signal are as in package proctree.
+	Processes() proctree.Tree
+	Alive(p proctree.Process) bool
+	Signal(p proctree.Process, s syscall.Signal) bool
+}
+
+// Linux returns the real system.
+func Linux() System { return linux{terminal: term.IsTerminal(0)} }
+
+type linux struct{ terminal bool }
+
+func (linux) Listen() <-chan os.Signal {
+	signals := make(chan os.Signal, 32)
+	signal.Notify(signals, syscall.SIGCHLD, syscall.SIGCONT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGQUIT)
+	for _, s := range []os.Signal{syscall.SIGINT, syscall.SIGHUP} {
+		if !signal.Ignored(s) { // as under nohup, which the program should inherit
+			signal.Notify(signals, s)
+		}
+	}
+	// Orphans then become our children, and stay in sight. If this fails, only they are overlooked.
+	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+	return signals
+}
+
+func (linux) Self() int           { return os.Getpid() }
+func (linux) Parent() int         { return os.Getppid() }
+func (l linux) HasTerminal() bool { return l.terminal }
+
+func (l linux) Spawn(command, env []string, stdout, stderr *os.File) (pid int, err error) {
+	attributes := &syscall.ProcAttr{
+		Env:   env,
+		Files: []uintptr{os.Stdin.Fd(), stdout.Fd(), stderr.Fd()},
+		Sys:   &syscall.SysProcAttr{Setpgid: !l.terminal, Pdeathsig: syscall.SIGKILL},
+	}
+	err = execute(command, func(path string, args []string) (err error) {
+		pid, err = syscall.ForkExec(path, args, attributes)
+		return err
+	})
+	return pid, err
+}
+
+func (linux) Reap() (pid, status int) {
+	var state syscall.WaitStatus
+	switch pid, _ := syscall.Wait4(-1, &state, syscall.WNOHANG, nil); { // the one error is "no children"
+	case pid <= 0:
+		return 0, 0
+	case state.Signaled():
+		return pid, statusSignal + int(state.Signal())
+	default:
+		return pid, state.ExitStatus()
+	}
+}
+
+func (linux) Kill(pid int, s syscall.Signal) { _ = syscall.Kill(pid, s) } // it may have just gone
+
+func (linux) Processes() proctree.Tree                         { return proctree.Read() }
+func (linux) Alive(p proctree.Process) bool                    { return p.Alive() }
+func (linux) Signal(p proctree.Process, s syscall.Signal) bool { return p.Signal(s) }
+
+// Replace turns this process into the command. It returns only if that fails,
+// with the status to exit with.
+func Replace(command []string, log *log.Logger) int {
+	return launchFailure(log, command[0], execute(command, func(path string, args []string) error {
+		return syscall.Exec(path, args, os.Environ())
+	}))
+}
+
+// execute finds a command as a shell does, and hands it to run.
+func execute(command []string, run func(path string, args []string) error) error {
+	path, err := exec.LookPath(command[0])
+	if err != nil && !errors.Is(err, exec.ErrDot) {
+		return errors.Unwrap(err)
+	}
+	if err = run(path, command); errors.Is(err, syscall.ENOEXEC) { // a script with no #! line
+		return run("/bin/sh", append([]string{"sh", path}, command[1:]...))
+	}
+	return err
+}
+
+// launchFailure logs why a command could not be started, and returns the status that a shell would give.
+func launchFailure(log *log.Logger, name string, err error) int {
+	log.Printf("cannot run %s: %v", name, err)
+	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
+		return statusNotFound
+	}
+	return statusCannotRun
+}

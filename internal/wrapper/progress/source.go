@@ -1,0 +1,63 @@
+package progress
+
+import (
+	"os"
+	"regexp"
+)
+
+// Source feeds a Meter with step counts: from the program's output if there is
+// a pattern for them, and else from the progress file.
+type Source struct {
+	meter   *Meter
+	file    string
+	pattern *regexp.Regexp
+	pipes   []*pipe
+}
+
+// NewSource returns a source for meter. The pattern may be nil.
+func NewSource(meter *Meter, file string, pattern *regexp.Regexp) *Source {
+	return &Source{meter: meter, file: file, pattern: pattern}
+}
+
+// OpenOutput returns the files for the program's output: this process's own,
+// unless the output must be read.
+func (s *Source) OpenOutput() (stdout, stderr *os.File, err error) {
+	if s.pattern == nil {
+		return os.Stdout, os.Stderr, nil
+	}
+	for _, out := range []*os.File{os.Stdout, os.Stderr} {
+		if out == os.Stderr && sameFile(os.Stdout, os.Stderr) {
+			break // one pipe keeps the order of the lines
+		}
+		p, err := newPipe(&scanner{out: out, pattern: s.pattern, meter: s.meter})
+		if err != nil {
+			return nil, nil, err
+		}
+		s.pipes = append(s.pipes, p)
+	}
+	return s.pipes[0].writer, s.pipes[len(s.pipes)-1].writer, nil
+}
+
+// CloseOutput passes on and reads the rest of the output of a program that has ended.
+func (s *Source) CloseOutput() {
+	for _, p := range s.pipes {
+		p.close()
+	}
+	s.pipes = nil
+}
+
+// Sample reads the progress file. Output needs no sampling: it is read as it comes.
+func (s *Source) Sample() {
+	if s.pattern != nil {
+		return
+	}
+	if steps, at, ok := ReadFile(s.file); ok {
+		s.meter.observe(steps, at)
+	}
+}
+
+func sameFile(a, b *os.File) bool {
+	first, errFirst := a.Stat()
+	second, errSecond := b.Stat()
+	return errFirst == nil && errSecond == nil && os.SameFile(first, second)
+}

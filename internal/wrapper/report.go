@@ -1,0 +1,41 @@
+package wrapper
+
+import (
+	"cmp"
+	"math"
+
+	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
+	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord/jobspec"
+	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/jobdir"
+	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/progress"
+)
+
+// buildReport returns the report for a phase. The obstacle, if any, is why the job cannot be moved.
+func buildReport(phase jobrecord.Phase, spec *jobspec.Spec, v view, past jobdir.State, measured progress.Reading, obstacle string) jobrecord.Report {
+	report := spec.Report(past.Submitted)
+	report.Job, report.Run, report.Phase, report.Paused = v.job.Label, v.run, phase, v.paused()
+
+	report.Movable = phase == jobrecord.Saving || phase == jobrecord.Saved || phase == jobrecord.Running && obstacle == ""
+	report.Note = past.Note
+	if phase == jobrecord.Running {
+		report.Note = cmp.Or(obstacle, past.Note)
+	}
+	report.Share = report.Share && !past.Alone
+	report.Barred = past.Barred
+
+	report.GPUType, report.Steps = v.gpuType(), measured.Steps
+	report.StartSeconds, report.SaveSeconds = roundSeconds(measured.StartSeconds), roundSeconds(past.SaveSeconds)
+	if onWrongType(spec, past, v) {
+		report.GPUType = past.FirstType
+	}
+	// A count that leaps would have the controller ignore the whole report.
+	withSpeed := report
+	withSpeed.RunSteps, withSpeed.RunSeconds = measured.RunSteps, roundSeconds(measured.RunSeconds)
+	if withSpeed.Validate() == nil {
+		return withSpeed
+	}
+	return report
+}
+
+// roundSeconds rounds to milliseconds, since the record has little room.
+func roundSeconds(seconds float64) float64 { return math.Round(seconds*1000) / 1000 }

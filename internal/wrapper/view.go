@@ -1,0 +1,47 @@
+package wrapper
+
+import (
+	"cmp"
+
+	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
+	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/scontrol"
+)
+
+// view is what the lead last read of its job.
+type view struct {
+	// run is the restart count of the run that the wrapper is in.
+	run int
+	// job has an empty ID before the first read.
+	job scontrol.Job
+	// lease is the controller's record for this run; leased is set if there is one.
+	lease  jobrecord.Lease
+	leased bool
+}
+
+// with returns the view after a new read of the job.
+func (v view) with(job scontrol.Job) view {
+	v.job = job
+	if lease, found := job.Lease(); found && lease.Run == v.run {
+		v.lease, v.leased = lease, true
+	} else {
+		// A lease that already speaks of the next run leaves this one's placement as it was.
+		v.lease.StopUntil = 0
+	}
+	return v
+}
+
+// gpuType returns the type that Slurm allocated, or failing that the one planned.
+func (v view) gpuType() string { return cmp.Or(v.job.GPUType, v.lease.GPUType) }
+
+// lastReport returns the report that the job holds, or an empty one.
+func (v view) lastReport() jobrecord.Report {
+	report, _ := v.job.Report()
+	return report
+}
+
+func (v view) paused() bool { return v.lastReport().Paused }
+
+func (v view) requeueable() bool { return v.job.Batch && v.job.Requeue }
+
+// requeued reports whether Slurm has already counted the job's next run.
+func (v view) requeued() bool { return v.job.ID != "" && v.job.Run != v.run }
