@@ -1,0 +1,233 @@
+package wrapper
+
+import (
+	"maps"
+	"os"
+	"runtime"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/jobenv"
+	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/proctree"
+)
+
+// The pids are above Linux's highest, so they name no real process.
+const (
+	parentPID  = 1<<22 + 1
+	wrapperPID = parentPID + 1
+)
+
+// fakeNode is the program.System of one wrapper. Its processes are goroutines.
+type fakeNode struct {
+	timeline *timeline
+	program  fakeProgram
+	// suffix tells its processes from those of other nodes on the timeline.
+	suffix  string
+	booted  time.Time
+	signals chan os.Signal
+
+	mutex     sync.Mutex
+	orphaned  bool
+	processes map[int]*fakeProcess
+	lastPID   int
+	exits     [][2]int
+}
+
+// fakeProgram is what a process runs.
+type fakeProgram interface {
+	name() string
+	run(*fakeProcess) (status int)
+}
+
+type fakeProcess struct {
+	node *fakeNode
+	name string
+	env  jobenv.Env
+	dead chan struct{}
+
+	// The node's mutex guards the rest.
+	entry             proctree.Process
+	frozen, signalled bool
+}
+
+func newFakeNode(timeline *timeline, program fakeProgram, suffix string) *fakeNode {
+	return &fakeNode{
+		timeline: timeline, program: program, suffix: suffix, booted: time.Now(),
+		signals: make(chan os.Signal, 32), processes: map[int]*fakeProcess{}, lastPID: wrapperPID,
+	}
+}
+
+func (n *fakeNode) Listen() <-chan os.Signal { return n.signals }
+func (n *fakeNode) Self() int                { return wrapperPID }
+func (n *fakeNode) HasTerminal() bool        { return false }
+
+func (n *fakeNode) Parent() int {
+	n.mutex.Lock()
+	defer n.mutex.Unlock()
+	if n.orphaned {
+		return 1
+	}
+	return parentPID
+}
+
+func (n *fakeNode) Spawn(_, env []string, _, _ *os.File) (int, error) {
+	pid, _ := n.start(n.program, wrapperPID, env)
+	return pid, nil
+}
+
+func (n *fakeNode) Reap() (pid, status int) {
+	n.mutex.Lock()
+	defer n.mutex.Unlock()
+	if len(n.exits) > 0 {
+		pid, status, n.exits = n.exits[0][0], n.exits[0][1], n.exits[1:]
+	}
+	return pid, status
+}
+
+func (n *fakeNode) Kill(pid int, signal syscall.Signal) {
+	for _, p := range n.Processes().Descendants(wrapperPID) {
+		if pid < 0 || pid == p.PID { // the program is one process group
+			n.Signal(p, signal)
+		}
+	}
+}
+
+func (n *fakeNode) Processes() proctree.Tree {
+	n.mutex.Lock()
+	defer n.mutex.Unlock()
+	var entries []proctree.Process
+	for _, pid := range slices.Sorted(maps.Keys(n.processes)) {
+		entries = append(entries, n.processes[pid].entry)
+	}
+	return proctree.NewTree(entries, time.Since(n.booted))
+}
+
+func (n *fakeNode) Alive(p proctree.Process) bool {
+	n.mutex.Lock()
+	defer n.mutex.Unlock()
+	return n.processes[p.PID] != nil
+}
+
+// Signal is the wrapper's way to signal a process, so it goes on the timeline.
+func (n *fakeNode) Signal(target proctree.Process, signal syscall.Signal) bool {
+	n.mutex.Lock()
+	defer n.mutex.Unlock()
+	p := n.processes[target.PID]
+	if p != nil {
+		n.timeline.add("%s to %s", unix.SignalName(signal), p.name)
+		n.deliver(p, signal)
+	}
+	return p != nil
+}
+
+// signalAll is Slurm's way.
+func (n *fakeNode) signalAll(signal syscall.Signal) {
+	n.mutex.Lock()
+	defer n.mutex.Unlock()
+	n.notify(signal)
+	for _, p := range n.processes {
+		n.deliver(p, signal)
+	}
+}
+
+// orphan ends the batch script above the wrapper.
+func (n *fakeNode) orphan() {
+	n.mutex.Lock()
+	defer n.mutex.Unlock()
+	n.orphaned = true
+}
+
+func (n *fakeNode) start(program fakeProgram, parent int, env jobenv.Env) (pid int, dead <-chan struct{}) {
+	n.mutex.Lock()
+	defer n.mutex.Unlock()
+	n.lastPID++
+	p := &fakeProcess{
+		node: n, name: program.name() + n.suffix, env: env, dead: make(chan struct{}),
+		entry: proctree.Process{PID: n.lastPID, Parent: parent, Args: []string{program.name()}, Born: time.Since(n.booted)},
+	}
+	n.processes[n.lastPID] = p
+	go func() {
+		status := program.run(p)
+		n.mutex.Lock()
+		defer n.mutex.Unlock()
+		n.exit(p, status)
+	}()
+	return n.lastPID, p.dead
+}
+
+// notify signals the wrapper. Like os/signal, it drops what does not fit.
+func (n *fakeNode) notify(signal syscall.Signal) {
+	select {
+	case n.signals <- signal:
+	default:
+	}
+}
+
+func (n *fakeNode) deliver(p *fakeProcess, signal syscall.Signal) {
+	switch {
+	case signal == syscall.SIGSTOP, signal == syscall.SIGCONT:
+		p.frozen = signal == syscall.SIGSTOP
+	case p.entry.Caught&(1<<(signal-1)) != 0:
+		p.signalled = true
+	default:
+		n.exit(p, 128+int(signal))
+	}
+}
+
+func (n *fakeNode) exit(p *fakeProcess, status int) {
+	if n.processes[p.entry.PID] == nil {
+		return
+	}
+	delete(n.processes, p.entry.PID)
+	close(p.dead)
+	for _, child := range n.processes {
+		if child.entry.Parent == p.entry.PID {
+			child.entry.Parent = wrapperPID
+		}
+	}
+	if p.entry.Parent == wrapperPID {
+		n.exits = append(n.exits, [2]int{p.entry.PID, status})
+		n.notify(syscall.SIGCHLD)
+	}
+}
+
+// work takes a span of time, and longer if the process is frozen. It does not return if it is killed.
+func (p *fakeProcess) work(span time.Duration) {
+	for frozen := true; frozen; span = 7 * time.Millisecond {
+		select {
+		case <-time.After(span):
+		case <-p.dead:
+			runtime.Goexit()
+		}
+		p.node.mutex.Lock()
+		frozen = p.frozen
+		p.node.mutex.Unlock()
+	}
+}
+
+func (p *fakeProcess) catch(signal syscall.Signal) {
+	p.node.mutex.Lock()
+	defer p.node.mutex.Unlock()
+	p.entry.Caught |= 1 << (signal - 1)
+}
+
+func (p *fakeProcess) wasSignalled() bool {
+	p.node.mutex.Lock()
+	defer p.node.mutex.Unlock()
+	return p.signalled
+}
+
+// runChild runs a program below this one, to its end.
+func (p *fakeProcess) runChild(program fakeProgram) {
+	_, dead := p.node.start(program, p.entry.PID, p.env)
+	<-dead
+	p.work(3 * time.Millisecond)
+}
+
+func (p *fakeProcess) say(format string, args ...any) {
+	p.node.timeline.add(p.name+" "+format, args...)
+}

@@ -1,0 +1,188 @@
+package wrapper
+
+import (
+	"testing"
+
+	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
+)
+
+func TestLaterRuns(t *testing.T) {
+	playAll(t, map[string]scenario{
+		"a finished call is skipped": {func(j *fakeJob) {
+			j.run("--signal USR1", trainer{steps: 5})
+			j.preempt()
+			j.place("k80")
+			j.run("--signal USR1", trainer{steps: 5})
+		}, `
+			0s report: running
+			0s trainer starts from step 0 on v100, restart 0
+			5s trainer finishes
+			5s report: exited
+			5s wrapper exits 0
+			0s log: skipping train: it finished in an earlier run of this job
+			0s wrapper exits 0`},
+
+		"changed arguments continue the call": {func(j *fakeJob) {
+			j.command = []string{"train", "--port=1"}
+			j.move("--signal USR1", trainer{}, "k80")
+			j.command = []string{"train", "--port=2"}
+			j.run("--signal USR1", trainer{})
+		}, `
+			0s log: restart 1 on k80; checkpoints are in ROOT/7/call-1/checkpoint
+			0s log: the command's arguments differ from those of the last run; taking it to be the same work
+			0s report: running
+			0s trainer starts from step 10 on k80, restart 1
+			90s trainer finishes
+			90s report: exited
+			90s wrapper exits 0`},
+
+		"another command starts afresh, with a warning": {func(j *fakeJob) {
+			j.move("--signal USR1", trainer{}, "k80")
+			j.command = []string{"evaluate"}
+			j.run("--signal USR1", trainer{})
+		}, `
+			0s log: warning: run 0 saved a checkpoint, but ROOT/7 has none for this command, which starts afresh
+			0s report: running
+			0s trainer starts from step 0 on k80, restart 1
+			100s trainer finishes
+			100s report: exited
+			100s wrapper exits 0`},
+
+		"only the newest checkpoints are kept": {func(j *fakeJob) {
+			for range 3 {
+				j.move("--signal USR1", trainer{}, "v100")
+			}
+			j.equal("checkpoints", []string{"ckpt-20", "ckpt-30"}, j.checkpoints())
+			j.run("--signal USR1", trainer{})
+		}, `
+			0s log: restart 3 on v100; checkpoints are in ROOT/7/call-1/checkpoint
+			0s report: running
+			0s trainer starts from step 30 on v100, restart 3
+			70s trainer finishes
+			70s report: exited
+			70s wrapper exits 0`},
+
+		"three runs that get no further end the moves": {func(j *fakeJob) {
+			for range 4 {
+				j.move("--signal USR1", trainer{forgets: true}, "v100")
+			}
+			j.at(10, j.order)
+			j.run("--signal USR1", trainer{forgets: true})
+		}, `
+			0s log: restart 4 on v100; checkpoints are in ROOT/7/call-1/checkpoint
+			0s report: running, fixed (three restarts in a row got it no further, so it is no longer moved; check that it saves and resumes)
+			0s trainer starts from step 0 on v100, restart 4
+			100s trainer finishes
+			100s report: exited (three restarts in a row got it no further, so it is no longer moved; check that it saves and resumes)
+			100s wrapper exits 0`},
+
+		"so do three that count no steps and write nothing": {func(j *fakeJob) {
+			j.move("--signal USR1", trainer{silent: true}, "v100")
+			for range 3 {
+				j.move("--restartable", trainer{silent: true}, "v100")
+			}
+			j.at(10, j.order)
+			j.run("--restartable", trainer{silent: true})
+		}, `
+			0s log: restart 4 on v100; checkpoints are in ROOT/7/call-1/checkpoint
+			0s report: running, fixed (three restarts in a row got it no further, so it is no longer moved; check that it saves and resumes)
+			0s trainer starts from step 10 on v100, restart 4
+			90s trainer finishes
+			90s report: exited (three restarts in a row got it no further, so it is no longer moved; check that it saves and resumes)
+			90s wrapper exits 0`},
+
+		"--same-type requeues from another type, and holds the fourth time": {func(j *fakeJob) {
+			j.move("--signal USR1 --same-type", trainer{}, "k80")
+			for range 3 {
+				j.quietly(func() { j.run("--signal USR1 --same-type", trainer{}) })
+				j.equal("the reason to wait", "BeginTime", j.slurm.record().reason)
+				j.place("k80")
+			}
+			j.run("--signal USR1 --same-type", trainer{})
+			j.equal("the type reported", "v100", j.report().GPUType)
+		}, `
+			0s log: restart 4 on k80; checkpoints are in ROOT/7/call-1/checkpoint
+			0s log: started on k80, but --same-type binds it to v100
+			0s report: saved (started on k80, but --same-type binds it to v100)
+			0s scontrol requeuehold incomplete 7
+			0s wrapper exits 143`},
+	})
+}
+
+func TestFailures(t *testing.T) {
+	playAll(t, map[string]scenario{
+		"one at once on a new type bars that type": {func(j *fakeJob) {
+			j.move("--signal USR1", trainer{}, "k80")
+			j.run("--signal USR1", trainer{failAt: 12})
+			j.equal("barred", []string{"k80"}, j.report().Barred)
+		}, `
+			0s log: restart 1 on k80; checkpoints are in ROOT/7/call-1/checkpoint
+			0s report: running
+			0s trainer starts from step 10 on k80, restart 1
+			2s trainer fails
+			2s log: failed at once with status 1 on k80, having run well elsewhere; that type is barred
+			2s report: saved (failed at once with status 1 on k80, having run well elsewhere; that type is barred)
+			2s scontrol requeue incomplete 7
+			2s wrapper exits 143`},
+
+		"a later one is the program's own": {func(j *fakeJob) {
+			j.move("--signal USR1", trainer{}, "k80")
+			j.run("--signal USR1", trainer{failAt: 20})
+		}, `
+			0s log: restart 1 on k80; checkpoints are in ROOT/7/call-1/checkpoint
+			0s report: running
+			0s trainer starts from step 10 on k80, restart 1
+			10s trainer fails
+			10s report: exited
+			10s wrapper exits 1`},
+
+		"so is one on a type where it has run well": {func(j *fakeJob) {
+			j.move("--signal USR1", trainer{}, "v100")
+			j.run("--signal USR1", trainer{failAt: 12})
+		}, `
+			0s log: restart 1 on v100; checkpoints are in ROOT/7/call-1/checkpoint
+			0s report: running
+			0s trainer starts from step 10 on v100, restart 1
+			2s trainer fails
+			2s report: exited
+			2s wrapper exits 1`},
+
+		"and one in a run that no controller placed": {func(j *fakeJob) {
+			j.move("--signal USR1", trainer{}, "k80")
+			j.slurm.job.adminComment = ""
+			j.run("--signal USR1", trainer{failAt: 12})
+		}, `
+			0s log: restart 1 on k80; checkpoints are in ROOT/7/call-1/checkpoint
+			0s report: running
+			0s trainer starts from step 10 on k80, restart 1
+			2s trainer fails
+			2s report: exited
+			2s wrapper exits 1`},
+
+		"one in a pair withdraws --share until a good run alone": {func(j *fakeJob) {
+			j.editLease(func(lease *jobrecord.Lease) { lease.Shared = true })
+			j.run("--signal USR1 --share", trainer{failAt: 20})
+			j.equal("--share after the failure", false, j.report().Share)
+			j.place("v100")
+			j.move("--signal USR1 --share", trainer{}, "v100")
+			j.equal("--share after a good run", true, j.report().Share)
+		}, `
+			0s report: running
+			0s trainer starts from step 0 on v100, restart 0
+			20s trainer fails
+			20s log: failed with status 1 on a shared GPU; its next run gets a whole one
+			20s report: saved (failed with status 1 on a shared GPU; its next run gets a whole one)
+			20s scontrol requeue incomplete 7
+			20s wrapper exits 143`},
+
+		"a script that was never movable is not run again": {func(j *fakeJob) {
+			j.editLease(func(lease *jobrecord.Lease) { lease.Shared = true })
+			j.run("--share", trainer{failAt: 20})
+		}, `
+			0s report: running, fixed (no --signal, --framework or --restartable was given, and no GavelIterator is ready)
+			0s trainer starts from step 0 on v100, restart 0
+			20s trainer fails
+			20s report: exited
+			20s wrapper exits 1`},
+	})
+}
