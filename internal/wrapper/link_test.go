@@ -87,6 +87,24 @@ func TestSlurmInTrouble(t *testing.T) {
 			133s scontrol requeue incomplete 7
 			133s wrapper exits 143`},
 
+		"slow requests do not hide a handler": {func(j *fakeJob) {
+			j.at(10, j.order)
+			j.at(11, j.set(func(s *fakeSlurm) { s.latency = 15 * time.Second }))
+			j.at(12, j.sendSIGCONT)
+			j.at(13, j.set(func(s *fakeSlurm) { s.latency = time.Millisecond }))
+			j.run("--signal USR1 --grace 10", trainer{handlerAt: 15})
+		}, `
+			0s report: running
+			0s trainer starts from step 0 on v100, restart 0
+			27s SIGUSR1 to trainer
+			27s log: the scheduler wants the GPUs; waiting up to 10s for a checkpoint
+			28s report: saving
+			31s trainer has saved step 28
+			31s log: stopped in 3.5 s
+			31s report: saved
+			31s scontrol requeue incomplete 7
+			31s wrapper exits 143`},
+
 		"a requeue that fails is repeated": {func(j *fakeJob) {
 			j.slurm.refusals = 2
 			j.at(10, j.order)

@@ -46,11 +46,13 @@ func (l *lead) ask(request stopRequest) (taken bool) {
 		if markers.Stopping() {
 			return true
 		}
+		// This is judged before the read, which may take longer than the grace time.
+		overdue := time.Since(request.made) > l.spec.Grace
 		l.updateStoppable(markers)
 		if l.link.readDue() {
 			_ = l.link.read() // the last view will do
 		}
-		if time.Since(request.made) > l.spec.Grace {
+		if overdue {
 			l.giveUp(request.why, whyIgnored(l.spec, markers))
 		} else if !l.programOver(markers) && l.rules.wanted(l.link.view) != noCause {
 			continue
