@@ -2,6 +2,7 @@ package wrapper
 
 import (
 	"errors"
+	"math"
 	"testing"
 	"time"
 
@@ -86,6 +87,23 @@ func TestSlurmInTrouble(t *testing.T) {
 			133s report: saved
 			133s scontrol requeue incomplete 7
 			133s wrapper exits 143`},
+
+		"slow requests are no part of the save, or of its grace time": {func(j *fakeJob) {
+			j.at(5, j.set(func(s *fakeSlurm) { s.latency = 15 * time.Second }))
+			j.at(10, j.order)
+			j.run("--signal USR1 --grace 10", trainer{})
+			j.equal("the seconds of the save", 3.0, math.Round(j.report().SaveSeconds))
+		}, `
+			0s report: running
+			0s trainer starts from step 0 on v100, restart 0
+			25s SIGUSR1 to trainer
+			25s log: the scheduler wants the GPUs; waiting up to 10s for a checkpoint
+			28s trainer has saved step 25
+			56s report: saving
+			56s log: stopped in 3.4 s
+			86s report: saved
+			101s scontrol requeue incomplete 7
+			101s wrapper exits 143`},
 
 		"slow requests do not hide a handler": {func(j *fakeJob) {
 			j.at(10, j.order)

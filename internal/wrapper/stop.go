@@ -1,6 +1,7 @@
 package wrapper
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
@@ -91,10 +92,9 @@ const (
 // save sees a save to its end. After saveDone and saveTimedOut nothing is left of
 // the program, and the run is on record.
 func (l *lead) save(request stopRequest) saveEnd {
-	began := time.Now()
 	l.meter.Pause()
 	l.log.Printf("%s; waiting up to %s for a checkpoint", request.why, l.spec.Grace)
-	end, markers := l.awaitSave(began)
+	end, markers, took := l.awaitSave()
 	switch end {
 	case saveCancelled:
 		return end
@@ -116,7 +116,6 @@ func (l *lead) save(request stopRequest) saveEnd {
 			l.stopper.Thaw()
 			return saveNeedless
 		}
-		took := time.Since(began)
 		l.log.Printf("stopped in %.1f s", took.Seconds())
 		l.stopper.KillRest(markers)
 		l.history.recordSave(took, l.dirs.pruneExternal(l.history.state(), request.external))
@@ -131,28 +130,51 @@ func (l *lead) save(request stopRequest) saveEnd {
 	return end
 }
 
-// awaitSave waits for a program that has begun to stop, and returns the markers as they were then.
-func (l *lead) awaitSave(began time.Time) (saveEnd, control.Markers) {
-	for reported := false; ; l.process.Wait(min(pollInterval(began), saveTick)) {
-		markers := l.stopper.Markers()
+// awaitSave waits for a program that has begun to stop. It returns the markers as they
+// were at the end, and how long a save took that is done.
+func (l *lead) awaitSave() (end saveEnd, markers control.Markers, took time.Duration) {
+	var ended time.Time
+	for began, reported := time.Now(), false; ; l.process.Wait(min(pollInterval(began), saveTick)) {
+		markers = l.stopper.Markers()
 		if !l.viaSrun {
 			l.stopper.StepStop(markers)
 		}
 		switch {
 		case l.process.Terminated():
-			return saveCancelled, markers
+			return saveCancelled, markers, 0
 		case !markers.Stopping():
-			return saveCalledOff, markers
+			return saveCalledOff, markers, 0
 		case l.stopper.Stopped(markers) && (markers.SaveComplete() || l.viaSrun || !markers.HasFollowers()):
-			return saveDone, l.stopper.Markers()
+			return saveDone, l.stopper.Markers(), cmp.Or(ended, time.Now()).Sub(began)
 		case time.Since(began) > l.spec.Grace:
-			return saveTimedOut, markers
+			return saveTimedOut, markers, 0
 		case !reported && time.Since(began) > time.Second:
 			// A quicker save is over before anybody could use the news.
-			reported = true
-			if l.link.read() == nil {
-				l.publish(jobrecord.Saving)
-			}
+			reported, ended = true, l.reportSaving()
+		}
+	}
+}
+
+// reportSaving reports that a save is under way. A slow Slurm may answer long after
+// its end, so the program is watched meanwhile. It returns that end, if there was one.
+func (l *lead) reportSaving() (ended time.Time) {
+	answered := make(chan struct{})
+	go func() {
+		defer close(answered)
+		if l.link.read() == nil {
+			l.publish(jobrecord.Saving)
+		}
+	}()
+	for {
+		select {
+		case <-answered:
+			return ended
+		case <-time.After(saveTick): // not Wait, which would reap scontrol
+		}
+		markers := l.stopper.Markers()
+		over := markers.SaveComplete() || !markers.HasFollowers() && (l.viaSrun || l.stopper.Stopped(markers))
+		if over && ended.IsZero() {
+			ended = time.Now()
 		}
 	}
 }
