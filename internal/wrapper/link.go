@@ -42,8 +42,8 @@ func connect(h host, process *program.Process) *link {
 	k.retry(func() error {
 		job, err := k.slurm.Own(k.env)
 		if k.logOnce(err); err == nil {
-			// The variable may be inherited from the job that submitted this one.
-			k.view, k.fresh = view{run: job.Run}.with(job), true
+			k.view.run = job.Run // the variable may be inherited from the job that submitted this one
+			k.take(job)
 		}
 		return err
 	})
@@ -75,16 +75,26 @@ func (k *link) logOnce(err error) {
 func (k *link) read() error {
 	k.process.ClearSIGCONT()
 	job, err := k.slurm.Own(k.env)
-	if k.fresh = err == nil; k.fresh {
-		round := k.view.lease.RoundSeconds
-		if k.view = k.view.with(job); k.view.lease.RoundSeconds != round {
-			k.nextReport = time.Time{}
-		}
+	if err == nil {
+		k.take(job)
 	} else {
+		k.fresh = false
 		k.logOnce(err)
 	}
 	k.nextRead = time.Now().Add(k.interval())
 	return err
+}
+
+// take makes a job that has just been read the view.
+func (k *link) take(job scontrol.Job) {
+	last := k.view
+	k.view, k.fresh = last.with(job), true
+	if k.view.lease.RoundSeconds != last.lease.RoundSeconds {
+		k.nextReport = time.Time{}
+	}
+	if err := job.LeaseError(); err != nil && last.job.LeaseError() == nil {
+		k.log.Printf("warning: cannot read the controller's lease, so the job will not be moved: %v", err)
+	}
 }
 
 // interval returns the time between two reads. Without a lease it grows, since a

@@ -2,6 +2,7 @@ package wrapper
 
 import (
 	"os"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -121,6 +122,19 @@ func TestOrders(t *testing.T) {
 			j.at(10, j.order)
 			j.run("--signal USR1", trainer{})
 		}, `
+			0s report: running
+			0s trainer starts from step 0 on v100, restart 0
+			100s trainer finishes
+			100s report: exited
+			100s wrapper exits 0`},
+
+		"nor one of another version": {func(j *fakeJob) {
+			j.orderUntil(3600)
+			j.slurm.job.adminComment = strings.Replace(j.slurm.job.adminComment, ":v1:", ":v2:", 1)
+			j.at(10, j.sendSIGCONT)
+			j.run("--signal USR1", trainer{})
+		}, `
+			0s log: warning: cannot read the controller's lease, so the job will not be moved: the Gavel record has version 2, and this release reads 1
 			0s report: running
 			0s trainer starts from step 0 on v100, restart 0
 			100s trainer finishes

@@ -1,6 +1,7 @@
 package scontrol
 
 import (
+	"errors"
 	"regexp"
 	"time"
 
@@ -36,6 +37,14 @@ func (j Job) Lease() (jobrecord.Lease, bool) {
 		return jobrecord.Lease{}, false
 	}
 	return record, true
+}
+
+// LeaseError returns why the job's lease cannot be read, if it has one that cannot.
+func (j Job) LeaseError() error {
+	if _, err := jobrecord.Read[jobrecord.Lease](j.AdminComment); !errors.Is(err, jobrecord.ErrAbsent) {
+		return err
+	}
+	return nil
 }
 
 // Report returns the wrapper's record, if it is about this job.
