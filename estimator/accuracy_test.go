@@ -1,4 +1,4 @@
-package estimator
+package estimator_test
 
 import (
 	"errors"
@@ -10,10 +10,14 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gavel-slurm/gavel-slurm/cluster"
-	"github.com/gavel-slurm/gavel-slurm/internal/throughput"
 	"gonum.org/v1/gonum/stat"
+
+	"github.com/gavel-slurm/gavel-slurm/cluster"
+	"github.com/gavel-slurm/gavel-slurm/estimator"
+	"github.com/gavel-slurm/gavel-slurm/internal/throughput"
 )
+
+var gpuTypes = []string{"k80", "p100", "v100"}
 
 // leftOut chooses which models are hidden together with the one under test.
 var leftOut = map[string]func(a, b string) bool{
@@ -50,12 +54,12 @@ func (c *contest) judge(t *testing.T) {
 	}
 }
 
-// The error is the absolute log of estimate over truth. The rival scales each
+// The error is the absolute log of estimate over truth. The baseline scales each
 // measured speed by the other models' average ratio between the two types.
 func TestSpeedsOfUnseenModels(t *testing.T) {
 	table := authorsTable(t)
-	keys := slices.DeleteFunc(slices.SortedFunc(maps.Keys(table.Alone), throughput.Key.Compare),
-		func(k throughput.Key) bool { return table.Alone[k]["k80"] == 0 })
+	keys := slices.DeleteFunc(slices.SortedFunc(maps.Keys(table.Alone), estimator.Key.Compare),
+		func(k estimator.Key) bool { return table.Alone[k]["k80"] == 0 })
 	for name, hidden := range leftOut {
 		for label, choices := range map[string][][]string{
 			"one type measured":  {{"k80"}, {"p100"}, {"v100"}},
@@ -64,7 +68,7 @@ func TestSpeedsOfUnseenModels(t *testing.T) {
 			t.Run(name+", "+label, func(t *testing.T) {
 				var c contest
 				for _, k := range keys {
-					others := slices.DeleteFunc(slices.Clone(keys), func(o throughput.Key) bool { return hidden(k.Model, o.Model) })
+					others := slices.DeleteFunc(slices.Clone(keys), func(o estimator.Key) bool { return hidden(k.Model, o.Model) })
 					for _, measured := range choices {
 						guessSpeeds(&c, table, k, others, measured)
 					}
@@ -75,22 +79,22 @@ func TestSpeedsOfUnseenModels(t *testing.T) {
 	}
 }
 
-func guessSpeeds(c *contest, table throughput.Table, k throughput.Key, others []throughput.Key, measured []string) {
-	var entries []Entry
+func guessSpeeds(c *contest, table throughput.Table, k estimator.Key, others []estimator.Key, measured []string) {
+	var entries []estimator.Entry
 	average := map[string]float64{}
 	for _, o := range others {
 		for _, gpuType := range gpuTypes {
-			entries = append(entries, Entry{Key: Key{Model: o.Model, GPUs: o.GPUs}, GPUType: gpuType, Speed: table.Alone[o][gpuType]})
+			entries = append(entries, estimator.Entry{Key: o, GPUType: gpuType, Speed: table.Alone[o][gpuType]})
 			average[gpuType] += math.Log(table.Alone[o][gpuType]) / float64(len(others))
 		}
 	}
 	job := &cluster.Job{User: "ada", Request: cluster.Request{GPUs: k.GPUs}, Profile: cluster.Profile{Model: "new"}}
 	var level float64
 	for _, gpuType := range measured {
-		entries = append(entries, Entry{Key: keyOf(job), GPUType: gpuType, Speed: table.Alone[k][gpuType]})
+		entries = append(entries, estimator.Entry{Key: estimator.Key{User: job.User, Model: job.Profile.Model, GPUs: k.GPUs}, GPUType: gpuType, Speed: table.Alone[k][gpuType]})
 		level += (math.Log(table.Alone[k][gpuType]) - average[gpuType]) / float64(len(measured))
 	}
-	e := New(Options{Known: entries})
+	e := estimator.New(estimator.Options{Known: entries})
 	for _, gpuType := range gpuTypes {
 		if truth := math.Log(table.Alone[k][gpuType]); !slices.Contains(measured, gpuType) {
 			c.add(math.Log(e.Speed(job, gpuType).Packed)-truth, level+average[gpuType]-truth)
@@ -100,20 +104,20 @@ func guessSpeeds(c *contest, table throughput.Table, k throughput.Key, others []
 
 // The error is in the model's speed beside a partner, as a fraction of its speed
 // alone, over the pairs that fit. Three partners are measured on each type. The
-// rival takes the other models' average beside the same partner.
+// baseline takes the other models' average beside the same partner.
 func TestPairsOfUnseenModels(t *testing.T) {
 	table := authorsTable(t)
-	keys := slices.DeleteFunc(slices.SortedFunc(maps.Keys(table.Alone), throughput.Key.Compare),
-		func(k throughput.Key) bool { return k.GPUs != 1 })
+	keys := slices.DeleteFunc(slices.SortedFunc(maps.Keys(table.Alone), estimator.Key.Compare),
+		func(k estimator.Key) bool { return k.GPUs != 1 })
 	for name, hidden := range leftOut {
 		t.Run(name, func(t *testing.T) {
 			var c contest
 			random := rand.New(rand.NewPCG(1, 2))
 			for _, k := range keys {
-				others := slices.DeleteFunc(slices.Clone(keys), func(o throughput.Key) bool { return hidden(k.Model, o.Model) })
+				others := slices.DeleteFunc(slices.Clone(keys), func(o estimator.Key) bool { return hidden(k.Model, o.Model) })
 				for _, gpuType := range gpuTypes {
 					random.Shuffle(len(others), func(i, j int) { others[i], others[j] = others[j], others[i] })
-					guessRates(&c, table, k, others, gpuType)
+					guessEfficiencies(&c, table, k, others, gpuType)
 				}
 			}
 			c.judge(t)
@@ -121,33 +125,31 @@ func TestPairsOfUnseenModels(t *testing.T) {
 	}
 }
 
-func guessRates(c *contest, table throughput.Table, k throughput.Key, others []throughput.Key, gpuType string) {
+func guessEfficiencies(c *contest, table throughput.Table, k estimator.Key, others []estimator.Key, gpuType string) {
 	const measured = 3
-	key := func(k throughput.Key) Key { return Key{Model: k.Model, GPUs: 1} }
-	rate := func(a, b throughput.Key) float64 {
-		return min(table.Pairs[[2]throughput.Key{a, b}][gpuType][0]/table.Alone[a][gpuType], 1)
+	efficiency := func(a, b estimator.Key) float64 {
+		return min(table.Pairs[[2]estimator.Key{a, b}][gpuType][0]/table.Alone[a][gpuType], 1)
 	}
-	var entries []Entry
+	var entries []estimator.Entry
 	for _, a := range append(slices.Clone(others), k) {
-		entries = append(entries, Entry{Key: key(a), GPUType: gpuType, Speed: 1})
+		entries = append(entries, estimator.Entry{Key: a, GPUType: gpuType, Speed: 1})
 		for j, b := range others {
 			if a != k || j < measured {
-				entries = append(entries, Entry{Key: key(a), GPUType: gpuType, Partner: b.Model, Speed: rate(a, b)})
+				entries = append(entries, estimator.Entry{Key: a, GPUType: gpuType, Partner: b.Model, Speed: efficiency(a, b)})
 			}
 		}
 	}
-	e := New(Options{Known: entries, Pairs: true})
-	s := e.sharing(e.view(""))
+	e := estimator.New(estimator.Options{Known: entries, Pairs: true})
 	for _, b := range others[measured:] {
-		var rates []float64
+		var efficiencies []float64
 		for _, a := range others {
-			if rate(a, b) > 0 {
-				rates = append(rates, rate(a, b))
+			if efficiency(a, b) > 0 {
+				efficiencies = append(efficiencies, efficiency(a, b))
 			}
 		}
-		if truth := rate(k, b); truth > 0 && len(rates) > 0 {
-			ours := predict(s.rates[gpuType].rows[s.position(key(k))], s.rates[gpuType].columns[s.position(key(b))])
-			c.add(ours-truth, stat.Mean(rates, nil)-truth)
+		if truth := efficiency(k, b); truth > 0 && len(efficiencies) > 0 {
+			ours := e.FittedEfficiency(k, b, gpuType)
+			c.add(ours-truth, stat.Mean(efficiencies, nil)-truth)
 		}
 	}
 }

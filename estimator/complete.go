@@ -1,24 +1,27 @@
 package estimator
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
-// rank is the number of hidden traits that tell one row from another.
+// rank is the number of latent factors that tell one row from another.
 const rank = 2
 
 // sweeps is enough for the fit to settle to well within the noise.
 const sweeps = 12
 
-// known is one known value of a row or a column.
-type known struct {
+// An element is one known value of a row or a column.
+type element struct {
 	at    int
 	value float64
 }
 
-// traits describes a row or a column. The first is its level, and the rest
+// factors describe a row or a column. The first is its level, and the rest
 // multiply with those of the other side.
-type traits [1 + rank]float64
+type factors [1 + rank]float64
 
-func predict(row, column traits) float64 {
+func predict(row, column factors) float64 {
 	value := row[0] + column[0]
 	for k := 1; k <= rank; k++ {
 		value += row[k] * column[k]
@@ -26,21 +29,23 @@ func predict(row, column traits) float64 {
 	return value
 }
 
-// ridge says how hard a level, and each other trait, is pulled to its prior,
+// ridge says how hard a level, and each other factor, is pulled to its prior,
 // counted in known values.
-type ridge struct{ level, trait float64 }
+type ridge struct{ level, factor float64 }
 
 // completion is a low-rank model of a matrix with gaps.
-type completion struct{ rows, columns []traits }
+type completion struct{ rows, columns []factors }
+
+func (m completion) at(row, column int) float64 { return predict(m.rows[row], m.columns[column]) }
 
 // complete fits the known values of each row by regularized least squares, one
-// trait at a time. The priors are the columns' levels where nothing is known.
-func complete(rows [][]known, priors []float64, rowRidge, columnRidge ridge) completion {
-	m := completion{rows: make([]traits, len(rows)), columns: make([]traits, len(priors))}
-	columns := make([][]known, len(priors))
+// factor at a time. The priors are the columns' levels where nothing is known.
+func complete(rows [][]element, priors []float64, rowRidge, columnRidge ridge) completion {
+	m := completion{rows: make([]factors, len(rows)), columns: make([]factors, len(priors))}
+	columns := make([][]element, len(priors))
 	for i, row := range rows {
 		for _, x := range row {
-			columns[x.at] = append(columns[x.at], known{i, x.value})
+			columns[x.at] = append(columns[x.at], element{i, x.value})
 		}
 	}
 	for j := range m.columns {
@@ -52,7 +57,7 @@ func complete(rows [][]known, priors []float64, rowRidge, columnRidge ridge) com
 		}
 		for j := range columns {
 			m.columns[j].improve(columns[j], m.rows, priors[j], columnRidge)
-			// Once the levels have settled, break the symmetry of all-zero traits.
+			// Once the levels have settled, break the symmetry of all-zero factors.
 			for k := 1; sweep == 2 && k <= rank && len(columns[j]) > 0; k++ {
 				m.columns[j][k] = 0.3 * math.Sin(float64((j+1)*(k+1)))
 			}
@@ -61,37 +66,49 @@ func complete(rows [][]known, priors []float64, rowRidge, columnRidge ridge) com
 	return m
 }
 
-// improve sets each trait to its best value, given the others.
-func (t *traits) improve(values []known, others []traits, prior float64, r ridge) {
-	for k := range t {
-		sum, weight := 0.0, r.trait
+// completeSquare takes each column to be like the mean of all known values,
+// together with some number of a usual one.
+func completeSquare(matrix [][]element, usual, count float64, r ridge) completion {
+	sum := usual * count
+	for _, row := range matrix {
+		for _, x := range row {
+			sum, count = sum+x.value, count+1
+		}
+	}
+	return complete(matrix, slices.Repeat([]float64{sum / count}, len(matrix)), r, r)
+}
+
+// improve sets each factor to its best value, given the others.
+func (f *factors) improve(values []element, others []factors, prior float64, r ridge) {
+	for k := range f {
+		sum, weight := 0.0, r.factor
 		if k == 0 {
 			sum, weight = r.level*prior, r.level
 		}
-		t[k] = 0
+		f[k] = 0
 		for _, x := range values {
 			slope := 1.0
 			if k > 0 {
 				slope = others[x.at][k]
 			}
-			sum += slope * (x.value - predict(*t, others[x.at]))
+			sum += slope * (x.value - predict(*f, others[x.at]))
 			weight += slope * slope
 		}
 		if weight > 0 {
-			t[k] = sum / weight
+			f[k] = sum / weight
 		}
 	}
 }
 
 // fingerprint returns a whole row that has the known values, and the model's for the rest.
-func (m completion) fingerprint(values []known, r ridge) []float64 {
-	var t traits
+func (m completion) fingerprint(values []element, r ridge) []float64 {
+	var f factors
 	for range min(len(values)*3, sweeps) {
-		t.improve(values, m.columns, 0, r)
+		f.improve(values, m.columns, 0, r)
 	}
 	row := make([]float64, len(m.columns))
 	for j := range row {
-		row[j] = predict(t, m.columns[j])
+		row[j] = predict(f, m.columns[j])
 	}
 	for _, x := range values {
 		row[x.at] = x.value

@@ -1,6 +1,10 @@
 // Package estimator learns how fast each job runs on each GPU type, alone and
-// beside another job, from the progress that jobs report. It fills the gaps
-// from similar jobs. It does no I/O and reads no clock.
+// in a pair, from the progress that jobs report. It fills the gaps from similar
+// jobs. It does no I/O and reads no clock.
+//
+// Observe turns reports into measurements, which are stored by job type. All
+// other answers are derived from those and from the site's table, and are cached
+// until Observe reports a change.
 package estimator
 
 import (
@@ -9,33 +13,6 @@ import (
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
 )
-
-// Key names a kind of job. Jobs of one kind are taken to be equally fast.
-type Key struct {
-	// User is empty in an Entry that holds for everyone.
-	User  string `json:"user"`
-	Model string `json:"model"`
-	GPUs  int    `json:"gpus"`
-}
-
-func keyOf(job *cluster.Job) Key {
-	return Key{User: job.User, Model: job.Profile.Model, GPUs: job.Request.GPUs}
-}
-
-// forAnyone returns the key of the site's entries for the same model and size.
-func (k Key) forAnyone() Key { return Key{Model: k.Model, GPUs: k.GPUs} }
-
-// Entry is one known speed.
-type Entry struct {
-	Key
-	GPUType string
-	// Spread is set for a run on more nodes than the job needs.
-	Spread bool
-	// Partner is the model, of the same user and size, that shares the GPU; "" if none does.
-	Partner string
-	// Speed is in steps per second of the whole job; 0 if it cannot run so.
-	Speed float64
-}
 
 // Options are a site's choices.
 type Options struct {
@@ -47,42 +24,43 @@ type Options struct {
 	SpeedFactors map[string]float64
 	// Pool lets one user's measurements inform another's estimates.
 	Pool bool
-	// Pairs is set if jobs may share a GPU.
+	// Pairs is set if jobs may run in pairs.
 	Pairs bool
-	// Round is the length of a trial run, and sets how fast old measurements fade.
+	// Round is the length of a trial, and sets how fast old measurements fade.
 	Round time.Duration
 	// RestartCost is assumed for a job until its own has been measured.
 	RestartCost time.Duration
 }
 
-// Each change that Observe reports costs a solve, so news is gathered first.
-const (
-	noticesPerRound = 12
-	// driftRounds is how long news waits if it only refines what was known.
-	driftRounds = 8
-)
+// Speed is what is assumed of one job on one GPU type.
+type Speed struct {
+	// Packed is the steps per second of the whole job on the fewest nodes that
+	// its request allows; 0 if it cannot run on the type.
+	Packed float64
+	// Spread is the same over more nodes than that; 0 if it is not known.
+	Spread float64
+	// Relative is set if the figures only compare types, and say nothing of
+	// how long a step takes.
+	Relative bool
+	// Source is "measured", "site file", "pooled", "declared", "estimated" or "site default".
+	Source string
+}
 
 // Estimator holds what has been learned. Its methods must not be called at the same time.
 type Estimator struct {
-	options Options
-	seeds   store
-	store   store
-	tracks  map[cluster.JobID]*track
-	// noticed is when a change was last reported.
-	noticed time.Time
-	// news holds the users whose estimates have moved since noticed.
-	news map[string]bool
-	// urgent is set if some of the news is more than drift.
-	urgent bool
+	options  Options
+	measured store
+	tracks   map[cluster.JobID]*track
+	changes  changes
 
-	// The rest is derived, and is dropped when a change is reported.
-	views  map[string]*view
-	trials trials
+	// The rest is derived, and is renewed when a change is reported.
+	predictor *predictor
+	trials    trials
 }
 
 // New returns an estimator that has measured nothing.
 func New(options Options) *Estimator {
-	e := &Estimator{store: store{}, tracks: map[cluster.JobID]*track{}, news: map[string]bool{}}
+	e := &Estimator{measured: store{}, tracks: map[cluster.JobID]*track{}, changes: changes{users: map[string]bool{}}}
 	e.SetOptions(options)
 	return e
 }
@@ -90,66 +68,94 @@ func New(options Options) *Estimator {
 // SetOptions changes the options and keeps what has been measured.
 func (e *Estimator) SetOptions(options Options) {
 	e.options = options
-	e.seeds = newSeeds(options.Known, e.trials.types)
-	e.views = map[string]*view{}
+	e.resetPredictor()
+}
+
+func (e *Estimator) resetPredictor() {
+	e.predictor = newPredictor(e.options, e.measured, e.trials.gpuTypes)
 }
 
 // Observe takes in the progress that jobs have reported since the last
 // snapshot. It reports whether estimates have moved enough to decide again. A
 // report that cannot be true is ignored, with one warning for each run of a job.
 func (e *Estimator) Observe(snapshot cluster.Snapshot) (changed bool, warnings []string) {
-	o := observation{Estimator: e, snapshot: snapshot}
-	for i := range snapshot.Jobs {
-		o.follow(&snapshot.Jobs[i])
+	jobs := &jobIndex{all: snapshot.Jobs}
+	o := observation{
+		options: &e.options, snapshot: snapshot, jobs: jobs,
+		predictor: e.predictor, measured: e.measured, changes: &e.changes,
 	}
-	o.forgetFinished()
-	if len(e.trials.types) == 0 {
-		e.survey(snapshot)
+	warnings = o.followAll(e.tracks)
+	if len(e.trials.gpuTypes) == 0 {
+		e.countCluster(snapshot)
 	}
-	wait := driftRounds * e.options.Round
-	if e.urgent {
-		wait = e.options.Round / noticesPerRound
+	if !e.changes.due(snapshot.Time, e.options.Round) {
+		return false, warnings
 	}
-	if len(e.news) == 0 || snapshot.Time.Sub(e.noticed).Abs() < wait {
-		return false, o.warnings
-	}
-	e.noticed, e.urgent = snapshot.Time, false
-	e.survey(snapshot)
-	e.refresh(e.store.evict(snapshot.Jobs))
-	if o.splitPoorPairs() {
-		e.refresh(nil)
-	}
-	return true, o.warnings
+	e.countCluster(snapshot)
+	e.predictor.invalidate(append(e.changes.take(snapshot.Time), e.measured.evict(snapshot.Jobs)...))
+	e.separate(e.predictor.poorlyPaired(jobs), snapshot.Time)
+	return true, warnings
 }
 
-// survey takes stock of the cluster.
-func (e *Estimator) survey(snapshot cluster.Snapshot) {
-	before := e.trials.types
-	if e.trials = newTrials(snapshot); !slices.Equal(before, e.trials.types) {
-		e.SetOptions(e.options)
+func (e *Estimator) countCluster(snapshot cluster.Snapshot) {
+	before := e.trials.gpuTypes
+	if e.trials = newTrials(snapshot); !slices.Equal(before, e.trials.gpuTypes) {
+		e.resetPredictor()
 	}
 }
 
-// refresh drops what was derived from the measurements of the users that have
-// news, and of some more.
-func (e *Estimator) refresh(more []string) {
-	for _, user := range more {
-		e.news[user] = true
+// separate takes the types of some jobs out of their speed classes, for good.
+func (e *Estimator) separate(jobs []*cluster.Job, now time.Time) {
+	if len(jobs) == 0 {
+		return
 	}
-	for user := range e.news {
-		delete(e.views, e.scope(user))
+	var users []string
+	for _, job := range jobs {
+		e.measured.touch(keyOf(job), now).Separate = true
+		users = append(users, job.User)
 	}
-	clear(e.news)
-	for _, v := range e.views {
-		v.sharing = nil // A partner may be another user's job.
-	}
+	e.predictor.invalidate(users)
+}
+
+// Speed returns what to assume of the job on one GPU type.
+func (e *Estimator) Speed(job *cluster.Job, gpuType string) Speed {
+	return e.predictor.jobSpeeds(job).on(gpuType)
 }
 
 // RestartCost returns the GPU time that the job loses to one stop and start.
 func (e *Estimator) RestartCost(job *cluster.Job) time.Duration {
-	k := e.store.find(keyOf(job))
-	if k == nil || k.StartSeconds == 0 {
-		return e.options.RestartCost
+	return e.predictor.restartCost(job)
+}
+
+// Trial returns the one of the given types on which the job should get a short
+// run, to be measured there; "" if on none the likely gain pays for the restarts.
+// It books that trial, so other jobs with the same Key are not offered it too.
+func (e *Estimator) Trial(job *cluster.Job, gpuTypes []string) string {
+	gpuType := e.trials.choose(e.predictor, job, e.tracks[job.ID], gpuTypes)
+	if gpuType != "" && !runsAloneOn(job, gpuType) {
+		e.trials.book(job, gpuType)
 	}
-	return time.Duration((k.StartSeconds + k.SaveSeconds) * float64(time.Second))
+	return gpuType
+}
+
+// PairClass names the jobs that get the same answers from Pair. It is "" for a
+// job that may not run in a pair, or whose speed alone is not known.
+func (e *Estimator) PairClass(job *cluster.Job) string {
+	return e.predictor.jobSpeeds(job).pairClass(e.trials.gpuTypes)
+}
+
+// Pair returns the steps per second of a and of b while they run on one GPU. It
+// returns zeros if they do not fit together, or would do no better than by taking turns.
+func (e *Estimator) Pair(a, b *cluster.Job, gpuType string) [2]float64 {
+	return e.predictor.pair(a, b, gpuType)
+}
+
+// WorthKeeping reports whether two jobs that run on one GPU should go on doing so.
+// A pair that falls well short of what it was chosen for must compete afresh.
+func (e *Estimator) WorthKeeping(a, b *cluster.Job, gpuType string) bool {
+	efficiency := e.predictor.pairEfficiency(a, b, gpuType)
+	if t := e.tracks[a.ID]; t != nil && t.current.partnerID == b.ID && efficiency < t.current.expectedEfficiency-maxShortfall {
+		return false
+	}
+	return efficiency > 0
 }

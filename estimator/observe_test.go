@@ -36,7 +36,7 @@ func TestMeasuring(t *testing.T) {
 	}
 }
 
-func TestAChangeOfPaceCarriesOverToOtherTypes(t *testing.T) {
+func TestAChangeOfSpeedCarriesOverToOtherTypes(t *testing.T) {
 	l := newLab(t, Options{})
 	job := l.visit(l.submit("ada", "bert"), 2, 0, 0)
 	l.start("v100", job)

@@ -1,118 +1,76 @@
 package estimator
 
-import (
-	"fmt"
+import "github.com/gavel-slurm/gavel-slurm/cluster"
 
-	"github.com/gavel-slurm/gavel-slurm/cluster"
+// A job's efficiency is its speed beside a partner, as a fraction of its speed
+// alone. A pair's is the sum of its members', so taking turns has an efficiency of 1.
+const (
+	// minPairEfficiency is what a pair must reach to be worth its restarts and its risk.
+	minPairEfficiency = 1.05
+	// maxShortfall is how far below what was expected a running pair may fall before it is split.
+	maxShortfall = 0.12
 )
 
-// A sharer is a job that may share a GPU, with all that is known of it.
-type sharer struct {
-	job   *cluster.Job
-	view  *view
-	row   *row
-	group *group
-}
-
-func (e *Estimator) sharer(job *cluster.Job) (sharer, bool) {
-	v, r := e.rowOf(job)
-	s := sharer{job, v, r, e.groupOf(job, r)}
-	return s, s.group != nil && len(r.facts) > 0
-}
-
-// alone returns the speed that the job's rates on a type are fractions of; 0
-// if it is only a guess, since nobody could then tell a good pair from a poor one.
-func (e *Estimator) alone(s sharer, gpuType string) float64 {
-	speed := e.speed(s.job, s.view, s.row, gpuType)
-	if speed.Source == fromSimilar && s.group.level(gpuType) == nil {
-		return 0
+func (p *predictor) pairModel(s *scope) *pairModel {
+	if s.pairs == nil {
+		s.pairs = fitPairs(s.rows, p.site, p.measured, p.classOf)
 	}
-	return speed.Packed
+	return s.pairs
 }
 
-// PairClass names the jobs that get the same answers from Pair. It is "" for a
-// job that may not share a GPU, or whose speed alone is not known.
-func (e *Estimator) PairClass(job *cluster.Job) string {
-	s, ok := e.sharer(job)
-	if !ok {
-		return ""
-	}
-	class := fmt.Appendf(nil, "%q %q %q", s.view.scope, s.group.leader.User, s.group.leader.Model)
-	for _, gpuType := range e.trials.types {
-		class = fmt.Appendf(class, " %.6g", e.alone(s, gpuType))
-	}
-	return string(class)
-}
-
-// Pair returns the steps per second of a and of b while they share one GPU. It
-// returns zeros if they do not fit together, or would do no better than by taking turns.
-func (e *Estimator) Pair(a, b *cluster.Job, gpuType string) [2]float64 {
-	x, okX := e.sharer(a)
-	y, okY := e.sharer(b)
-	if !okX || !okY {
+func (p *predictor) pair(a, b *cluster.Job, gpuType string) [2]float64 {
+	x, y := p.jobSpeeds(a), p.jobSpeeds(b)
+	if okX, okY := x.canPair(), y.canPair(); !okX || !okY {
 		return [2]float64{}
 	}
-	rateX := e.sharing(x.view).rate(x.group, y.group, gpuType)
-	rateY := e.sharing(y.view).rate(y.group, x.group, gpuType)
-	speeds := [2]float64{rateX * e.alone(x, gpuType), rateY * e.alone(y, gpuType)}
-	if rateX+rateY < minRateSum || speeds[0] == 0 || speeds[1] == 0 {
+	ofX := p.pairModel(x.scope).efficiency(x.class(), y.class(), gpuType)
+	ofY := p.pairModel(y.scope).efficiency(y.class(), x.class(), gpuType)
+	speeds := [2]float64{ofX * x.alone(gpuType), ofY * y.alone(gpuType)}
+	if ofX+ofY < minPairEfficiency || speeds[0] == 0 || speeds[1] == 0 {
 		return [2]float64{}
 	}
 	return speeds
 }
 
-// rateSum returns 0 for two jobs that should not share a GPU.
-func (e *Estimator) rateSum(a, b *cluster.Job, gpuType string) float64 {
-	speeds := e.Pair(a, b, gpuType)
+// pairEfficiency returns 0 for two jobs that should not be a pair.
+func (p *predictor) pairEfficiency(a, b *cluster.Job, gpuType string) float64 {
+	speeds := p.pair(a, b, gpuType)
 	if speeds[0] == 0 {
 		return 0
 	}
-	return speeds[0]/e.Speed(a, gpuType).Packed + speeds[1]/e.Speed(b, gpuType).Packed
+	return speeds[0]/p.jobSpeeds(a).on(gpuType).Packed + speeds[1]/p.jobSpeeds(b).on(gpuType).Packed
 }
 
-// WorthKeeping reports whether two jobs that share a GPU should go on doing so.
-// A pair that falls well short of what it was chosen for must compete afresh.
-func (e *Estimator) WorthKeeping(a, b *cluster.Job, gpuType string) bool {
-	sum := e.rateSum(a, b, gpuType)
-	if t := e.tracks[a.ID]; t != nil && t.stint.partnerID == b.ID && sum < t.stint.promise-maxShortfall {
-		return false
-	}
-	return sum > 0
-}
-
-// splitPoorPairs finds the running pairs that do worse than taking turns although
-// their groups do better, and sets their kinds apart. It reports whether it found any.
-func (o *observation) splitPoorPairs() (found bool) {
-	for i := range o.snapshot.Jobs {
-		a := &o.snapshot.Jobs[i]
+// poorlyPaired returns the members of the running pairs that do worse than
+// taking turns, although their classes do better.
+func (p *predictor) poorlyPaired(jobs *jobIndex) (members []*cluster.Job) {
+	for i := range jobs.all {
+		a := &jobs.all[i]
 		if a.Placement.Partner < a.ID {
 			continue
 		}
-		b, gpuType := o.job(a.Placement.Partner), a.Placement.GPUType
+		b, gpuType := jobs.find(a.Placement.Partner), a.Placement.GPUType
 		if b == nil {
 			continue
 		}
-		rateA, okA := o.ownRate(a, b, gpuType)
-		rateB, okB := o.ownRate(b, a, gpuType)
-		if !okA || !okB || o.Pair(a, b, gpuType) == [2]float64{} {
+		ofA, okA := p.measuredEfficiency(a, b, gpuType)
+		ofB, okB := p.measuredEfficiency(b, a, gpuType)
+		if !okA || !okB || p.pair(a, b, gpuType) == [2]float64{} {
 			continue
 		}
 		// Noisy reports must fall further short.
-		if rateA+rateB < 1-(o.view(a.User).width-minWidth)/2 {
-			for _, job := range []*cluster.Job{a, b} {
-				o.kindOf(job).Apart, o.news[job.User], found = true, true, true
-			}
+		if ofA+ofB < 1-(p.scopeOf(a.User).classified().width-minWidth)/2 {
+			members = append(members, a, b)
 		}
 	}
-	return found
+	return members
 }
 
-// ownRate returns the rate that was measured for these very kinds.
-func (e *Estimator) ownRate(job, partner *cluster.Job, gpuType string) (float64, bool) {
-	c := e.store.find(keyOf(job)).find(setting{GPUType: gpuType, Partner: keyOf(partner)})
-	if c == nil {
+// measuredEfficiency is that of these very job types, not of their classes.
+func (p *predictor) measuredEfficiency(job, partner *cluster.Job, gpuType string) (float64, bool) {
+	m := p.measured.find(keyOf(job)).find(setting{GPUType: gpuType, Partner: keyOf(partner)})
+	if m == nil {
 		return 0, false
 	}
-	_, r := e.rowOf(job)
-	return r.rate(c)
+	return p.scopeOf(job.User).rowOf(job).efficiency(m)
 }

@@ -83,7 +83,7 @@ func TestLookalikesLearnTogetherUntilOneDiffers(t *testing.T) {
 	l.expectPair(as[0], bs[1], [2]float64{9, 80})
 }
 
-func TestTheSitesPairsHoldForAJobOfAnotherPace(t *testing.T) {
+func TestTheSitesPairsHoldForAJobOfAnotherSpeed(t *testing.T) {
 	known := append(siteEntries("a", 1, 1, 10), siteEntries("b", 1, 1, 100)...)
 	known = append(known,
 		Entry{Key: Key{Model: "a", GPUs: 1}, GPUType: "v100", Partner: "b", Speed: 9},
@@ -117,7 +117,7 @@ func TestFailuresShutAJobOutOfOneTypeOnly(t *testing.T) {
 		} else {
 			l.crash("k80", partner, large)
 		}
-		if offered, want := l.Pair(large, fresh, "k80")[0] > 0, i+1 < maxMisfits; offered != want {
+		if offered, want := l.Pair(large, fresh, "k80")[0] > 0, i+1 < maxNetFailures; offered != want {
 			t.Errorf("after %d failures on a K80, a new pair there is offered: %v", i+1, offered)
 		}
 	}
@@ -131,7 +131,7 @@ func TestALookalikeIsSparedItsLastTrial(t *testing.T) {
 		own    []float64
 		want   string
 	}{
-		"it fits one group":    {[][]float64{same, same}, []float64{0, 5, 10}, ""},
+		"it fits one class":    {[][]float64{same, same}, []float64{0, 5, 10}, ""},
 		"on one type only":     {[][]float64{same, same}, []float64{0, 0, 10}, "k80"},
 		"of one member":        {[][]float64{same}, []float64{0, 5, 10}, "k80"},
 		"it fits another too":  {[][]float64{same, same, {3, 5, 10}, {3, 5, 10}}, []float64{0, 5, 10}, "k80"},

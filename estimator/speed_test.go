@@ -85,31 +85,48 @@ func TestUsersAreKeptApartUnlessPooled(t *testing.T) {
 	}
 }
 
+func TestATrialIsBookedForOneJobOfAType(t *testing.T) {
+	l := newLab(t, Options{})
+	a, b := l.submit("ada", "bert"), l.submit("ada", "bert")
+	a.Profile.Steps, b.Profile.Steps = 1e5, 1e5
+	l.visit(a, 0, 0, 10)
+	l.visit(b, 0, 0, 10)
+	offered := []string{"k80", "v100"}
+	for _, job := range []*cluster.Job{b, a} {
+		if got := l.trials.choose(l.predictor, job, l.tracks[job.ID], offered); got != "k80" {
+			t.Errorf("before any booking, job %s would be tried on %q", job.Label, got)
+		}
+	}
+	if got := [3]string{l.Trial(a, offered), l.Trial(b, offered), l.Trial(a, offered)}; got != [3]string{"k80", "", "k80"} {
+		t.Errorf("the trials of jobs 1, 2 and 1 are %q", got)
+	}
+}
+
 func TestTrial(t *testing.T) {
 	tests := map[string]struct {
 		// The job has been measured on a V100, at 10 steps per second.
-		prepare func(*lab, *cluster.Job)
-		rivals  int
-		want    string
+		prepare     func(*lab, *cluster.Job)
+		competitors int
+		want        string
 	}{
-		"a long job with rivals":          {func(*lab, *cluster.Job) {}, 2, "k80"},
-		"not when the best type is free":  {func(*lab, *cluster.Job) {}, 0, ""},
-		"unless another might be faster":  {func(l *lab, _ *cluster.Job) { l.options.SpeedFactors["k80"] = 20 }, 0, "k80"},
-		"not near its end":                {func(_ *lab, j *cluster.Job) { j.Profile.Steps = 3000 }, 2, ""},
-		"not if it cannot be stopped":     {func(_ *lab, j *cluster.Job) { j.Movable = false }, 2, ""},
-		"not on a barred type":            {func(_ *lab, j *cluster.Job) { j.Profile.Throughputs = map[string]float64{"k80": 0} }, 2, ""},
-		"not once it is measured":         {func(l *lab, j *cluster.Job) { l.visit(j, 1) }, 2, ""},
-		"not if its claim has held":       {func(_ *lab, j *cluster.Job) { j.Profile.Throughputs = map[string]float64{"k80": 1, "v100": 10} }, 2, ""},
-		"but if its claim was false":      {func(_ *lab, j *cluster.Job) { j.Profile.Throughputs = map[string]float64{"k80": 1, "v100": 90} }, 2, "k80"},
-		"not while its twin is on trial":  {func(l *lab, _ *cluster.Job) { l.start("k80", l.submit("ada", "bert")) }, 2, ""},
-		"not after two runs without news": {func(l *lab, j *cluster.Job) { l.start("k80", j); l.pass(); l.start("k80", j); l.pass() }, 2, ""},
+		"a long job with competitors":         {func(*lab, *cluster.Job) {}, 2, "k80"},
+		"not when the best type is free":      {func(*lab, *cluster.Job) {}, 0, ""},
+		"unless another might be faster":      {func(l *lab, _ *cluster.Job) { l.options.SpeedFactors["k80"] = 20 }, 0, "k80"},
+		"not near its end":                    {func(_ *lab, j *cluster.Job) { j.Profile.Steps = 3000 }, 2, ""},
+		"not if it cannot be stopped":         {func(_ *lab, j *cluster.Job) { j.Movable = false }, 2, ""},
+		"not on a barred type":                {func(_ *lab, j *cluster.Job) { j.Profile.Throughputs = map[string]float64{"k80": 0} }, 2, ""},
+		"not once it is measured":             {func(l *lab, j *cluster.Job) { l.visit(j, 1) }, 2, ""},
+		"not if its claim has held":           {func(_ *lab, j *cluster.Job) { j.Profile.Throughputs = map[string]float64{"k80": 1, "v100": 10} }, 2, ""},
+		"but if its claim was false":          {func(_ *lab, j *cluster.Job) { j.Profile.Throughputs = map[string]float64{"k80": 1, "v100": 90} }, 2, "k80"},
+		"not while its twin is on trial":      {func(l *lab, _ *cluster.Job) { l.start("k80", l.submit("ada", "bert")) }, 2, ""},
+		"not after two runs without a report": {func(l *lab, j *cluster.Job) { l.start("k80", j); l.pass(); l.start("k80", j); l.pass() }, 2, ""},
 	}
 	for name, tt := range tests {
 		t.Run(name, func(t *testing.T) {
 			l := newLab(t, Options{SpeedFactors: map[string]float64{"v100": 20}})
 			job := l.submit("ada", "bert")
 			job.Profile.Steps = 1e5
-			for range tt.rivals {
+			for range tt.competitors {
 				l.submit("bob", "")
 			}
 			tt.prepare(l, job)

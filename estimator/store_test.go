@@ -34,10 +34,10 @@ func TestEstimatesSurviveARestart(t *testing.T) {
 
 func TestRestoreRefusesDamage(t *testing.T) {
 	tests := map[string]struct{ saved, want string }{
-		"cut short":       {`{"version":1,"kin`, "reading saved estimates"},
-		"a later version": {`{"version":2}`, "of version 2"},
-		"a missing kind":  {`{"version":1,"kinds":[null]}`, "estimate 1 is damaged"},
-		"a bad speed":     {`{"version":1,"kinds":[{"speeds":[{"type":"k80","speed":-1}]}]}`, "estimate 1 is damaged"},
+		"cut short":          {`{"version":1,"kin`, "reading saved estimates"},
+		"a later version":    {`{"version":2}`, "of version 2"},
+		"a missing job type": {`{"version":1,"kinds":[null]}`, "estimate 1 is damaged"},
+		"a bad speed":        {`{"version":1,"kinds":[{"speeds":[{"type":"k80","speed":-1}]}]}`, "estimate 1 is damaged"},
 	}
 	for name, tt := range tests {
 		t.Run(name, func(t *testing.T) {
@@ -55,7 +55,7 @@ func TestAFloodOfNamesIsBoundedAndCrowdsNobodyOut(t *testing.T) {
 	l := newLab(t, Options{})
 	honest := l.visit(l.submit("ada", "bert"), 3)
 	const batch = 4096
-	for wave := range 2 * maxKinds / batch {
+	for wave := range 2 * maxJobTypes / batch {
 		l.jobs = nil
 		for i := range batch {
 			job := l.submit("eve", fmt.Sprint(wave, "-", i))
@@ -65,8 +65,8 @@ func TestAFloodOfNamesIsBoundedAndCrowdsNobodyOut(t *testing.T) {
 		}
 		l.pass()
 	}
-	if kinds, tracks := len(l.Measured()), len(l.tracks); kinds > maxKinds || tracks > 2*batch {
-		t.Errorf("%d kinds and %d jobs are remembered", kinds, tracks)
+	if jobTypes, tracks := len(l.Measured()), len(l.tracks); jobTypes > maxJobTypes || tracks > 2*batch {
+		t.Errorf("%d job types and %d jobs are remembered", jobTypes, tracks)
 	}
 	l.expect(honest, "k80", 3, "measured")
 	l.expect(l.jobs[0], "k80", 1, "measured")
@@ -75,16 +75,16 @@ func TestAFloodOfNamesIsBoundedAndCrowdsNobodyOut(t *testing.T) {
 func TestPartnersAreBounded(t *testing.T) {
 	l := newLab(t, Options{Pairs: true})
 	job := l.visit(l.submit("ada", "a"), 0, 0, 10)
-	for i := range 2 * maxPairCells {
+	for i := range 2 * maxPartners {
 		l.share(job, l.submit("bob", fmt.Sprint(i)), 8, 8)
 	}
-	if got := len(l.store.find(keyOf(job)).Cells); got != 1+maxPairCells {
+	if got := len(l.measured.find(keyOf(job)).Measurements); got != 1+maxPartners {
 		t.Errorf("%d speeds are remembered", got)
 	}
 	l.expect(job, "v100", 10, "measured")
 }
 
-// BenchmarkUpdate times the worst update: every job is of its own kind, has
+// BenchmarkUpdate times the worst update: every job is of its own job type, has
 // reported a new speed, and is asked about again. Its metric is the time for
 // 10,000 jobs over that for 1,000.
 func BenchmarkUpdate(b *testing.B) {

@@ -22,7 +22,7 @@ func (a *advisor) setOptions(options Options, needs policy.Needs) {
 }
 
 // Traits implements rounds.Advisor. A trial that it names is booked for this
-// job, and no other job of its type gets the same one.
+// job, and no other job with the same estimator.Key gets it too.
 func (a *advisor) Traits(job *cluster.Job, gpuTypes []string) rounds.Traits {
 	traits := rounds.Traits{Speeds: make([]rounds.Speed, len(gpuTypes)), RestartCost: a.estimator.RestartCost(job)}
 	for i, gpuType := range gpuTypes {

@@ -22,20 +22,16 @@ func (s *Scheduler) Estimates() throughput.Table {
 // entriesOf lists a table in an order that repeats.
 func entriesOf(t throughput.Table) []estimator.Entry {
 	var entries []estimator.Entry
-	add := func(k throughput.Key, entry estimator.Entry) {
-		entry.Key = estimator.Key{User: k.User, Model: k.Model, GPUs: k.GPUs}
-		entries = append(entries, entry)
-	}
-	for i, speeds := range []map[throughput.Key]map[string]float64{t.Alone, t.Spread} {
-		for _, k := range slices.SortedFunc(maps.Keys(speeds), throughput.Key.Compare) {
+	for i, speeds := range []map[estimator.Key]map[string]float64{t.Alone, t.Spread} {
+		for _, k := range slices.SortedFunc(maps.Keys(speeds), estimator.Key.Compare) {
 			for _, gpuType := range slices.Sorted(maps.Keys(speeds[k])) {
-				add(k, estimator.Entry{GPUType: gpuType, Spread: i == 1, Speed: speeds[k][gpuType]})
+				entries = append(entries, estimator.Entry{Key: k, GPUType: gpuType, Spread: i == 1, Speed: speeds[k][gpuType]})
 			}
 		}
 	}
 	for _, pair := range t.SortedPairs() {
 		for _, gpuType := range slices.Sorted(maps.Keys(t.Pairs[pair])) {
-			add(pair[0], estimator.Entry{GPUType: gpuType, Partner: pair[1].Model, Speed: t.Pairs[pair][gpuType][0]})
+			entries = append(entries, estimator.Entry{Key: pair[0], GPUType: gpuType, Partner: pair[1].Model, Speed: t.Pairs[pair][gpuType][0]})
 		}
 	}
 	return entries
@@ -46,16 +42,16 @@ func entriesOf(t throughput.Table) []estimator.Entry {
 func tableOf(entries []estimator.Entry) throughput.Table {
 	var t throughput.Table
 	type half struct {
-		own, partner throughput.Key
+		own, partner estimator.Key
 		gpuType      string
 	}
 	halves := map[half]float64{}
 	for _, entry := range entries {
-		k := throughput.Key{User: entry.User, Model: entry.Model, GPUs: entry.GPUs}
+		k := entry.Key
 		entry.GPUType = strings.ToLower(entry.GPUType)
 		switch {
 		case entry.Partner != "":
-			partner := throughput.Key{User: k.User, Model: entry.Partner, GPUs: k.GPUs}
+			partner := estimator.Key{User: k.User, Model: entry.Partner, GPUs: k.GPUs}
 			halves[half{k, partner, entry.GPUType}] = entry.Speed
 			if other, ok := halves[half{partner, k, entry.GPUType}]; ok || entry.Speed == 0 {
 				t.SetPair(k, partner, entry.GPUType, [2]float64{entry.Speed, other})

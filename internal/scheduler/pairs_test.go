@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
-	"github.com/gavel-slurm/gavel-slurm/internal/throughput"
+	"github.com/gavel-slurm/gavel-slurm/estimator"
 )
 
 func TestPairClassesAreBounded(t *testing.T) {
@@ -26,7 +26,7 @@ func TestPairClassesAreBounded(t *testing.T) {
 func TestOnlyAvailableNodesOfferPairs(t *testing.T) {
 	options := siteOptions("las")
 	options.Pairs = true
-	light := throughput.Key{Model: "light", GPUs: 1}
+	light := estimator.Key{Model: "light", GPUs: 1}
 	options.Throughputs.SetAlone(light, "v100", 10)
 	options.Throughputs.SetPair(light, light, "v100", [2]float64{9, 9})
 	for name, tt := range map[string]struct {

@@ -10,8 +10,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
+	"github.com/gavel-slurm/gavel-slurm/estimator"
 	"github.com/gavel-slurm/gavel-slurm/internal/scheduler/clustertest"
-	"github.com/gavel-slurm/gavel-slurm/internal/throughput"
 	"github.com/gavel-slurm/gavel-slurm/policy"
 )
 
@@ -159,7 +159,7 @@ func TestTightDeadlineGetsTheFastTypeAndIsMet(t *testing.T) {
 func TestOnlyWillingJobsShareAGPU(t *testing.T) {
 	options := siteOptions("las")
 	options.Pairs = true
-	light := throughput.Key{Model: "light", GPUs: 1}
+	light := estimator.Key{Model: "light", GPUs: 1}
 	options.Throughputs.SetAlone(light, "v100", 10)
 	options.Throughputs.SetPair(light, light, "v100", [2]float64{9, 9})
 	for name, tt := range map[string]struct {

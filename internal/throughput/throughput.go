@@ -4,29 +4,19 @@ package throughput
 
 import (
 	"bytes"
-	"cmp"
 	"fmt"
 	"maps"
 	"os"
 	"slices"
 
+	"github.com/gavel-slurm/gavel-slurm/estimator"
 	"github.com/gavel-slurm/gavel-slurm/internal/text/table"
 )
 
-// Key names a kind of job.
-type Key struct {
-	Model string
-	GPUs  int
-	// User, if set, limits the entry to that user's jobs.
-	User string
-}
+// Key names a job type. Its User, if set, limits an entry to that user's jobs.
+type Key = estimator.Key
 
-// Compare orders keys by user, model and size.
-func (k Key) Compare(o Key) int {
-	return cmp.Or(cmp.Compare(k.User, o.User), cmp.Compare(k.Model, o.Model), cmp.Compare(k.GPUs, o.GPUs))
-}
-
-// Table holds steps per second of whole jobs, by kind of job and then by GPU
+// Table holds steps per second of whole jobs, by job type and then by GPU
 // type in lower case. A 0 means that the job cannot run so; a missing entry
 // means that nobody knows. The zero Table is empty and ready for use.
 type Table struct {
@@ -34,7 +24,7 @@ type Table struct {
 	Alone map[Key]map[string]float64
 	// Spread is for a job whose GPUs are on several nodes.
 	Spread map[Key]map[string]float64
-	// Pairs is for two jobs that share their GPUs. It holds each pair in both
+	// Pairs is for two jobs that run on the same GPUs. It holds each pair in both
 	// orders, with the speeds in the order of the keys.
 	Pairs map[[2]Key]map[string][2]float64
 }

@@ -1,0 +1,66 @@
+package estimator
+
+import (
+	"time"
+
+	"github.com/gavel-slurm/gavel-slurm/cluster"
+)
+
+// A predictor answers from the measurements and the site's table. It changes
+// neither, and holds only caches: one scope for each user who is asked about.
+type predictor struct {
+	options        Options
+	measured, site store
+	scopes         map[string]*scope
+}
+
+// newPredictor takes the GPU types as the cluster spells them.
+func newPredictor(options Options, measured store, gpuTypes []string) *predictor {
+	return &predictor{options: options, measured: measured, site: siteStore(options.Known, gpuTypes), scopes: map[string]*scope{}}
+}
+
+// invalidate drops what was derived from the measurements of some users.
+func (p *predictor) invalidate(users []string) {
+	for _, user := range users {
+		delete(p.scopes, p.scopeName(user))
+	}
+	for _, s := range p.scopes {
+		s.pairs = nil // A partner may be another user's job.
+	}
+}
+
+func (p *predictor) scopeName(user string) string {
+	if p.options.Pool {
+		return ""
+	}
+	return user
+}
+
+func (p *predictor) scopeOf(user string) *scope {
+	name := p.scopeName(user)
+	if p.measured[name] == nil && p.site[name] == nil {
+		name = "" // Users of whom nothing is known have the same scope.
+	}
+	s := p.scopes[name]
+	if s == nil {
+		s = newScope(name, p.measured, p.site, &p.options)
+		p.scopes[name] = s
+	}
+	return s
+}
+
+// classOf returns the class of a job type in its owner's scope.
+func (p *predictor) classOf(key Key) *speedClass { return p.scopeOf(key.User).classOf(key) }
+
+func (p *predictor) jobSpeeds(job *cluster.Job) jobSpeeds {
+	s := p.scopeOf(job.User)
+	return jobSpeeds{scope: s, row: s.rowOf(job), mayPair: p.options.Pairs && job.Profile.Share && job.Request.GPUs == 1}
+}
+
+func (p *predictor) restartCost(job *cluster.Job) time.Duration {
+	j := p.measured.find(keyOf(job))
+	if j == nil || j.StartSeconds == 0 {
+		return p.options.RestartCost
+	}
+	return time.Duration((j.StartSeconds + j.SaveSeconds) * float64(time.Second))
+}
