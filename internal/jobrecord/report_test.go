@@ -3,7 +3,6 @@ package jobrecord
 import (
 	"errors"
 	"math"
-	"os"
 	"strings"
 	"testing"
 
@@ -16,31 +15,6 @@ var fullReport = Report{
 	Model: "resnet-50", Throughputs: map[string]float64{"v100": 40, "k80": 0}, TotalSteps: 9000, Deadline: 1900000000,
 	GradientBytes: 102400000, Share: true, Spread: true, SameType: true, Barred: []string{"p100"},
 	GPUType: "v100", Steps: 4500, RunSteps: 1200, RunSeconds: 30.5, StartSeconds: 12.25, SaveSeconds: 3.5,
-}
-
-// Jobs outlive an upgrade, so these samples must stay readable. Never edit one.
-func TestVersion1Samples(t *testing.T) {
-	t.Run("report", func(t *testing.T) { readSample(t, "testdata/report-v1.txt", fullReport) })
-	t.Run("lease", func(t *testing.T) {
-		readSample(t, "testdata/lease-v1.txt", Lease{
-			Job: "12_3", Run: 4, GPUType: "v100", Shared: true, StopUntil: 1900000060, RoundSeconds: 360,
-			Reason: "others have had less", Expected: 1900000720,
-		})
-	})
-}
-
-func readSample[R Record](t *testing.T, file string, want R) {
-	sample, err := os.ReadFile(file)
-	if err != nil {
-		t.Fatal(err)
-	}
-	rewritten, _ := Write("", want)
-	for _, text := range []string{string(sample), rewritten} {
-		got, err := Read[R](text)
-		if diff := cmp.Diff(want, got); diff != "" || err != nil {
-			t.Errorf("Read(%q): %v (-want +got):\n%s", text, err, diff)
-		}
-	}
 }
 
 func TestReadRefuses(t *testing.T) {

@@ -240,8 +240,10 @@ func (j *fakeJob) path(name string) string { return filepath.Join(j.timeline.roo
 // checkpoints and state return what the job's first call has stored.
 func (j *fakeJob) checkpoints() []string { return list(j.path("call-1/checkpoint")) }
 
-func (j *fakeJob) state() (state jobdir.State) {
-	data, err := os.ReadFile(j.path("call-1/state.json"))
+func (j *fakeJob) state() jobdir.State { return j.stateOf("call-1") }
+
+func (j *fakeJob) stateOf(call string) (state jobdir.State) {
+	data, err := os.ReadFile(j.path(call + "/state.json"))
 	if err := errors.Join(err, json.Unmarshal(data, &state)); err != nil {
 		j.t.Error(err)
 	}

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 )
@@ -81,6 +82,43 @@ func TestVersion1Sample(t *testing.T) {
 	}
 	if call.Name() != "call-1" || call.Adopted || call.Steps != 450 || !cmp.Equal(call.Barred, []string{"k80"}) {
 		t.Errorf("claimed %s with %+v", call.Name(), call.State)
+	}
+}
+
+// Release 0.1.0 wrote this sample from a State with every field set. Never edit it.
+func TestEveryKeyOfRelease010(t *testing.T) {
+	const sample = "testdata/0.1.0/every-key"
+	dir := t.TempDir()
+	if err := os.CopyFS(dir, os.DirFS(sample)); err != nil {
+		t.Fatal(err)
+	}
+	job, err := Open(dir, Run{Number: 6, Started: 1900000500})
+	if err != nil {
+		t.Fatal(err)
+	}
+	call, err := job.Claim("/work", []string{"python", "train.py"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := State{
+		Command: "9d0f658dae07", Shape: shape([]string{"python", "train.py"}), Repeats: "call-3", First: 1, Finished: true,
+		Submitted: time.Date(2030, 3, 17, 10, 0, 0, 0, time.UTC),
+		Steps:     450, Furthest: 470, Stalls: 2, StartSeconds: 12.5, SaveSeconds: 3.25,
+		FirstType: "v100", WrongTypeStarts: 3, Proven: []string{"v100", "p100"}, Barred: []string{"k80"},
+		Alone: true, SharedFailures: 4, Note: "a note", ExternalCheckpoints: []string{"hpc_ckpt_1.ckpt", "hpc_ckpt_2.ckpt"},
+	}
+	if diff := cmp.Diff(want, call.State); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+
+	// The job's next node may still have that release.
+	if err := call.Save(); err != nil {
+		t.Fatal(err)
+	}
+	old, _ := os.ReadFile(sample + "/call-1/state.json")
+	written, _ := os.ReadFile(call.stateFile())
+	if diff := cmp.Diff(string(old), string(written)); diff != "" {
+		t.Errorf("the state is written differently (-sample +now):\n%s", diff)
 	}
 }
 
