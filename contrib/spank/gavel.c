@@ -46,7 +46,7 @@ static const struct {
 	{ PREFIX "throughputs", "TYPE=N,...", "steps per second on each GPU type" },
 	{ PREFIX "deadline", "TIME", "when the job should be finished" },
 	{ PREFIX "gradient-size", "SIZE", "what the GPUs exchange in each step" },
-	{ PREFIX "share", NULL, "the job may share its one GPU with another job" },
+	{ PREFIX "share", NULL, "the job may be paired with another job on its one GPU" },
 	{ PREFIX "spread", NULL, "the GPUs may be split evenly over any number of nodes" },
 	{ PREFIX "same-type", NULL, "never change GPU type once started" },
 };

@@ -25,7 +25,7 @@ type Lease struct {
 	// describes and erased after the change is undone, so whenever the controller
 	// dies, the lease is enough to set the job free.
 
-	// Held claims the job's hold. Slurm does not record who made one.
+	// Held is set if the job's hold is Gavel's. Slurm does not record who made one.
 	Held bool `json:"held,omitempty"`
 	// Parked is a begin time that Gavel set, as opposed to the owner.
 	Parked int64 `json:"parked,omitempty"`

@@ -1,13 +1,13 @@
 package jobrecord
 
-// Phase is where a wrapper is in its life.
+// Phase is as much as the controller needs to know of where a wrapper stands.
 type Phase string
 
 // The phases of a wrapper.
 const (
 	// Submitted marks a report written at submission; no wrapper runs yet.
 	Submitted Phase = "submitted"
-	// Running means that the wrapper is alive and listens for the doorbell.
+	// Running means that the wrapper is alive and reads the lease when it gets SIGCONT.
 	Running Phase = "running"
 	// Saving means that the program has been told to checkpoint.
 	Saving Phase = "saving"
@@ -20,7 +20,7 @@ const (
 
 // Report is the wrapper's record in a job's Extra, or in its Comment where the
 // site uses extra_constraints. The owner can write anything there. The fields
-// mean what their namesakes in cluster.Profile and cluster.Progress do.
+// mean the same as those of cluster.Profile and cluster.Progress.
 type Report struct {
 	// Job and Run are as in Lease. Job is empty in a Submitted report.
 	Job   string `json:"job,omitempty"`
@@ -30,7 +30,7 @@ type Report struct {
 	Movable bool `json:"movable,omitempty"`
 	// Note tells the owner why the job is not movable.
 	Note string `json:"note,omitempty"`
-	// Paused is the owner's wish that the job not run until resumed.
+	// Paused is set by the owner, for a job that must not run until it is resumed.
 	Paused bool `json:"paused,omitempty"`
 	// GraceSeconds is the longest that a checkpoint may take.
 	GraceSeconds float64 `json:"grace,omitempty"`

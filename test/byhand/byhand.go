@@ -33,7 +33,7 @@ func (c Controller) AwaitMovable(id string) sandbox.Job {
 	})
 }
 
-// Order writes an order to stop into a running job's lease, and rings.
+// Order writes an order to stop into a running job's lease, and sends SIGCONT.
 func (c Controller) Order(id string) {
 	c.t.Helper()
 	job := c.s.Job(id)

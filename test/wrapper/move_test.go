@@ -91,7 +91,7 @@ func endsAsTold(c cluster) {
 	}
 }
 
-func endsBeforeWarning(c cluster) {
+func endsBeforeSignal(c cluster) {
 	id := c.submit(`gavel-srun --signal USR1 sh -c 'until test -e "$GAVEL_CONTROL_DIR/stop"; do sleep 0.1; done'`)
 	c.AwaitMovable(id)
 	c.Order(id)

@@ -76,7 +76,7 @@ class Cursor:
     def seek(self, mark: Bookmark) -> None:
         """Brings a fresh loader to the bookmark. This disturbs the global generators."""
         if mark["loader"] is None:
-            self._rehearse(mark["passes"] - self._passes, mark["taken"] - self._taken)
+            self._replay(mark["passes"] - self._passes, mark["taken"] - self._taken)
         self._passes, self._taken = mark["passes"], mark["taken"]
         for generator, state in zip(_generators(self._loader), mark["generators"]):
             generator.set_state(state)
@@ -90,7 +90,7 @@ class Cursor:
             _skip(items, mark["index"])
         self.index, self._resumed = mark["index"], items
 
-    def _rehearse(self, passes: int, items: int) -> None:
+    def _replay(self, passes: int, items: int) -> None:
         """Stands in for the finished loops, on which a loader's order may depend."""
         source: Any = self._loader
         if isinstance(source, Iterator):

@@ -1,4 +1,4 @@
-"""One run of the program: it finds the place where the last run stopped, and stops in turn.
+"""One run of the program: it finds the place where the last run stopped, and stops when asked.
 
 A *pass* is one loop over any GavelIterator. A program makes the same passes in
 every run, so their count names a place in it. A pass that starts inside another
@@ -178,7 +178,7 @@ class Run:
         member.loop = None
 
     def _forget_replaced(self, member: Member) -> None:
-        """Lets go of the iterators that the same line made in earlier turns of a loop."""
+        """Lets go of the iterators that the same line made in earlier iterations of a loop."""
         for old in list(self._members.values()):
             if old.origin == member.origin and old is not member and old.owner() is None:
                 del self._members[old.number]

@@ -31,7 +31,7 @@ func Define(flags *pflag.FlagSet) *Spec {
 	define("deadline", into(&s.Deadline, parseDeadline), "the `TIME` to finish by: 2030-01-31T18:00, or 36h from submission")
 	define("progress-regex", into(&s.ProgressRegex, parseRegex), "read the step count from the output, with the first group of `REGEX`")
 	define("gradient-size", into(&s.GradientBytes, parseSize), "the `SIZE` of one all-reduce, such as 400M")
-	flags.BoolVar(&s.Share, "share", false, "the job may share its one GPU with another job")
+	flags.BoolVar(&s.Share, "share", false, "the job may be paired with another job on its one GPU")
 	flags.BoolVar(&s.Spread, "spread", false, "the GPUs of --gpus may be split evenly over any number of nodes")
 	flags.BoolVar(&s.SameType, "same-type", false, "never change GPU type once started")
 	return s
@@ -104,8 +104,8 @@ func (s *Spec) slurmOption(word string, rest []string) ([]string, error) {
 	return rest[1:], nil
 }
 
-// misspelt refuses near misses of our options. sbatch would take some of them,
-// such as --sig, for abbreviations of its own.
+// misspelt refuses names that are close to our options. sbatch would take some
+// of them, such as --sig, for abbreviations of its own.
 func misspelt(flags *pflag.FlagSet, name string) (err error) {
 	flags.VisitAll(func(flag *pflag.Flag) {
 		abbreviated := len(name) >= 3 && strings.HasPrefix(flag.Name, name)

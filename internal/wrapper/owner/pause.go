@@ -29,7 +29,7 @@ func pause(slurm scontrol.Client, job scontrol.Job) (string, error) {
 		// Should it start again all the same, its wrapper will hold it.
 		return "is paused.", markPaused(slurm, job, true)
 	case job.State == "PENDING":
-		// A hold by Gavel hides ours, so the wish goes in the report as well.
+		// A hold by Gavel hides ours, so the pause goes in the report as well.
 		if err := markPaused(slurm, job, true); err != nil {
 			return "", err
 		}

@@ -1,4 +1,4 @@
-"""Programs that take a warning in awkward ways. The first argument picks one.
+"""Programs that take the signal to save in awkward ways. The first argument picks one.
 
 Each appends what happens to it to events-JOB, and finishes at once in a run
 after the first unless it says otherwise.
@@ -27,7 +27,7 @@ def until(condition: Callable[[], bool]) -> None:
         time.sleep(0.05)
 
 
-def await_warning(number: int = signal.SIGUSR1) -> None:
+def await_signal(number: int = signal.SIGUSR1) -> None:
     heard = []
     signal.signal(number, lambda *_: heard.append(number))
     note("ready")
@@ -44,7 +44,7 @@ def launcher() -> None:
 def slow_rank() -> None:
     """Saves for longer than torchrun or Slurm would wait, and leaves a process behind."""
     subprocess.Popen(["sleep", f"9999.{JOB}"], start_new_session=True)
-    await_warning()
+    await_signal()
     time.sleep(40)
     note("saved")
 
@@ -70,7 +70,7 @@ def loaders() -> None:
 
 def gated() -> None:
     """Saves for as long as the test wants."""
-    await_warning()
+    await_signal()
     note("saving")
     until(Path(f"finish-{JOB}").exists)
     note("saved")
@@ -78,7 +78,7 @@ def gated() -> None:
 
 def hangs() -> None:
     (CHECKPOINTS / "ckpt-1").mkdir()
-    await_warning()
+    await_signal()
     (CHECKPOINTS / ".tmp-2").mkdir()
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     until(lambda: False)
@@ -88,7 +88,7 @@ def late_handler() -> None:
     note("starting")
     until((CONTROL / "stop").exists)
     time.sleep(1.5)
-    await_warning()
+    await_signal()
     note("saved")
 
 
@@ -99,7 +99,7 @@ def no_handler() -> None:
 
 def requeues_itself() -> None:
     """Like Lightning: saves, requeues the job, and trains on."""
-    await_warning()
+    await_signal()
     note("saved")
     subprocess.run(["scontrol", "requeue", JOB], check=True)
     until(lambda: False)
@@ -118,13 +118,13 @@ def iterator() -> None:
 def forgets() -> None:
     """Starts from the first step in every run."""
     Path(os.environ["GAVEL_PROGRESS_FILE"]).write_text("7\n")
-    await_warning()
+    await_signal()
 
 
 def counts_aloud() -> None:
-    """Prints its last step as it is warned."""
+    """Prints its last step as it is signalled."""
     print("loss 0.9 at step 1")
-    await_warning()
+    await_signal()
     print("loss 0.1 at step 50")
 
 
