@@ -24,5 +24,5 @@ items = GavelIterator(range(40), state=[total])
 for epoch in items.epochs(3):
     for item in items:
         total.value += item
-        time.sleep(float(os.environ.get("STEP_SECONDS", 0)))
+        time.sleep(float(os.environ.get("STEP_SECONDS", "0")))
     print(f"epoch {epoch}: total {total.value}")
