@@ -35,6 +35,8 @@ type trainer struct {
 	forgets, silent bool
 	// ignores makes it catch the signal and train on.
 	ignores bool
+	// lightning makes it write a checkpoint to the working directory as well.
+	lightning bool
 	// requeues makes it run "scontrol requeue" after its save, and wait to be killed.
 	requeues bool
 }
@@ -57,6 +59,9 @@ func (c trainer) run(p *fakeProcess) int {
 		}
 		if p.wasSignalled() && step < last && !c.ignores {
 			p.save(step, cmp.Or(c.save, 3*time.Second))
+			if c.lightning {
+				p.write(fmt.Sprintf("hpc_ckpt_%d.ckpt", step), "weights")
+			}
 			if c.requeues {
 				p.mark(control.Requeue) // as the wrapper's scontrol does
 				p.work(never)
