@@ -3,6 +3,7 @@ package estimator
 import (
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -29,6 +30,35 @@ func TestEstimatesSurviveARestart(t *testing.T) {
 	l.expectPair(a, b, [2]float64{9, 70})
 	if diff := cmp.Diff(want, l.Measured()); diff != "" {
 		t.Error(diff)
+	}
+}
+
+// The sample must never be written anew: it is what release 0.1.0 saved, with every key in use.
+func TestReleasedEstimatesOpenWhole(t *testing.T) {
+	sample, err := os.ReadFile("testdata/saved-0.1.0.json")
+	if err != nil {
+		t.Fatal(err)
+	}
+	l := newLab(t, Options{Pairs: true})
+	if err := l.Restore(sample); err != nil {
+		t.Fatal(err)
+	}
+	a, b, failed, separate := l.submit("ada", "a"), l.submit("ada", "b"), l.submit("ada", "c"), l.submit("ada", "odd")
+	wide := l.submit("bob", "wide")
+	wide.Request.GPUs = 2
+	l.pass()
+	l.expect(a, "p100", 5, "measured")
+	l.expectPair(a, b, [2]float64{9, 70})
+	l.expectPair(a, failed, [2]float64{})
+	l.expectPair(separate, b, [2]float64{})
+	if got, want := l.Speed(wide, "v100"), (Speed{Packed: 30.5, Spread: 18, Source: "measured"}); got != want {
+		t.Errorf("the wide job has %+v, want %+v", got, want)
+	}
+	if got := l.RestartCost(wide); got != 45*time.Second {
+		t.Errorf("its restart costs %v", got)
+	}
+	if again, err := l.Save(); err != nil || string(again) != string(sample) {
+		t.Errorf("saved again: %v\n%s", err, cmp.Diff(string(sample), string(again)))
 	}
 }
 
