@@ -15,7 +15,7 @@ slurm:
 ## Gavel manages the GPU jobs of these partitions, and touches no others.
 partitions: [gpu]
 
-## To begin with a few volunteers, list them. All other jobs are left alone.
+## To begin with a few volunteers, list them. Slurm schedules all other jobs by itself.
 # pilot:
 #   users: [alice]
 #   accounts: [vision]
@@ -39,9 +39,9 @@ round: 6m
 # min_run: 0s
 # max_restart_share: 0.1
 # restart_cost: 30s
-## The part of the GPUs that jobs which cannot be stopped may hold.
+## The part of the GPUs that fixed jobs, which are never stopped, may hold.
 # max_fixed_share: 1
-## Two willing jobs on one GPU. Shards give no memory isolation.
+## Let two jobs that both said --share run on one GPU. Shards do not isolate memory.
 # sharing: false
 
 ## The network, if Slurm's topology is missing or lacks bandwidths.

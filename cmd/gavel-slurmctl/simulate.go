@@ -43,7 +43,7 @@ func simulateCommand() *cobra.Command {
 	flags.StringVar(&f.prices, "prices", "", "prices per GPU and hour, as `type=price,...`")
 	flags.StringSliceVar(&f.policies, "policy", nil, "`names` of policies, or of the baselines slurm, slurm-fastest, gandiva, allox and fluid\n(default las, with Slurm beside it unless --json is given)")
 	flags.BoolVar(&f.agnostic, "agnostic", false, "treat all GPU types as alike")
-	flags.BoolVar(&f.pairs, "pairs", false, "let two single-GPU jobs share a GPU")
+	flags.BoolVar(&f.pairs, "pairs", false, "let two single-GPU jobs run on one GPU")
 	flags.StringVar(&f.Mechanism, "mechanism", defaults.Mechanism, "how rounds are filled: credit or paper")
 	flags.Var(newTimeFlag(&f.Round, defaults.Round), "round", "length of a round")
 	flags.Var(newTimeFlag(&f.RestartCost, defaults.RestartCost), "restart-cost", "time that a job loses at each restart")

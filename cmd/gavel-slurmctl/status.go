@@ -25,6 +25,8 @@ func statusCommand() *cobra.Command {
 		Short: "Show GPUs, jobs with their target and received shares, and accounts",
 		Long: `Show GPUs by type, jobs, and accounts. TARGET is the share of time that the
 policy gives a job on each GPU type, and RECEIVED is what it had in recent rounds.
+CLOSED counts idle GPUs on nodes that are unavailable, or that are being cleared
+for a job that Slurm schedules by itself.
 
 It reads a file that the controller keeps fresh, and asks Slurm nothing.`,
 		Args: cobra.NoArgs,
@@ -86,7 +88,7 @@ func explainCommand() *cobra.Command {
 
 func addStatusFlags(cmd *cobra.Command) {
 	config.AddFlags(cmd.Flags(), "state_dir")
-	cmd.Flags().Bool("dry-run", false, `show the view of "run --dry-run"`)
+	cmd.Flags().Bool("dry-run", false, `show what "run --dry-run" would do`)
 }
 
 func statusDir(cmd *cobra.Command) (string, error) {
