@@ -45,7 +45,6 @@ type Cluster struct {
 	tree   tree
 	queue  queue
 	limits limits
-	way    way
 	// ledger is nil unless the last Snapshot succeeded.
 	ledger *ledger
 

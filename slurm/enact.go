@@ -100,9 +100,6 @@ func (c *Cluster) turns(plan cluster.Plan) (urgent, loose, others []turn) {
 		} else if t.seen != nil {
 			t.want.Placement = t.seen.Placement
 		}
-		if c.way.evicts(t.want.Placement) {
-			t.want = cluster.Decision{Reason: "its node is " + c.way.reason()}
-		}
 		if t.carrier = carriers < heartbeatCarriers && j.kept(); t.carrier {
 			carriers++
 		}

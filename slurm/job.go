@@ -62,9 +62,6 @@ type notes struct {
 	hinted bool
 	// aside says why the job was left to Slurm when it last waited.
 	aside string
-	// starvingSince is when it began to wait for GPUs there, and tries counts the ways made for it.
-	starvingSince time.Time
-	tries         int
 	// placement is the last one seen; Slurm erases it before the GPUs are free.
 	placement cluster.Placement
 	// device is the index of the GPU of which the job holds shards; else -1.

@@ -71,7 +71,6 @@ func (c *Cluster) assemble() cluster.Snapshot {
 	placed := slices.DeleteFunc(jobs, func(j *job) bool { return viewOf[j].Placement.IsZero() })
 	matchPartners(placed, viewOf)
 	c.ledger.enter(placed)
-	c.makeWay(now, closed)
 	return cluster.Snapshot{Time: now, Nodes: c.ledger.offers(closed), Jobs: views, Outside: c.outside(viewOf, now), Accounts: c.tree.accounts, Switches: c.site.switches}
 }
 

@@ -156,42 +156,6 @@ func TestLeftToSlurm(t *testing.T) {
 	}
 }
 
-func TestWayIsMadeForAJobThatIsLeftToSlurm(t *testing.T) {
-	setUp := func(t *testing.T) (*double, *Cluster, *fakeJob, places) {
-		d := newDouble(t)
-		c, wanted := d.connect(), places{1: on(d.nodes[0], 2), 2: on(d.nodes[1], 1), 3: on(d.nodes[1], 1)}
-		d.submit(func(j *fakeJob) { j.TRESPerJob = "gres/gpu:2" })
-		d.submit()
-		d.submit(func(j *fakeJob) { j.wrapped = false })
-		d.follow(c, 3, wanted)
-		return d, c, d.submit(func(j *fakeJob) { j.Partition, j.TRESPerJob = "gpu,other", "gres/gpu:2" }), wanted
-	}
-	t.Run("on the node that can be cleared", func(t *testing.T) {
-		d, c, _, wanted := setUp(t)
-		checkJobs(t, d.follow(c, 25, wanted), "running on k1", "running on v1", "running on v1")
-		snapshot := d.follow(c, 15, wanted)
-		if checkJobs(t, snapshot, "waiting", "running on v1", "running on v1", "running on k1"); snapshot.Nodes[0].Closed != "" {
-			t.Errorf("the node stays closed: %s", snapshot.Nodes[0].Closed)
-		}
-	})
-	t.Run("only once the fixed jobs there have ended", func(t *testing.T) {
-		d, c, j, wanted := setUp(t)
-		j.TRESPerJob = "gres/gpu:v100:2"
-		snapshot := d.follow(c, 60, wanted)
-		if checkJobs(t, snapshot, "running on k1", "running on v1", "running on v1"); snapshot.Nodes[1].Closed != "kept free for job 4, which is left to Slurm" {
-			t.Errorf("the node is closed as %q", snapshot.Nodes[1].Closed)
-		}
-		d.jobs[2].end("COMPLETED")
-		checkJobs(t, d.follow(c, 10, wanted), "running on k1", "waiting", "running on v1")
-	})
-	t.Run("and given up if it does not start", func(t *testing.T) {
-		d, c, j, wanted := setUp(t)
-		d.limit = func(other *fakeJob, _ string) string { return map[bool]string{true: "Resources"}[other == j] }
-		checkJobs(t, d.follow(c, 60, wanted), "waiting", "running on v1", "running on v1")
-		checkJobs(t, d.follow(c, 80, wanted), "running on k1", "running on v1", "running on v1")
-	})
-}
-
 func TestCompletingJobStillHoldsItsGPUs(t *testing.T) {
 	d, c, j := running(t)
 	j.end("PENDING")
