@@ -8,181 +8,169 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"slices"
-	"strings"
 	"time"
 
-	"golang.org/x/time/rate"
-
+	"github.com/gavel-slurm/gavel-slurm/cluster"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/enact"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/jobcache"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/misses"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/record"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/site"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/snapshot"
 )
 
-// wire is a *rest.Client, or in tests a Slurm that misbehaves.
-type wire interface {
-	JobStates(context.Context, rest.Why, []string) ([]rest.JobState, error)
-	Job(context.Context, rest.Why, int64) (rest.Job, error)
-	Update(context.Context, rest.Why, int64, rest.JobUpdate) error
-	Ring(context.Context, rest.Why) error
-	Nodes(context.Context) ([]rest.Node, error)
-	Partitions(context.Context) ([]rest.Partition, error)
-	Reservations(context.Context) ([]rest.Reservation, error)
-	Shares(context.Context) ([]rest.Share, error)
-	Show(context.Context, rest.Why, ...string) (string, error)
-	Command(context.Context, rest.Why, ...string) error
+// readBudget bounds the time that a Snapshot spends on a backlog, so that a
+// flood of submissions does not stall hand-overs. The first gets firstBudget.
+const (
+	readBudget  = 500 * time.Millisecond
+	firstBudget = 5 * time.Second
+)
+
+// client is a *rest.Client, or in tests a Slurm that misbehaves.
+type client interface {
+	site.Client
+	jobcache.Client
+	enact.Client
 }
+
+type clock interface {
+	Now() time.Time
+	Sleep(time.Duration)
+}
+
+type systemClock struct{}
+
+func (systemClock) Now() time.Time        { return time.Now() }
+func (systemClock) Sleep(d time.Duration) { time.Sleep(d) }
 
 // Cluster is a connection to Slurm. It is for one goroutine at a time.
 type Cluster struct {
-	options Options
-	wire    wire
-	now     func() time.Time
-	sleep   func(time.Duration)
+	round time.Duration
+	clock clock
 
-	// config is what `scontrol show config` printed; nil if scontrol does not work.
-	config config
-	site   site
-	tree   tree
-	queue  queue
-	limits limits
-	// ledger is nil unless the last Snapshot succeeded.
-	ledger *ledger
+	siteReader *site.Reader
+	jobs       *jobcache.Cache
+	builder    *snapshot.Builder
+	enactor    *enact.Enactor
+	writes     enact.Config
 
-	// rival is the newest heartbeat of another controller in any job that was read.
-	rival Heartbeat
-	// explanations bounds the rewriting of waiting jobs' reasons.
-	explanations *rate.Limiter
-	warned       map[string]bool
+	// view is nil unless the last Snapshot succeeded, and has not been enacted.
+	view *snapshot.View
+	// started is set by the first Snapshot that succeeds.
+	started bool
+	// readBacklog is set while jobs wait to be read, and holdBacklog while many wait to be held.
+	readBacklog, holdBacklog bool
 }
 
-func newCluster(options Options, w wire) *Cluster {
-	c := &Cluster{
-		options: options, wire: w, now: time.Now, sleep: time.Sleep,
-		queue: newQueue(), limits: limits{},
-		explanations: rate.NewLimiter(1, 20), warned: map[string]bool{},
+func newCluster(options Options, client client, settings rest.Settings, clock clock) *Cluster {
+	warn, limits, refusals := warnOnce(options.Warn), misses.Limits{}, misses.Refusals{}
+	s := site.New(site.Scope{Partitions: options.Partitions, PilotUsers: options.PilotUsers, PilotAccounts: options.PilotAccounts}, settings)
+	c := &Cluster{clock: clock, siteReader: site.NewReader(s, client, clock.Now, warn), builder: snapshot.NewBuilder(s, limits, refusals)}
+	c.jobs = jobcache.New(jobcache.Config{
+		Client: client, Site: s, Controller: options.Controller, Now: clock.Now, Warn: warn,
+		OnGPUsChanged: c.siteReader.ExpireNodes, OnRunEnded: limits.Ease, OnJobEnded: refusals.Forget,
+	})
+	c.writes = enact.Config{
+		Client: client, Jobs: c.jobs, Site: s, Controller: options.Controller, DryRun: options.DryRun,
+		Now: clock.Now, Sleep: clock.Sleep, Warn: warn,
 	}
+	c.enactor = enact.New(c.writes, limits, refusals)
 	c.SetRound(options.Round)
 	return c
 }
 
 // SetRound changes Options.Round.
-func (c *Cluster) SetRound(round time.Duration) { c.options.Round = cmp.Or(round, 6*time.Minute) }
+func (c *Cluster) SetRound(round time.Duration) { c.round = cmp.Or(round, 6*time.Minute) }
 
-// Connect checks the URL, the token, its rights and the partitions. It changes no job.
-func Connect(ctx context.Context, options Options) (*Cluster, error) {
-	client, err := newClient(options)
-	if err != nil {
-		return nil, err
+// Snapshot reads the cluster. It writes nothing, and its work is bounded: after
+// a flood of submissions, the new jobs appear over several calls. After an
+// error, Enact does nothing until a Snapshot succeeds.
+func (c *Cluster) Snapshot(ctx context.Context) (s cluster.Snapshot, err error) {
+	c.view = nil
+	if err := c.survey(ctx); err != nil {
+		return s, err
 	}
-	server, err := client.Probe(ctx)
-	if err != nil {
-		return nil, err
+	effort := jobcache.Effort{Round: c.round, Budget: readBudget, UrgentOnly: c.holdBacklog}
+	if !c.started {
+		effort.Budget = firstBudget
 	}
-	c := newCluster(options, client)
-	if err := c.checkPartitions(ctx); err != nil {
-		return nil, explainFirstRead(err, server)
+	if c.readBacklog, err = c.jobs.Refresh(ctx, effort); err != nil {
+		return s, err
 	}
-	if c.config, err = client.Settings(ctx); err != nil {
-		c.warn("without scontrol, job arrays are left to Slurm, and neither the topology nor batch scripts are read; install the Slurm client or set slurm.scontrol: %v", err)
+	// The nodes come last, so that they are never older than a job's start or end.
+	if err := c.siteReader.ReadNodes(ctx); err != nil {
+		return s, err
 	}
-	if err := checkRights(ctx, client, c.config); err != nil {
-		if !options.DryRun {
-			return nil, err
-		}
-		c.warn("%v", err)
-	}
-	return c, nil
+	c.started = true
+	s, c.view = c.builder.Build(c.jobs.Jobs(), c.clock.Now(), c.round)
+	return s, nil
 }
 
-func newClient(options Options) (*rest.Client, error) {
-	return rest.New(rest.Config{
-		URL: options.URL, Token: options.Token, TokenFile: options.TokenFile, CAFile: options.CAFile,
-		Scontrol:          cmp.Or(options.Scontrol, "scontrol"),
-		Timeout:           cmp.Or(options.Timeout, 30*time.Second),
-		RequestsPerSecond: cmp.Or(options.RequestsPerSecond, 200),
-		DryRun:            options.DryRun,
-		Audit: func(call rest.Call) {
-			if options.Audit != nil {
-				options.Audit(Call(call))
-			}
-		},
-	})
-}
-
-// explainFirstRead names both causes of a failure behind slurmrestd, since
-// Slurm 24.05 reports a bad token as an unspecified error.
-func explainFirstRead(err error, server rest.Server) error {
-	up := slices.ContainsFunc(server.Pings, func(p rest.Ping) bool { return p.Pinged == "UP" })
-	if errors.Is(err, ErrUnavailable) && !up {
-		return fmt.Errorf("%w; slurmrestd runs, but slurmctld is down or does not accept the token: try `scontrol ping`", err)
-	}
-	return err
-}
-
-func (c *Cluster) checkPartitions(ctx context.Context) error {
-	partitions, err := c.wire.Partitions(ctx)
-	if err != nil {
+// survey lists the jobs, and reads what is needed to make sense of one.
+func (c *Cluster) survey(ctx context.Context) error {
+	if err := c.jobs.Poll(ctx, c.round); err != nil {
 		return err
 	}
-	var names []string
-	for _, partition := range partitions {
-		names = append(names, partition.Name)
+	return c.siteReader.ReadRules(ctx, c.round)
+}
+
+// Enact takes the steps towards a plan that are possible now, and never waits.
+// The plan must follow from the last Snapshot. While busy is true, hand-overs or
+// a backlog are under way, and the next Snapshot should follow soon. An error
+// about one job does not keep the others from their steps.
+func (c *Cluster) Enact(ctx context.Context, plan cluster.Plan) (busy bool, err error) {
+	if c.view == nil {
+		return false, errors.New("no step is taken without a fresh snapshot")
 	}
-	for _, name := range c.options.Partitions {
-		if !slices.Contains(names, name) {
-			return fmt.Errorf("%w: Slurm has no partition %q; choose among %s", ErrConfig, name, strings.Join(names, ", "))
+	result, err := c.enactor.Enact(ctx, c.view, plan, c.round)
+	c.view, c.holdBacklog = nil, result.HoldBacklog
+	return (result.Busy || c.readBacklog) && !result.Aborted && !c.writes.DryRun, err
+}
+
+// LeftAlone lists the waiting GPU jobs of the managed partitions that are left
+// to Slurm, as of the last Snapshot.
+func (c *Cluster) LeftAlone() []Listed {
+	var list []Listed
+	for _, j := range c.jobs.Jobs() {
+		if reason := c.builder.LeftToSlurm(j); reason != "" {
+			list = append(list, listed(j.Record, reason))
 		}
 	}
-	return nil
+	return list
 }
 
-// checkRights passes when it cannot tell, as on a site without slurmdbd. No
-// job is harmed then: the lease is written first, and needs the highest rights.
-func checkRights(ctx context.Context, client *rest.Client, config config) error {
-	claims, err := client.Claims()
-	if err != nil || slices.Contains([]string{"", "root", config.slurmUser()}, claims.User) {
-		return err
+// LastHeard returns the newest heartbeat. A controller leaves one only while
+// it keeps a job waiting, which is also the only time that its death matters.
+// Once Snapshots are being taken, it sends no request, and reports only on
+// other controllers, from the leases that have been read.
+func (c *Cluster) LastHeard(ctx context.Context) (Heartbeat, error) {
+	if c.started {
+		return Heartbeat(c.jobs.OtherController()), nil
 	}
-	if level, err := client.AdminLevel(ctx, claims.User); err == nil && level != "Administrator" {
-		return fmt.Errorf("%w: the token's user %s has AdminLevel %s, and only an Administrator can write a job's AdminComment; run `sacctmgr modify user %[2]s set AdminLevel=Administrator`",
-			ErrRights, claims.User, level)
+	if err := c.survey(ctx); err != nil {
+		return Heartbeat{}, err
 	}
-	return nil
+	beat, err := c.jobs.FindHeartbeat(ctx, firstBudget)
+	return Heartbeat(beat), err
 }
 
-// warn says each thing once.
-func (c *Cluster) warn(format string, args ...any) {
-	text := fmt.Sprintf(format, args...)
-	c.warnOnce(text, text)
-}
-
-// warnOnce says one thing on each topic.
-func (c *Cluster) warnOnce(topic, text string) {
-	if c.options.Warn == nil || c.warned[topic] {
-		return
+// ReleaseAll lifts every hold of Gavel's, in any partition, and restores every
+// pending job's request. It needs nothing but Slurm. An error names the jobs
+// that could not be freed; the others are freed all the same.
+func (c *Cluster) ReleaseAll(ctx context.Context) (Released, error) {
+	c.view = nil
+	jobs, err := enact.ReleaseAll(ctx, c.writes, c.round)
+	var released Released
+	for _, j := range jobs.Freed {
+		released.Freed = append(released.Freed, listed(j, ""))
 	}
-	if len(c.warned) > 10_000 {
-		clear(c.warned)
+	for _, j := range jobs.Pinned {
+		released.Pinned = append(released.Pinned, listed(j, "runs pinned to "+j.Lease.Pinned.Nodes))
 	}
-	c.warned[topic] = true
-	c.options.Warn(text)
+	return released, err
 }
 
-// fatal reports whether further requests would fail in the same way.
-func fatal(ctx context.Context, err error) bool {
-	return err != nil && (ctx.Err() != nil || errors.Is(err, ErrUnavailable) || errors.Is(err, ErrToken) ||
-		errors.Is(err, ErrRights) || errors.Is(err, ErrConfig))
+func listed(j *record.Job, reason string) Listed {
+	return Listed{ID: j.ID(), Label: j.Label, Name: j.Raw.Name, User: j.Raw.UserName, Reason: reason}
 }
-
-// pace spaces out a repeated read, the more the longer it takes.
-type pace struct {
-	last time.Time
-	took time.Duration
-}
-
-// due keeps the read under a twentieth of the time.
-func (p *pace) due(now time.Time, interval time.Duration) bool {
-	return now.Sub(p.last) >= max(interval, min(20*p.took, 10*interval))
-}
-
-func (p *pace) done(start, end time.Time) { p.last, p.took = start, end.Sub(start) }

@@ -15,6 +15,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/slurmtest"
 )
 
 // canned serves replies by the last element of their path; one that starts with a status has that status.
@@ -94,7 +95,7 @@ func TestDryRunShowsEachStepOnce(t *testing.T) {
 	for i := 0; i < 3 && err == nil; i++ {
 		var snapshot cluster.Snapshot
 		if snapshot, err = c.Snapshot(t.Context()); err == nil {
-			_, err = c.Enact(t.Context(), planOf(snapshot, places{7: on(&fakeNode{name: "v1", gpuType: "v100"}, 1)}))
+			_, err = c.Enact(t.Context(), planOf(snapshot, places{7: on(&slurmtest.Node{Name: "v1", GPUType: "v100"}, 1)}))
 		}
 	}
 	if diff := cmp.Diff([]string{

@@ -2,115 +2,23 @@ package slurm
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-
 	"github.com/gavel-slurm/gavel-slurm/cluster"
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/slurmtest"
 )
-
-type places = map[cluster.JobID]cluster.Placement
-
-func on(n *fakeNode, gpus int) cluster.Placement {
-	return cluster.Placement{GPUType: n.gpuType, Slots: []cluster.Slot{{Node: n.name, GPUs: gpus}}}
-}
-
-func beside(n *fakeNode, partner cluster.JobID) cluster.Placement {
-	p := on(n, 1)
-	p.Partner = partner
-	return p
-}
-
-func planOf(snapshot cluster.Snapshot, wanted places) cluster.Plan {
-	var plan cluster.Plan
-	for _, j := range snapshot.Jobs {
-		plan.Decisions = append(plan.Decisions, cluster.Decision{Job: j.ID, Placement: wanted[j.ID]})
-	}
-	return plan
-}
-
-// follow enacts the same wish for some seconds, and returns the Snapshot after them.
-func (d *double) follow(c *Cluster, seconds int, wanted places) cluster.Snapshot {
-	d.t.Helper()
-	for range seconds {
-		if _, err := c.Enact(d.t.Context(), planOf(d.snapshot(c), wanted)); err != nil {
-			d.t.Fatal(err)
-		}
-		d.tick()
-	}
-	return d.snapshot(c)
-}
-
-func (d *double) snapshot(c *Cluster) cluster.Snapshot {
-	d.t.Helper()
-	snapshot, err := c.Snapshot(d.t.Context())
-	if err != nil {
-		d.t.Fatal(err)
-	}
-	return snapshot
-}
-
-func (d *double) checkAsSubmitted(j *fakeJob) {
-	d.t.Helper()
-	facts := func(r rest.Job) []any {
-		return []any{r.TRESPerJob, r.TRESPerNode, r.RequiredNodes, r.Nice, r.TimeLimit, r.AdminComment, r.Priority}
-	}
-	if diff := cmp.Diff(facts(j.owner), facts(j.Job)); diff != "" {
-		d.t.Errorf("job %d is not as its owner wants it (-want +got):\n%s", j.JobID, diff)
-	}
-	// Slurm's own delay after a requeue passes soon; a parking would not.
-	if begin := j.EligibleTime.Int(); begin > max(j.owner.EligibleTime.Int(), d.clock.Unix()+121) {
-		d.t.Errorf("job %d is still parked", j.JobID)
-	}
-}
-
-func (d *double) checkWrites(want ...string) {
-	d.t.Helper()
-	if diff := cmp.Diff(want, d.writes); diff != "" {
-		d.t.Errorf("writes (-want +got):\n%s", diff)
-	}
-}
-
-// summary gives a job's state and place, or its reason.
-func summary(j cluster.Job) string {
-	if j.Placement.IsZero() {
-		return strings.TrimSuffix(fmt.Sprintf("%v: %s", j.State, map[bool]string{true: j.Reason}[j.State == cluster.Blocked]), ": ")
-	}
-	return strings.TrimSuffix(fmt.Sprintf("%v on %s with %d", j.State, j.Placement.Slots[0].Node, j.Placement.Partner), " with 0")
-}
-
-func checkJobs(t *testing.T, snapshot cluster.Snapshot, want ...string) {
-	t.Helper()
-	var got []string
-	for _, j := range snapshot.Jobs {
-		got = append(got, summary(j))
-	}
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Errorf("jobs (-want +got):\n%s", diff)
-	}
-}
-
-// running returns a double whose one job Gavel has started on k1.
-func running(t *testing.T, edits ...func(*fakeJob)) (*double, *Cluster, *fakeJob) {
-	d := newDouble(t)
-	c, j := d.connect(), d.submit(edits...)
-	checkJobs(t, d.follow(c, 4, places{1: on(d.nodes[0], 1)}), "running on k1")
-	d.writes = nil
-	return d, c, j
-}
 
 func TestMove(t *testing.T) {
 	d, c, j := running(t)
-	checkJobs(t, d.follow(c, 6, places{1: on(d.nodes[1], 1)}), "running on v1")
+	checkJobs(t, d.follow(c, 6, places{1: on(d.Nodes[1], 1)}), "running on v1")
 	d.checkWrites(
 		"1 order it to stop: its turn is over",
-		"1 ring, so that its wrapper reads the order",
+		"1 send SIGCONT, so that its wrapper reads the order",
 		"1 claim the hold that follows",
 		"1 hold: it waits for its turn",
 		"1 restore its request",
@@ -120,28 +28,28 @@ func TestMove(t *testing.T) {
 		"1 release: start on v100 on v1",
 		"1 Gavel no longer holds it",
 	)
-	if got := d.snapshot(c).Jobs[0]; got.Run != 1 || got.Submitted.Unix() != j.owner.SubmitTime.Int() {
+	if got := d.snapshot(c).Jobs[0]; got.Run != 1 || got.Submitted.Unix() != j.Owner.SubmitTime.Int() {
 		t.Errorf("run %d, submitted %v; want the first submission to outlive one restart", got.Run, got.Submitted)
 	}
 }
 
-func TestHoldMissesAJobThatStartsMeanwhile(t *testing.T) {
+func TestHoldSparesAJobThatStartsMeanwhile(t *testing.T) {
 	d := newDouble(t)
-	c, j := d.connect(), d.submit()
-	d.fault = func(do func(func() bool) error) error {
-		if len(d.writes) == 1 {
-			defer d.schedule()
+	c, j := d.connect(), d.Submit()
+	d.Fault = func(do func(func() bool) error) error {
+		if len(d.Writes) == 1 {
+			defer d.Schedule()
 		}
 		return do(func() bool { return true })
 	}
-	if d.follow(c, 1, nil); !j.is("RUNNING") || j.held() {
-		t.Errorf("%v, held %v", j.JobState, j.held())
+	if d.follow(c, 1, nil); !j.Is("RUNNING") || j.Held() {
+		t.Errorf("%v, held %v", j.JobState, j.Held())
 	}
 }
 
-func TestJobIsFencedWhereSlurmWouldRestartItAtOnce(t *testing.T) {
+func TestRunningJobIsHeldWhereSlurmWouldRestartItAtOnce(t *testing.T) {
 	d, _, j := running(t)
-	d.requeueDelay = 0
+	d.RequeueDelay = 0
 	if checkJobs(t, d.follow(d.connect(), 8, nil), "waiting"); j.RestartCnt != 1 {
 		t.Errorf("%d restarts", j.RestartCnt)
 	}
@@ -149,20 +57,20 @@ func TestJobIsFencedWhereSlurmWouldRestartItAtOnce(t *testing.T) {
 
 func TestJobThatStaysGetsNoWrite(t *testing.T) {
 	d, _, _ := running(t)
-	d.follow(d.connect(), 100, places{1: on(d.nodes[0], 1)})
+	d.follow(d.connect(), 100, places{1: on(d.Nodes[0], 1)})
 	d.checkWrites()
 }
 
 func TestJobsThatAreNeverStopped(t *testing.T) {
-	for reason, edit := range map[string]func(*fakeJob){
-		"it does not run under gavel-srun":                 func(j *fakeJob) { j.wrapped, j.Extra = false, "" },
-		"it is interactive":                                func(j *fakeJob) { j.BatchFlag = false },
-		"it may not be requeued; submit it with --requeue": func(j *fakeJob) { j.Requeue = false },
-		"it has a Slurm deadline":                          func(j *fakeJob) { j.Deadline = rest.N(1_900_000_000) },
-		"someone has held it, so it could not start again": func(j *fakeJob) { j.hold("JobHeldUser") },
-		"no gavel-srun is alive in this run":               func(j *fakeJob) { j.report(jobrecord.Exited); j.wrapped, j.phase = false, "" },
-		"it is near its time limit":                        func(j *fakeJob) { j.TimeLimit, j.StartTime = rest.N(1), rest.N(j.StartTime.Int()-40) },
-		"Slurm has it suspended":                           func(j *fakeJob) { j.JobState = rest.Words{"SUSPENDED"} },
+	for reason, edit := range map[string]func(*slurmtest.Job){
+		"it does not run under gavel-srun":                 func(j *slurmtest.Job) { j.Wrapped, j.Extra = false, "" },
+		"it is interactive":                                func(j *slurmtest.Job) { j.BatchFlag = false },
+		"it may not be requeued; submit it with --requeue": func(j *slurmtest.Job) { j.Requeue = false },
+		"it has a Slurm deadline":                          func(j *slurmtest.Job) { j.Deadline = rest.N(1_900_000_000) },
+		"someone has held it, so it could not start again": func(j *slurmtest.Job) { j.Hold("JobHeldUser") },
+		"no gavel-srun is alive in this run":               func(j *slurmtest.Job) { j.Report(jobrecord.Exited); j.Wrapped, j.Phase = false, "" },
+		"it is near its time limit":                        func(j *slurmtest.Job) { j.TimeLimit, j.StartTime = rest.N(1), rest.N(j.StartTime.Int()-40) },
+		"Slurm has it suspended":                           func(j *slurmtest.Job) { j.JobState = rest.Words{"SUSPENDED"} },
 	} {
 		t.Run(reason, func(t *testing.T) {
 			d, c, j := running(t)
@@ -181,44 +89,44 @@ func TestJobsThatAreNeverStopped(t *testing.T) {
 }
 
 func TestUnansweredOrderLapses(t *testing.T) {
-	d, c, j := running(t, func(j *fakeJob) { j.deaf = true })
+	d, c, j := running(t, func(j *slurmtest.Job) { j.IgnoresOrders = true })
 	checkJobs(t, d.follow(c, 10, nil), "stopping on k1")
 	d.follow(c, 30, nil)
 	got := d.snapshot(d.connect()).Jobs[0]
-	if j.held() || j.RestartCnt != 0 || got.State != cluster.Running || got.Reason != "it did not answer the last order to stop" {
-		t.Errorf("held %v after %d restarts: %+v", j.held(), j.RestartCnt, got)
+	if j.Held() || j.RestartCnt != 0 || got.State != cluster.Running || got.Reason != "it did not answer the last order to stop" {
+		t.Errorf("held %v after %d restarts: %+v", j.Held(), j.RestartCnt, got)
 	}
 }
 
 func TestSavedJobThatDoesNotRequeue(t *testing.T) {
-	d, c, _ := running(t, func(j *fakeJob) { j.stuck = true })
+	d, c, _ := running(t, func(j *slurmtest.Job) { j.NeverRequeues = true })
 	checkJobs(t, d.follow(c, 20, nil), "stopping on k1")
 	checkJobs(t, d.follow(c, 20, nil), "waiting")
 }
 
 func TestJobThatRequeuesItselfIsPlacedAnew(t *testing.T) {
 	d, c, j := running(t)
-	j.end("PENDING")
-	checkJobs(t, d.follow(c, 3, places{1: on(d.nodes[1], 1)}), "running on v1")
+	j.End("PENDING")
+	checkJobs(t, d.follow(c, 3, places{1: on(d.Nodes[1], 1)}), "running on v1")
 }
 
 func TestTimeLimitBoundsAllRuns(t *testing.T) {
-	d, c, j := running(t, func(j *fakeJob) { j.TimeLimit = rest.N(10) })
-	d.follow(c, 200, places{1: on(d.nodes[0], 1)})
+	d, c, j := running(t, func(j *slurmtest.Job) { j.TimeLimit = rest.N(10) })
+	d.follow(c, 200, places{1: on(d.Nodes[0], 1)})
 	waiting := d.follow(c, 10, nil).Jobs[0]
 	if j.TimeLimit.Int() != 10 || waiting.TimeLeft != 393*time.Second {
 		t.Errorf("while it waits, its limit is %d min with %v left; want 10 min and 393 s", j.TimeLimit.Int(), waiting.TimeLeft)
 	}
-	if d.follow(d.connect(), 2, places{1: on(d.nodes[1], 1)}); j.TimeLimit.Int() != 7 {
+	if d.follow(d.connect(), 2, places{1: on(d.Nodes[1], 1)}); j.TimeLimit.Int() != 7 {
 		t.Errorf("its second run may take %d min, want 7", j.TimeLimit.Int())
 	}
 }
 
 func TestOwnersEditOutranksThePlan(t *testing.T) {
 	d := newDouble(t)
-	c, j := d.connect(), d.submit()
-	plan := planOf(d.follow(c, 1, nil), places{1: on(d.nodes[0], 1)})
-	j.TRESPerJob, d.writes = "gres/gpu:v100:1", nil
+	c, j := d.connect(), d.Submit()
+	plan := planOf(d.follow(c, 1, nil), places{1: on(d.Nodes[0], 1)})
+	j.TRESPerJob, d.Writes = "gres/gpu:v100:1", nil
 	if _, err := c.Enact(t.Context(), plan); err != nil {
 		t.Fatal(err)
 	}
@@ -228,80 +136,80 @@ func TestOwnersEditOutranksThePlan(t *testing.T) {
 	}
 }
 
-func TestOutsiderTakesThePlannedGPUs(t *testing.T) {
+func TestOutsideJobTakesThePlannedGPUs(t *testing.T) {
 	d := newDouble(t)
 	c := d.connect()
-	outsider := d.submit(func(j *fakeJob) { j.Partition, j.TRESPerJob = "other", "gres/gpu:k80:2" })
-	j := d.submit()
-	snapshot := d.follow(c, 2, places{2: on(d.nodes[0], 1)})
+	outsider := d.Submit(func(j *slurmtest.Job) { j.Partition, j.TRESPerJob = "other", "gres/gpu:k80:2" })
+	j := d.Submit()
+	snapshot := d.follow(c, 2, places{2: on(d.Nodes[0], 1)})
 	checkJobs(t, snapshot, "waiting")
-	if k1 := snapshot.Nodes[0]; !outsider.is("RUNNING") || k1.GPUs["k80"] != 0 || !k1.Foreign || j.RequiredNodes != "" {
+	if k1 := snapshot.Nodes[0]; !outsider.Is("RUNNING") || k1.GPUs["k80"] != 0 || !k1.Foreign || j.RequiredNodes != "" {
 		t.Errorf("node %+v, job pinned to %q", k1, j.RequiredNodes)
 	}
 }
 
 func TestDependentIsParkedNotHeld(t *testing.T) {
 	d := newDouble(t)
-	c, parent := d.connect(), d.submit(func(j *fakeJob) { j.work = 5 })
-	j := d.submit(func(j *fakeJob) { j.Dependency = "afterok:1(unfulfilled)" })
-	checkJobs(t, d.follow(c, 2, places{1: on(d.nodes[0], 1)}), "running on k1", "blocked: waits for the dependency afterok:1(unfulfilled)")
-	if j.held() {
+	c, parent := d.connect(), d.Submit(func(j *slurmtest.Job) { j.Work = 5 })
+	j := d.Submit(func(j *slurmtest.Job) { j.Dependency = "afterok:1(unfulfilled)" })
+	checkJobs(t, d.follow(c, 2, places{1: on(d.Nodes[0], 1)}), "running on k1", "blocked: waits for the dependency afterok:1(unfulfilled)")
+	if j.Held() {
 		t.Error("it is held")
 	}
-	parent.end("COMPLETED")
+	parent.End("COMPLETED")
 	j.Dependency = ""
-	d.tick()
-	checkJobs(t, d.follow(c, 3, places{2: on(d.nodes[1], 1)}), "running on v1")
+	d.Tick()
+	checkJobs(t, d.follow(c, 3, places{2: on(d.Nodes[1], 1)}), "running on v1")
 }
 
 func TestLimitSpeaksForLikeJobs(t *testing.T) {
 	d := newDouble(t)
 	c, refusedTypes := d.connect(), "v100"
-	d.limit = func(j *fakeJob, gpuType string) string {
+	d.Limit = func(j *slurmtest.Job, gpuType string) string {
 		return map[bool]string{true: "QOSMaxGRESPerUser"}[j.UserName == "alice" && strings.Contains(refusedTypes, gpuType)]
 	}
-	d.submit()
-	d.submit()
-	d.submit(func(j *fakeJob) { j.UserName = "bob" })
-	if got := d.follow(c, 2, places{1: on(d.nodes[1], 1)}).Jobs[1].Request.Types; !slices.Equal(got, []string{"k80"}) {
+	d.Submit()
+	d.Submit()
+	d.Submit(func(j *slurmtest.Job) { j.UserName = "bob" })
+	if got := d.follow(c, 2, places{1: on(d.Nodes[1], 1)}).Jobs[1].Request.Types; !slices.Equal(got, []string{"k80"}) {
 		t.Errorf("after a refusal on v100, the owner's other job may use %v", got)
 	}
 	refusedTypes = "v100,k80"
 	blocked := "blocked: Slurm holds it back: QOSMaxGRESPerUser"
-	checkJobs(t, d.follow(c, 2, places{1: on(d.nodes[0], 1)}), blocked, blocked, "waiting")
+	checkJobs(t, d.follow(c, 2, places{1: on(d.Nodes[0], 1)}), blocked, blocked, "waiting")
 	refusedTypes = ""
-	checkJobs(t, d.follow(c, 12, places{2: on(d.nodes[1], 1)}), "waiting", "running on v1", "waiting")
+	checkJobs(t, d.follow(c, 12, places{2: on(d.Nodes[1], 1)}), "waiting", "running on v1", "waiting")
 }
 
 func TestJobThatSlurmWillNotStartIsLeftToIt(t *testing.T) {
 	d := newDouble(t)
-	c, j := d.connect(), d.submit()
-	d.limit = func(j *fakeJob, _ string) string {
+	c, j := d.connect(), d.Submit()
+	d.Limit = func(j *slurmtest.Job, _ string) string {
 		if j.RequiredNodes == "" {
 			return ""
 		}
-		j.hold("")
+		j.Hold("")
 		return "BadConstraints"
 	}
-	got := d.follow(c, 40, places{1: on(d.nodes[1], 1)}).Jobs[0]
-	if !j.is("RUNNING") || j.AdminComment != "" || got.Reason != "left to Slurm: Slurm would not start it where Gavel placed it" {
+	got := d.follow(c, 40, places{1: on(d.Nodes[1], 1)}).Jobs[0]
+	if !j.Is("RUNNING") || j.AdminComment != "" || got.Reason != "left to Slurm: Slurm would not start it where Gavel placed it" {
 		t.Errorf("%v with %q: %q", j.JobState, j.AdminComment, got.Reason)
 	}
 }
 
 func TestPairs(t *testing.T) {
-	setUp := func(t *testing.T) (*double, *Cluster, *fakeNode) {
-		d := newDouble(t, &fakeNode{name: "v1", gpuType: "v100", gpus: 2})
+	setUp := func(t *testing.T) (*double, *Cluster, *slurmtest.Node) {
+		d := newDouble(t, &slurmtest.Node{Name: "v1", GPUType: "v100", GPUs: 2})
 		for range 4 {
-			d.submit(func(j *fakeJob) { j.share = true })
+			d.Submit(func(j *slurmtest.Job) { j.Share = true })
 		}
-		return d, d.connect(), d.nodes[0]
+		return d, d.connect(), d.Nodes[0]
 	}
 	t.Run("two pairs on one node form as planned, not by job id", func(t *testing.T) {
 		d, c, n := setUp(t)
 		checkJobs(t, d.follow(c, 8, places{1: beside(n, 3), 3: beside(n, 1), 2: beside(n, 4), 4: beside(n, 2)}),
 			"running on v1 with 3", "running on v1 with 4", "running on v1 with 1", "running on v1 with 2")
-		if slices.ContainsFunc(d.jobs, func(j *fakeJob) bool { return j.RestartCnt > 0 }) {
+		if slices.ContainsFunc(d.Jobs, func(j *slurmtest.Job) bool { return j.RestartCnt > 0 }) {
 			t.Error("a job was restarted")
 		}
 	})
@@ -310,8 +218,8 @@ func TestPairs(t *testing.T) {
 		d.follow(c, 2, places{1: on(n, 1)})
 		pair := places{1: on(n, 1), 2: beside(n, 3), 3: beside(n, 2)}
 		d.follow(c, 1, pair)
-		d.jobs[0].end("COMPLETED") // The lower GPU comes free between the two starts.
-		d.tick()
+		d.Jobs[0].End("COMPLETED") // The lower GPU comes free between the two starts.
+		d.Tick()
 		checkJobs(t, d.follow(c, 1, pair), "running on v1", "running on v1", "waiting")
 		checkJobs(t, d.follow(c, 10, pair), "running on v1 with 3", "running on v1 with 2", "waiting")
 	})
@@ -319,28 +227,28 @@ func TestPairs(t *testing.T) {
 		d, c, n := setUp(t)
 		d.follow(c, 4, places{1: beside(n, 2), 2: beside(n, 1)})
 		checkJobs(t, d.follow(c, 10, places{1: on(n, 1), 2: on(n, 1)}), "running on v1", "running on v1", "waiting", "waiting")
-		if a, b := d.jobs[0], d.jobs[1]; a.RestartCnt+b.RestartCnt != 1 || a.devices[0] == b.devices[0] {
-			t.Errorf("restarts %d and %d, on GPUs %v and %v", a.RestartCnt, b.RestartCnt, a.devices, b.devices)
+		if a, b := d.Jobs[0], d.Jobs[1]; a.RestartCnt+b.RestartCnt != 1 || a.Devices[0] == b.Devices[0] {
+			t.Errorf("restarts %d and %d, on GPUs %v and %v", a.RestartCnt, b.RestartCnt, a.Devices, b.Devices)
 		}
 	})
-	t.Run("a job left alone on half a GPU makes way for a new pair", func(t *testing.T) {
+	t.Run("a job left alone on half a GPU is restarted for a new pair", func(t *testing.T) {
 		d, c, n := setUp(t)
 		d.follow(c, 4, places{1: beside(n, 2), 2: beside(n, 1)})
-		d.jobs[1].end("COMPLETED")
+		d.Jobs[1].End("COMPLETED")
 		checkJobs(t, d.follow(c, 12, places{1: on(n, 1), 3: beside(n, 4), 4: beside(n, 3)}), "running on v1", "running on v1 with 4", "running on v1 with 3")
 	})
 }
 
 func TestDoubtfulReadMeansNoAction(t *testing.T) {
 	d, c, _ := running(t)
-	d.blank = true
+	d.Blank = true
 	checkJobs(t, d.snapshot(c), "running on k1")
 	plan := planOf(d.snapshot(c), nil)
-	d.fault = func(func(func() bool) error) error { return ErrToken }
+	d.Fault = func(func(func() bool) error) error { return ErrToken }
 	if _, err := c.Snapshot(t.Context()); !errors.Is(err, ErrToken) {
 		t.Errorf("Snapshot: %v", err)
 	}
-	d.fault = nil
+	d.Fault = nil
 	if _, err := c.Enact(t.Context(), plan); err == nil {
 		t.Error("Enact acts on a Snapshot that is out of date")
 	}
@@ -349,9 +257,9 @@ func TestDoubtfulReadMeansNoAction(t *testing.T) {
 
 func TestReportCannotSpeakForAnotherJob(t *testing.T) {
 	d, c, j := running(t)
-	j.wrapped = false
+	j.Wrapped = false
 	j.Extra, _ = jobrecord.Write("", jobrecord.Report{Job: "2", Phase: jobrecord.Running, Movable: true})
-	if got := d.follow(c, 8, places{1: on(d.nodes[0], 1)}).Jobs[0]; got.Movable {
+	if got := d.follow(c, 8, places{1: on(d.Nodes[0], 1)}).Jobs[0]; got.Movable {
 		t.Error("it is movable on the word of job 2")
 	}
 }
@@ -359,7 +267,7 @@ func TestReportCannotSpeakForAnotherJob(t *testing.T) {
 func TestLeaseOfALaterReleaseIsNotTouched(t *testing.T) {
 	d := newDouble(t)
 	c := d.connect()
-	d.submit(func(j *fakeJob) { j.AdminComment = `gavel:v2:{"held":true}`; j.hold("JobHeldAdmin") })
+	d.Submit(func(j *slurmtest.Job) { j.AdminComment = `gavel:v2:{"held":true}`; j.Hold("JobHeldAdmin") })
 	checkJobs(t, d.follow(c, 3, nil))
 	if _, err := c.ReleaseAll(t.Context()); err == nil || !strings.Contains(err.Error(), "version 2") {
 		t.Errorf("ReleaseAll: %v", err)
@@ -371,21 +279,21 @@ func TestHeartbeat(t *testing.T) {
 	d := newDouble(t)
 	c := d.connect()
 	for range 5 {
-		d.submit()
+		d.Submit()
 	}
 	silence := func() time.Duration {
 		beat, err := d.connect().LastHeard(t.Context())
 		if err != nil || beat.Controller == "" {
 			return -1
 		}
-		return d.clock.Sub(beat.Time)
+		return d.Clock.Sub(beat.Time)
 	}
 	d.follow(c, 300, nil)
-	d.jobs[0].end("CANCELLED")
-	if got := silence(); got < 0 || got > c.options.Round {
+	d.Jobs[0].End("CANCELLED")
+	if got := silence(); got < 0 || got > d.options.Round {
 		t.Errorf("a live controller was last heard %v ago", got)
 	}
-	if d.clock = d.clock.Add(time.Hour); silence() < time.Hour {
+	if d.Clock = d.Clock.Add(time.Hour); silence() < time.Hour {
 		t.Errorf("a dead controller was last heard %v ago", silence())
 	}
 	if released, err := c.ReleaseAll(t.Context()); err != nil || len(released.Freed) != 4 || silence() != -1 {
@@ -395,10 +303,10 @@ func TestHeartbeat(t *testing.T) {
 
 func TestPausedJobPassesToItsOwnersHold(t *testing.T) {
 	d := newDouble(t)
-	c, j := d.connect(), d.submit()
+	c, j := d.connect(), d.Submit()
 	d.follow(c, 1, nil)
 	j.Extra, _ = jobrecord.Write("", jobrecord.Report{Phase: jobrecord.Submitted, Paused: true})
-	checkJobs(t, d.follow(c, 2, places{1: on(d.nodes[0], 1)}), "blocked: paused by its owner")
+	checkJobs(t, d.follow(c, 2, places{1: on(d.Nodes[0], 1)}), "blocked: paused by its owner")
 	if _, err := c.ReleaseAll(t.Context()); err != nil || j.StateReason != "JobHeldUser" || j.AdminComment != "" {
 		t.Errorf("%v: %s, %q", err, j.StateReason, j.AdminComment)
 	}
@@ -410,18 +318,18 @@ func TestRequestsDoNotFollowTheQueue(t *testing.T) {
 		c := d.connect()
 		c.SetRound(time.Minute)
 		for range queued {
-			d.submit()
+			d.Submit()
 		}
-		wanted := places{1: on(d.nodes[0], 1)}
+		wanted := places{1: on(d.Nodes[0], 1)}
 		d.follow(c, 40, wanted)
-		d.requests, d.sweeps = 0, 0
+		d.Requests, d.FullListings = 0, 0
 		d.follow(c, 60, wanted)
-		requests := d.requests
-		if d.sweeps > 2 {
-			t.Errorf("%d sweeps of %d jobs in a minute", d.sweeps, queued)
+		requests := d.Requests
+		if d.FullListings > 2 {
+			t.Errorf("%d full listings of %d jobs in a minute", d.FullListings, queued)
 		}
 		// A newcomer is seen at once all the same.
-		wanted[cluster.JobID(d.submit().JobID)] = on(d.nodes[1], 1)
+		wanted[cluster.JobID(d.Submit().JobID)] = on(d.Nodes[1], 1)
 		if jobs := d.follow(c, 1, wanted).Jobs; summary(jobs[queued]) != "running on v1" {
 			t.Errorf("a new job behind %d others is %s", queued, summary(jobs[queued]))
 		}
@@ -432,19 +340,19 @@ func TestRequestsDoNotFollowTheQueue(t *testing.T) {
 	}
 }
 
-func TestNoJobIsStoppedForGPUsThatALooseJobWouldTake(t *testing.T) {
-	d := newDouble(t, &fakeNode{name: "k1", gpuType: "k80", gpus: 1})
+func TestNoJobIsStoppedForGPUsThatAnUnheldJobWouldTake(t *testing.T) {
+	d := newDouble(t, &slurmtest.Node{Name: "k1", GPUType: "k80", GPUs: 1})
 	c := d.connect()
 	for range 200 {
-		d.submit()
+		d.Submit()
 	}
-	d.tick()
-	d.fault = func(do func(func() bool) error) error {
-		d.clock = d.clock.Add(20 * time.Millisecond)
+	d.Tick()
+	d.Fault = func(do func(func() bool) error) error {
+		d.Clock = d.Clock.Add(20 * time.Millisecond)
 		return do(func() bool { return true })
 	}
-	d.follow(c, 30, places{2: on(d.nodes[0], 1)})
-	for _, j := range d.jobs[1:] {
+	d.follow(c, 30, places{2: on(d.Nodes[0], 1)})
+	for _, j := range d.Jobs[1:] {
 		if ran := j.StartTime.Set; ran != (j.JobID == 2) {
 			t.Errorf("job %d has run: %v", j.JobID, ran)
 		}
@@ -454,35 +362,35 @@ func TestNoJobIsStoppedForGPUsThatALooseJobWouldTake(t *testing.T) {
 func TestFloodDoesNotStallAHandOver(t *testing.T) {
 	d, c, j := running(t)
 	for range 2000 {
-		d.submit(func(j *fakeJob) { j.EligibleTime = rest.N(1_900_000_000) })
+		d.Submit(func(j *slurmtest.Job) { j.EligibleTime = rest.N(1_900_000_000) })
 	}
-	d.fault = func(do func(func() bool) error) error {
-		d.clock = d.clock.Add(5 * time.Millisecond)
+	d.Fault = func(do func(func() bool) error) error {
+		d.Clock = d.Clock.Add(5 * time.Millisecond)
 		return do(func() bool { return true })
 	}
-	d.requests = 0
-	if d.follow(c, 7, places{1: on(d.nodes[1], 1)}); j.Nodes != "v1" || d.requests > 2000 {
-		t.Errorf("after %d requests, the job is on %s", d.requests, j.Nodes)
+	d.Requests = 0
+	if d.follow(c, 7, places{1: on(d.Nodes[1], 1)}); j.Nodes != "v1" || d.Requests > 2000 {
+		t.Errorf("after %d requests, the job is on %s", d.Requests, j.Nodes)
 	}
 }
 
 func TestStartOnIdleGPUsDoesNotWaitForStops(t *testing.T) {
 	d, c, old := running(t)
-	newcomer := d.submit()
-	plan := planOf(d.snapshot(c), places{cluster.JobID(newcomer.JobID): on(d.nodes[1], 1)})
-	d.fault = func(do func(func() bool) error) error {
-		d.clock = d.clock.Add(time.Second) // so slow that one job uses up the call's time
+	newcomer := d.Submit()
+	plan := planOf(d.snapshot(c), places{cluster.JobID(newcomer.JobID): on(d.Nodes[1], 1)})
+	d.Fault = func(do func(func() bool) error) error {
+		d.Clock = d.Clock.Add(time.Second) // so slow that one job uses up the call's time
 		return do(func() bool { return true })
 	}
 	if _, err := c.Enact(t.Context(), plan); err != nil {
 		t.Fatal(err)
 	}
-	if newcomer.lease().GPUType == "" || newcomer.held() {
-		t.Errorf("the new job was not released: %+v", newcomer.lease())
+	if newcomer.Lease().GPUType == "" || newcomer.Held() {
+		t.Errorf("the new job was not released: %+v", newcomer.Lease())
 	}
-	d.fault = nil
-	d.follow(c, 5, places{cluster.JobID(newcomer.JobID): on(d.nodes[1], 1)})
-	if old.is("RUNNING") {
+	d.Fault = nil
+	d.follow(c, 5, places{cluster.JobID(newcomer.JobID): on(d.Nodes[1], 1)})
+	if old.Is("RUNNING") {
 		t.Error("the old job was not stopped afterwards")
 	}
 }

@@ -11,14 +11,16 @@ import (
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/occupancy"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/slurmtest"
 )
 
 const schedules = 2000
 
 // TestModel runs random plans against a Slurm that fails, delays or half-applies
 // any request, while the controller is killed between any two, and owners, nodes
-// and outsiders do as they please. The double checks each request and each start.
+// and outside jobs do as they please. The double checks each request and each start.
 // When the faults end, either every job runs to its end, or a controller that
 // knows nothing gives every job back as it was submitted.
 func TestModel(t *testing.T) {
@@ -32,11 +34,11 @@ func TestModel(t *testing.T) {
 			} else {
 				m.releaseAll()
 			}
-			for _, j := range m.jobs {
+			for _, j := range m.Jobs {
 				moves += int(j.RestartCnt)
 			}
 			if t.Failed() {
-				t.Log(strings.Join(m.writes, "\n"))
+				t.Log(strings.Join(m.Writes, "\n"))
 			}
 		}) {
 			return
@@ -59,7 +61,7 @@ type model struct {
 func newModel(t *testing.T, seed uint64) *model {
 	m := &model{double: newDouble(t), random: rand.New(rand.NewPCG(seed, 0))}
 	if m.chance(20) {
-		m.requeueDelay = 0
+		m.RequeueDelay = 0
 	}
 	m.controller = m.connect()
 	for range 4 {
@@ -71,13 +73,13 @@ func newModel(t *testing.T, seed uint64) *model {
 func (m *model) chance(percent int) bool { return m.random.IntN(100) < percent }
 
 func (m *model) arrive() {
-	m.submit(func(j *fakeJob) {
-		j.work = 10 + m.random.IntN(30)
+	m.Submit(func(j *slurmtest.Job) {
+		j.Work = 10 + m.random.IntN(30)
 		kinds := []func(){
-			func() { j.wrapped = false },
-			func() { j.deaf = true },
-			func() { j.stuck = true },
-			func() { j.share = true },
+			func() { j.Wrapped = false },
+			func() { j.IgnoresOrders = true },
+			func() { j.NeverRequeues = true },
+			func() { j.Share = true },
 			func() { j.TRESPerJob = "gres/gpu:2" },
 			func() { j.TRESPerJob, j.TRESPerNode = "", "gres/gpu:1" },
 			func() { j.TRESPerJob = "gres/gpu:v100:1" },
@@ -85,8 +87,8 @@ func (m *model) arrive() {
 			func() { j.TRESPerJob = "" },
 			func() { j.Partition = "other" },
 			func() { j.Nice, j.TimeLimit, j.AdminComment = 5, rest.N(60), "site text" },
-			func() { j.hold("JobHeldUser") },
-			func() { j.EligibleTime = rest.N(m.clock.Unix() + 20) },
+			func() { j.Hold("JobHeldUser") },
+			func() { j.EligibleTime = rest.N(m.Clock.Unix() + 20) },
 			func() { j.Dependency = "afterok:1(unfulfilled)" },
 			func() {}, func() {}, func() {}, func() {},
 		}
@@ -96,10 +98,10 @@ func (m *model) arrive() {
 
 // storm is the part with faults.
 func (m *model) storm() {
-	rate := 1 + m.random.IntN(12)
-	m.fault = func(do func(func() bool) error) error {
+	percent := 1 + m.random.IntN(12)
+	m.Fault = func(do func(func() bool) error) error {
 		all := func() bool { return true }
-		if m.dead || !m.chance(rate) {
+		if m.dead || !m.chance(percent) {
 			if m.dead {
 				return ErrUnavailable
 			}
@@ -116,8 +118,8 @@ func (m *model) storm() {
 			m.dead = true
 			return cmp.Or(do(func() bool { return m.chance(70) }), ErrUnavailable)
 		case 4:
-			m.blank = true
-			defer func() { m.blank = false }()
+			m.Blank = true
+			defer func() { m.Blank = false }()
 			return do(all)
 		case 5:
 			defer m.upset()
@@ -134,47 +136,47 @@ func (m *model) storm() {
 		m.upset()
 		m.meddle()
 	}
-	m.fault = nil
+	m.Fault = nil
 }
 
 // upset lets time pass, with what can happen at any instant.
 func (m *model) upset() {
-	switch j := m.jobs[m.random.IntN(len(m.jobs))]; {
-	case m.chance(2) && !j.ended() && !j.JobState.Has("COMPLETING"):
-		j.end("CANCELLED")
-	case m.chance(3) && j.is("RUNNING"):
-		j.end("PENDING") // Its node is lost.
+	switch j := m.Jobs[m.random.IntN(len(m.Jobs))]; {
+	case m.chance(2) && !j.Ended() && !j.JobState.Has("COMPLETING"):
+		j.End("CANCELLED")
+	case m.chance(3) && j.Is("RUNNING"):
+		j.End("PENDING") // Its node is lost.
 	case m.chance(3):
-		m.nodes[0].state = rest.Words{"IDLE", "DRAIN"}
+		m.Nodes[0].State = rest.Words{"IDLE", "DRAIN"}
 	case m.chance(20):
-		m.nodes[0].state = nil
+		m.Nodes[0].State = nil
 	case m.chance(12):
 		m.arrive()
 	}
-	m.tick()
+	m.Tick()
 }
 
 // meddle is what people do to jobs. Slurm has no compare-and-swap, so an edit
 // in the instant between a reading and a write can be lost; it is not tried.
 func (m *model) meddle() {
-	switch j := m.jobs[m.random.IntN(len(m.jobs))]; {
-	case !j.is("PENDING") && !j.is("RUNNING") || m.chance(60):
-	case j.owner.Priority.Int() == 0:
-		j.release()
-		j.owner.Priority = j.Priority
+	switch j := m.Jobs[m.random.IntN(len(m.Jobs))]; {
+	case !j.Is("PENDING") && !j.Is("RUNNING") || m.chance(60):
+	case j.Owner.Priority.Int() == 0:
+		j.Release()
+		j.Owner.Priority = j.Priority
 	case j.Dependency != "":
 		j.Dependency = ""
-	case !j.held() && m.chance(20):
-		j.hold("JobHeldUser")
-		j.owner.Priority = j.Priority
-	case !j.held() && !j.lease().Held && m.chance(20):
-		j.hold("JobHeldAdmin")
-		j.owner.Priority = j.Priority
-	case j.is("PENDING") && m.chance(30):
-		j.Nice, j.owner.Nice = 77, 77
-	case j.is("PENDING") && j.held() && j.owner.TRESPerJob == "gres/gpu:1" && j.TRESPerJob == "gres/gpu:1" && j.lease().Pinned == nil:
-		j.TRESPerJob, j.owner.TRESPerJob = "gres/gpu:v100:2", "gres/gpu:v100:2"
-	case j.is("PENDING") && j.held() && j.lease().Held && m.chance(20):
+	case !j.Held() && m.chance(20):
+		j.Hold("JobHeldUser")
+		j.Owner.Priority = j.Priority
+	case !j.Held() && !j.Lease().Held && m.chance(20):
+		j.Hold("JobHeldAdmin")
+		j.Owner.Priority = j.Priority
+	case j.Is("PENDING") && m.chance(30):
+		j.Nice, j.Owner.Nice = 77, 77
+	case j.Is("PENDING") && j.Held() && j.Owner.TRESPerJob == "gres/gpu:1" && j.TRESPerJob == "gres/gpu:1" && j.Lease().Pinned == nil:
+		j.TRESPerJob, j.Owner.TRESPerJob = "gres/gpu:v100:2", "gres/gpu:v100:2"
+	case j.Is("PENDING") && j.Held() && j.Lease().Held && m.chance(20):
 		j.Partition = "other"
 	}
 }
@@ -201,20 +203,20 @@ func (m *model) decide(snapshot cluster.Snapshot, shuffle bool) cluster.Plan {
 		}
 	}
 	for _, j := range snapshot.Jobs {
-		if j.State == cluster.Running && (!j.Movable || old[j.ID].IsZero() && !shuffle && m.fault == nil) {
+		if j.State == cluster.Running && (!j.Movable || old[j.ID].IsZero() && !shuffle && m.Fault == nil) {
 			place(j, j.Placement)
 		}
 	}
 	for _, j := range snapshot.Jobs {
-		if !shuffle && (j.State != cluster.Waiting || m.fault != nil) {
+		if !shuffle && (j.State != cluster.Waiting || m.Fault != nil) {
 			place(j, old[j.ID])
 		}
 	}
 	for _, i := range m.random.Perm(len(snapshot.Jobs)) {
 		j := snapshot.Jobs[i]
-		for _, k := range m.random.Perm(len(m.nodes)) {
-			n, r := m.nodes[k], j.Request
-			if (len(r.Types) == 0 || slices.Contains(r.Types, n.gpuType)) && (r.Nodes == nil || r.Nodes[n.name]) && len(without(r.Required, []string{n.name})) == 0 {
+		for _, k := range m.random.Perm(len(m.Nodes)) {
+			n, r := m.Nodes[k], j.Request
+			if (len(r.Types) == 0 || slices.Contains(r.Types, n.GPUType)) && (r.Nodes == nil || r.Nodes[n.Name]) && !slices.ContainsFunc(r.Required, func(name string) bool { return name != n.Name }) {
 				place(j, on(n, r.GPUs))
 			}
 		}
@@ -223,7 +225,7 @@ func (m *model) decide(snapshot cluster.Snapshot, shuffle bool) cluster.Plan {
 	for _, a := range snapshot.Jobs {
 		for _, b := range snapshot.Jobs {
 			x, y := m.plan[a.ID], m.plan[b.ID]
-			if a.ID < b.ID && a.Profile.Share && b.Profile.Share && !x.IsZero() && together(x, y) && x.Partner+y.Partner == 0 {
+			if a.ID < b.ID && a.Profile.Share && b.Profile.Share && !x.IsZero() && occupancy.Together(x, y) && x.Partner+y.Partner == 0 {
 				x.Partner, y.Partner = b.ID, a.ID
 				m.plan[a.ID], m.plan[b.ID] = x, y
 			}
@@ -239,30 +241,35 @@ func (m *model) decide(snapshot cluster.Snapshot, shuffle bool) cluster.Plan {
 
 // runOut checks that no job is lost or left held.
 func (m *model) runOut() {
-	m.nodes[0].state = nil
-	for _, j := range m.jobs {
-		if j.Dependency = ""; j.owner.Priority.Int() == 0 {
-			j.release()
-			j.owner.Priority = j.Priority
+	m.Nodes[0].State = nil
+	for _, j := range m.Jobs {
+		if j.Dependency = ""; j.Owner.Priority.Int() == 0 {
+			j.Release()
+			j.Owner.Priority = j.Priority
 		}
-		j.work = min(j.work, 3)
+		j.Work = min(j.Work, 3)
 	}
 	if m.dead {
 		m.controller = m.connect()
 	}
-	unfinished := func(j *fakeJob) bool { return !j.ended() }
-	for end := m.clock.Add(10 * time.Minute); slices.ContainsFunc(m.jobs, unfinished); m.tick() {
-		if m.round(false); m.clock.After(end) {
-			m.t.Fatalf("a job never ends: %+v", *m.jobs[slices.IndexFunc(m.jobs, unfinished)])
+	unfinished := func(j *slurmtest.Job) bool { return !j.Ended() }
+	for end := m.Clock.Add(10 * time.Minute); slices.ContainsFunc(m.Jobs, unfinished); m.Tick() {
+		if m.round(false); m.Clock.After(end) {
+			m.t.Fatalf("a job never ends: %+v", *m.Jobs[slices.IndexFunc(m.Jobs, unfinished)])
 		}
-		for _, j := range m.jobs {
+		for _, j := range m.Jobs {
 			// A wrapper that cannot requeue is ended by the time limit.
-			if j.stuck && j.phase == "saved" && j.lease().StopUntil == 0 {
-				j.end("TIMEOUT")
+			if j.NeverRequeues && j.Phase == "saved" && j.Lease().StopUntil == 0 {
+				j.End("TIMEOUT")
 			}
 		}
 	}
 }
+
+// standstill is a clock by which time passes, and nothing happens in the cluster.
+type standstill struct{ *double }
+
+func (s standstill) Sleep(d time.Duration) { s.Clock = s.Clock.Add(d) }
 
 // releaseAll checks that Slurm alone is enough to set every job free.
 func (m *model) releaseAll() {
@@ -270,27 +277,25 @@ func (m *model) releaseAll() {
 	if _, err := m.connect().ReleaseAll(m.t.Context()); err != nil {
 		m.t.Fatal(err)
 	}
-	for _, j := range m.jobs {
-		if !j.ended() && !j.JobState.Has("COMPLETING") && j.held() != (j.owner.Priority.Int() == 0) {
-			m.t.Errorf("job %d: held is %v", j.JobID, j.held())
+	for _, j := range m.Jobs {
+		if !j.Ended() && !j.JobState.Has("COMPLETING") && j.Held() != (j.Owner.Priority.Int() == 0) {
+			m.t.Errorf("job %d: held is %v", j.JobID, j.Held())
 		}
 	}
-	for slices.ContainsFunc(m.jobs, func(j *fakeJob) bool { return j.JobState.Has("COMPLETING") }) {
-		m.tick()
+	for slices.ContainsFunc(m.Jobs, func(j *slurmtest.Job) bool { return j.JobState.Has("COMPLETING") }) {
+		m.Tick()
 	}
-	c := m.connect()
-	c.sleep = func(d time.Duration) { m.clock = m.clock.Add(d) }
-	released, err := c.ReleaseAll(m.t.Context())
+	released, err := newCluster(m.options, m.Client(), m.Settings(), standstill{m.double}).ReleaseAll(m.t.Context())
 	if err != nil {
 		m.t.Fatal(err)
 	}
-	for _, j := range m.jobs {
+	for _, j := range m.Jobs {
 		listed := slices.ContainsFunc(released.Pinned, func(l Listed) bool { return int64(l.ID) == j.JobID })
-		if j.is("RUNNING") && !listed && j.RequiredNodes != j.owner.RequiredNodes || !j.ended() && j.lease().Beat != 0 {
+		if j.Is("RUNNING") && !listed && j.RequiredNodes != j.Owner.RequiredNodes || !j.Ended() && j.Lease().Beat != 0 {
 			m.t.Errorf("job %d is pinned and not listed, or has a heartbeat: %+v", j.JobID, j.Job)
 		}
-		if j.is("PENDING") {
-			m.checkAsSubmitted(j)
+		if j.Is("PENDING") {
+			m.CheckAsSubmitted(j)
 		}
 	}
 }

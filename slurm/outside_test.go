@@ -9,42 +9,43 @@ import (
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/slurmtest"
 )
 
 func TestWaitingOutsideJob(t *testing.T) {
 	type outside = cluster.OutsideJob
 	oneGPU := []cluster.Need{{GPUs: gpus{"": 1}, MinNodes: 1}}
 	for name, c := range map[string]struct {
-		edit func(*fakeJob)
+		edit func(*slurmtest.Job)
 		want []outside
 	}{
-		"of another partition on our nodes": {func(j *fakeJob) { j.Partition, j.Priority, j.TimeLimit = "other", rest.N(900), rest.N(5) },
+		"of another partition on our nodes": {func(j *slurmtest.Job) { j.Partition, j.Priority, j.TimeLimit = "other", rest.N(900), rest.N(5) },
 			[]outside{{Partition: "other", Tier: 10, Priority: 900, TimeLeft: 5 * time.Minute, Needs: oneGPU}}},
-		"outside the pilot": {func(j *fakeJob) { j.UserName = "bob" }, []outside{{Partition: "gpu", Tier: 1, Priority: 1, Needs: oneGPU}}},
-		"in two partitions": {func(j *fakeJob) { j.Partition = "gpu,other" },
+		"outside the pilot": {func(j *slurmtest.Job) { j.UserName = "bob" }, []outside{{Partition: "gpu", Tier: 1, Priority: 1, Needs: oneGPU}}},
+		"in two partitions": {func(j *slurmtest.Job) { j.Partition = "gpu,other" },
 			[]outside{{LeftToSlurm: "it may also run in a partition that Gavel does not manage", Partition: "other", Tier: 10, Priority: 1, Needs: oneGPU}}},
-		"of several types, on named nodes": {func(j *fakeJob) {
+		"of several types, on named nodes": {func(j *slurmtest.Job) {
 			j.TRESPerJob, j.RequiredNodes, j.ExcludedNodes = "gres/gpu:k80:1,gres/gpu:v100:2", "v1,k1", "v2"
 		}, []outside{{LeftToSlurm: "it asks for several GPU types at once", Partition: "gpu", Tier: 1, Priority: 1, Needs: []cluster.Need{
-			{GPUs: gpus{"k80": 1, "v100": 2}, MinNodes: 2, Nodes: setOf([]string{"k1", "v1"}), Required: []string{"k1", "v1"}},
+			{GPUs: gpus{"k80": 1, "v100": 2}, MinNodes: 2, Nodes: map[string]bool{"k1": true, "v1": true}, Required: []string{"k1", "v1"}},
 		}}}},
-		"held": {func(j *fakeJob) { j.Partition = "other"; j.hold("JobHeldUser") }, []outside{{Partition: "other", Tier: 10, State: cluster.Blocked}}},
-		"before its begin time": {func(j *fakeJob) { j.Partition, j.EligibleTime = "other", rest.N(1_900_000_000) },
+		"held": {func(j *slurmtest.Job) { j.Partition = "other"; j.Hold("JobHeldUser") }, []outside{{Partition: "other", Tier: 10, State: cluster.Blocked}}},
+		"before its begin time": {func(j *slurmtest.Job) { j.Partition, j.EligibleTime = "other", rest.N(1_900_000_000) },
 			[]outside{{Partition: "other", Tier: 10, Priority: 1, State: cluster.Blocked}}},
-		"at a limit": {func(j *fakeJob) { j.Partition, j.StateReason = "other", "QOSMaxGRESPerUser" },
+		"at a limit": {func(j *slurmtest.Job) { j.Partition, j.StateReason = "other", "QOSMaxGRESPerUser" },
 			[]outside{{Partition: "other", Tier: 10, Priority: 1, State: cluster.Blocked}}},
-		"without GPUs":   {func(j *fakeJob) { j.Partition, j.TRESPerJob = "other", "" }, nil},
-		"on other nodes": {func(j *fakeJob) { j.Partition = "elsewhere" }, nil},
-		"managed":        {func(*fakeJob) {}, nil},
+		"without GPUs":   {func(j *slurmtest.Job) { j.Partition, j.TRESPerJob = "other", "" }, nil},
+		"on other nodes": {func(j *slurmtest.Job) { j.Partition = "elsewhere" }, nil},
+		"managed":        {func(*slurmtest.Job) {}, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
 			d := wide(t)
-			j, slurm := d.submit(c.edit), d.connect()
-			slurm.options.PilotUsers = []string{"alice"}
+			d.options.PilotUsers = []string{"alice"}
+			j := d.Submit(c.edit)
 			for i := range c.want {
 				c.want[i].ID, c.want[i].Label, c.want[i].User = 1, "1", j.UserName
 			}
-			if diff := cmp.Diff(c.want, d.snapshot(slurm).Outside, cmpopts.EquateEmpty()); diff != "" {
+			if diff := cmp.Diff(c.want, d.snapshot(d.connect()).Outside, cmpopts.EquateEmpty()); diff != "" {
 				t.Errorf("(-want +got):\n%s", diff)
 			}
 		})
@@ -54,18 +55,18 @@ func TestWaitingOutsideJob(t *testing.T) {
 func TestRunningOutsideJob(t *testing.T) {
 	d := wide(t)
 	c := d.connect()
-	j := d.submit(func(j *fakeJob) { j.Partition, j.TRESPerJob, j.TimeLimit = "other", "gres/gpu:v100:3", rest.N(1) })
+	j := d.Submit(func(j *slurmtest.Job) { j.Partition, j.TRESPerJob, j.TimeLimit = "other", "gres/gpu:v100:3", rest.N(1) })
 	snapshot := d.follow(c, 11, nil)
 	if diff := cmp.Diff([]cluster.OutsideJob{{
 		ID: 1, Label: "1", User: "alice", Partition: "other", Tier: 10, Priority: 1,
-		State: cluster.Running, Placement: on(d.nodes[1], 3), TimeLeft: 50 * time.Second,
+		State: cluster.Running, Placement: on(d.Nodes[1], 3), TimeLeft: 50 * time.Second,
 	}}, snapshot.Outside); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 	if v1 := snapshot.Nodes[1]; v1.GPUs["v100"] != 1 || v1.OutsideGPUs["v100"] != 3 {
 		t.Errorf("%+v", v1)
 	}
-	j.end("COMPLETED")
+	j.End("COMPLETED")
 	if snapshot = d.follow(c, 2, nil); len(snapshot.Outside) > 0 || snapshot.Nodes[1].OutsideGPUs != nil {
 		t.Errorf("after its end: %+v on %+v", snapshot.Outside, snapshot.Nodes[1])
 	}
@@ -74,7 +75,7 @@ func TestRunningOutsideJob(t *testing.T) {
 func TestHeterogeneousJobIsListedOnce(t *testing.T) {
 	d := wide(t)
 	for _, request := range []string{"gres/gpu:k80:1", "", "gres/gpu:v100:2"} {
-		d.submit(func(j *fakeJob) { j.HetJobID, j.TRESPerJob = rest.N(1), request })
+		d.Submit(func(j *slurmtest.Job) { j.HetJobID, j.TRESPerJob = rest.N(1), request })
 	}
 	if diff := cmp.Diff([]cluster.OutsideJob{{
 		ID: 1, Label: "1", User: "alice", LeftToSlurm: "it is part of a heterogeneous job", Partition: "gpu", Tier: 1, Priority: 1,

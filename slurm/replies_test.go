@@ -12,7 +12,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/record"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/site"
 )
 
 // replies holds what Slurm 24.05, 24.11 and 25.11 answered in the tests of
@@ -154,10 +156,10 @@ func meaning(t *testing.T, client *rest.Client, name string, body []byte) (strin
 		return allRead[len(partitions) == len(lists.Partitions) && partitions[0].Partition.State.Has("UP")], err
 	case name == "reservations":
 		listed, err := client.Reservations(ctx)
-		reservations, decodeErr := decodeReservations(listed, rest.N(1).Time())
+		reservations, decodeErr := site.DecodeReservations(listed, rest.N(1).Time())
 		var text string
 		for _, r := range reservations {
-			text += fmt.Sprintf("%s on %d nodes for %v", r.name, len(r.nodes), r.end.Sub(r.start))
+			text += fmt.Sprintf("%s on %d nodes for %v", r.Name, len(r.Nodes), r.End.Sub(r.Start))
 		}
 		return text, errors.Join(err, decodeErr)
 	default:
@@ -167,37 +169,38 @@ func meaning(t *testing.T, client *rest.Client, name string, body []byte) (strin
 }
 
 func describeJob(raw rest.Job) string {
-	c := newCluster(Options{Partitions: []string{raw.Partition}}, nil)
-	c.site.byName = map[string]*node{}
-	for _, name := range sortedHosts(raw.Nodes) {
-		c.site.byName[name] = &node{gpus: gpus{"h100": 4, "h200": 4}}
+	s := site.New(site.Scope{Partitions: []string{raw.Partition}}, nil)
+	var nodes []*site.Node
+	for _, name := range record.SortedHosts(raw.Nodes) {
+		nodes = append(nodes, &site.Node{Name: name, GPUs: gpus{"h100": 4, "h200": 4}})
 	}
-	switch j := (&job{record: c.decode(raw, nil)}); {
-	case rowOf(raw.JobState).finished():
+	s.SetNodes(nodes)
+	switch j := record.Decode(raw, nil, s); {
+	case record.StateOf(raw.JobState).Finished():
 		return "finished"
-	case j.record == nil:
+	case j == nil:
 		return "no GPUs"
-	case j.unfit != "":
-		return j.unfit
+	case j.Unsupported != "":
+		return j.Unsupported
 	default:
-		p, _ := c.allocation(j)
-		return fmt.Sprintf("asks %d%s, has %v of %s", j.demand.gpus, j.demand.gpuType, p.Slots, p.GPUType)
+		p, _ := s.RunningPlacement(j)
+		return fmt.Sprintf("asks %d%s, has %v of %s", j.Demand.GPUs, j.Demand.GPUType, p.Slots, p.GPUType)
 	}
 }
 
 // describeNode gives the state, and how many of the GPUs are taken; "" after an error.
 func describeNode(raw rest.Node) string {
-	n, err := decodeNode(raw)
-	if err != nil || n.EffectiveCPUs == 0 || n.memoryMB() == 0 {
+	n, err := site.DecodeNode(raw)
+	if err != nil || n.CPUs == 0 || n.MemoryMB == 0 {
 		return ""
 	}
-	state, _, _ := strings.Cut(n.closed(), ":")
+	state, _, _ := strings.Cut(n.Unavailable, ":")
 	if state == "" {
 		state = "open"
 	}
 	taken, total := 0, 0
-	for gpuType, count := range n.gpus {
-		taken, total = taken+n.taken[gpuType], total+count
+	for gpuType, count := range n.GPUs {
+		taken, total = taken+n.Taken[gpuType], total+count
 	}
 	return fmt.Sprintf("%s, %d of %d", state, taken, total)
 }

@@ -1,4 +1,4 @@
-// Package rest is the wire to Slurm: slurmrestd, and scontrol where REST has no
+// Package rest is the one way out to Slurm: slurmrestd, and scontrol where REST has no
 // way. Every request is rate-limited and audited here, and a dry run ends here.
 package rest
 
@@ -27,7 +27,7 @@ import (
 // maxReply is far above the largest honest reply, in bytes.
 const maxReply = 256 << 20
 
-// Config is the part of slurm.Options that concerns the wire.
+// Config is the part of slurm.Options that concerns requests.
 type Config struct {
 	URL, Token, TokenFile, CAFile, Scontrol string
 

@@ -105,10 +105,10 @@ func TestRequestsAsSent(t *testing.T) {
 	_, err := slurm.JobStates(t.Context(), Why{}, []string{"5", "6"})
 	if err = errors.Join(err,
 		slurm.Update(t.Context(), Why{}, 5, JobUpdate{Hold: new(false), TRESPerJob: new(""), RequiredNodes: &Words{""}, BeginTime: new(N(7))}),
-		slurm.Ring(t.Context(), Why{Job: "5_1", Reason: "stop"})); err != nil {
+		slurm.SendSIGCONT(t.Context(), Why{Job: "5_1", Reason: "stop"})); err != nil {
 		t.Fatal(err)
 	}
-	if slurm.Ring(t.Context(), Why{}) == nil {
+	if slurm.SendSIGCONT(t.Context(), Why{}) == nil {
 		t.Error("a signal to no job is sent, which would reach every job")
 	}
 	if diff := cmp.Diff([]string{
@@ -208,7 +208,7 @@ func TestRateLimit(t *testing.T) {
 func TestDryRunSendsNoWrite(t *testing.T) {
 	slurm, calls := client(t, Config{DryRun: true, Scontrol: "false", URL: serve(t, func(_ http.ResponseWriter, r *http.Request) { t.Error(r.URL) })})
 	why := Why{Job: "1"}
-	if err := errors.Join(slurm.Update(t.Context(), why, 1, JobUpdate{}), slurm.Ring(t.Context(), why), slurm.Command(t.Context(), why, "hold", "1")); err != nil {
+	if err := errors.Join(slurm.Update(t.Context(), why, 1, JobUpdate{}), slurm.SendSIGCONT(t.Context(), why), slurm.Command(t.Context(), why, "hold", "1")); err != nil {
 		t.Error(err)
 	}
 	if would := strings.Count(fmt.Sprintf("%+v", *calls), "Would:true"); would != 4 || len(*calls) != 4 {

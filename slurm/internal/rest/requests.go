@@ -73,10 +73,10 @@ func (c *Client) Update(ctx context.Context, why Why, id int64, update JobUpdate
 	return err
 }
 
-// Ring sends SIGCONT to the batch script of the job that why names, and to its
-// steps. It is the only signal that can be sent: Slurm cancels a job on a
-// misspelt one, and every job of the user on an empty list.
-func (c *Client) Ring(ctx context.Context, why Why) error {
+// SendSIGCONT signals the batch script of the job that why names, and its
+// steps. No other signal can be sent: Slurm cancels a job on a misspelt
+// one, and every job of the user on an empty list.
+func (c *Client) SendSIGCONT(ctx context.Context, why Why) error {
 	if why.Job == "" || strings.Trim(why.Job, "0123456789_") != "" {
 		return fmt.Errorf("%q names no job", why.Job)
 	}

@@ -1,24 +1,48 @@
 package rest
 
 import (
+	"cmp"
 	"context"
 	"strconv"
 	"strings"
 )
 
-// Settings returns slurmctld's settings by name. REST does not serve them.
-func (c *Client) Settings(ctx context.Context) (map[string]string, error) {
+// Settings are slurmctld's, by name; nil where scontrol does not work.
+type Settings map[string]string
+
+// Settings asks scontrol, since REST does not serve them.
+func (c *Client) Settings(ctx context.Context) (Settings, error) {
 	text, err := c.Show(ctx, Why{Reason: "read Slurm's settings"}, "show", "config")
 	if err != nil {
 		return nil, err
 	}
-	settings := map[string]string{}
+	settings := Settings{}
 	for line := range strings.Lines(text) {
 		if name, value, ok := strings.Cut(line, "="); ok {
 			settings[strings.TrimSpace(name)] = strings.TrimPrefix(strings.TrimSpace(value), "(null)")
 		}
 	}
 	return settings, nil
+}
+
+// RequeueDelay is how many seconds Slurm keeps a requeued job from starting.
+func (s Settings) RequeueDelay() int64 {
+	if delay, ok := Option(s["SchedulerParameters"], "requeue_delay"); ok {
+		return delay + 1
+	}
+	lifetime, _ := Option(s["AuthInfo"], "cred_expire")
+	return cmp.Or(lifetime, 120) + 1
+}
+
+// CountsMemory reports whether Slurm is known to treat memory as used up by jobs.
+func (s Settings) CountsMemory() bool {
+	return strings.Contains(strings.ToUpper(s["SelectTypeParameters"]), "MEMORY")
+}
+
+// SlurmUser is the user that slurmctld runs as.
+func (s Settings) SlurmUser() string {
+	name, _, _ := strings.Cut(s["SlurmUser"], "(")
+	return cmp.Or(name, "slurm")
 }
 
 // Option returns N from a setting of the form "a,name=N,b".

@@ -1,0 +1,96 @@
+package enact
+
+import (
+	"strings"
+	"time"
+
+	"github.com/gavel-slurm/gavel-slurm/cluster"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/jobcache"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/snapshot"
+)
+
+// heartbeatJobs is how many of the oldest jobs that Gavel keeps waiting have
+// their leases renewed each round. With one, its cancellation would look like
+// the controller's death.
+const heartbeatJobs = 2
+
+// jobAction is one job's part in an Enact.
+type jobAction struct {
+	job *jobcache.Job
+	// seen is the job in the Snapshot; nil if it was not there.
+	seen *cluster.Job
+	// want is the plan for it. It keeps a job that the plan leaves out where it is.
+	want             cluster.Decision
+	carriesHeartbeat bool
+}
+
+// actions are all the jobs of an Enact, the most pressing first.
+type actions struct {
+	// urgent are the hand-overs. Starts lead, or their GPUs would stand idle
+	// through all the stops at the end of a round.
+	urgent []jobAction
+	// unheld are the jobs that Slurm could start by itself.
+	unheld []jobAction
+	others []jobAction
+}
+
+// sortActions pairs each job with its decision.
+func sortActions(jobs []*jobcache.Job, view *snapshot.View, plan cluster.Plan, now time.Time) actions {
+	decisions := make(map[cluster.JobID]*cluster.Decision, len(plan.Decisions))
+	for i, d := range plan.Decisions {
+		decisions[d.Job] = &plan.Decisions[i]
+	}
+	all := actions{others: make([]jobAction, 0, len(jobs))}
+	var leaving []jobAction
+	heartbeats := 0
+	for _, j := range jobs {
+		if !j.Live() {
+			continue
+		}
+		a := jobAction{job: j, seen: view.Seen(j)}
+		if d := decisions[j.ID]; d != nil {
+			a.want = *d
+		} else if a.seen != nil {
+			a.want.Placement = a.seen.Placement
+		}
+		if heartbeats < heartbeatJobs && j.Record.KeptWaiting() {
+			a.carriesHeartbeat, heartbeats = true, heartbeats+1
+		}
+		switch r := j.Record; {
+		case a.carriesHeartbeat || r.Pending() && !a.want.Placement.IsZero():
+			all.urgent = append(all.urgent, a)
+		case !r.Pending() || r.Pinned():
+			leaving = append(leaving, a)
+		case a.seen != nil && unheld(j, now):
+			all.unheld = append(all.unheld, a)
+		default:
+			all.others = append(all.others, a)
+		}
+	}
+	all.urgent = append(all.urgent, leaving...)
+	return all
+}
+
+// unheld leaves out a job that cannot be held, so that it does not put off every stop.
+func unheld(j *jobcache.Job, now time.Time) bool {
+	r := j.Record
+	return !r.Held() && !r.Depends() && !r.HasDeadline() && r.Raw.EligibleTime.Int() <= now.Unix()+5 && !j.Resting(now)
+}
+
+// underway reports whether the job is in a hand-over that may end at any moment.
+func (a *jobAction) underway() bool {
+	r := a.job.Record
+	return a.job.Live() && (a.job.Stale() || a.seen != nil && (r.Starting() || r.Ordered() || r.State.Completing))
+}
+
+func (a *jobAction) explanation() explanation {
+	e := explanation{reason: a.want.Reason}
+	if a.seen != nil && a.seen.State == cluster.Blocked {
+		e.reason = a.seen.Reason
+	}
+	e.reason = strings.ToValidUTF8(e.reason[:min(len(e.reason), 200)], "")
+	if !a.want.Expected.IsZero() {
+		e.expected = a.want.Expected.Unix()
+	}
+	return e
+}

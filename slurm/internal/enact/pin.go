@@ -1,0 +1,75 @@
+package enact
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/jobcache"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/record"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
+)
+
+// changeRequest changes the request of a held, pending job, and checks the
+// result. Sent to a running job, a node list would shrink it.
+func (w *writer) changeRequest(ctx context.Context, j *jobcache.Job, u rest.JobUpdate, want jobrecord.Request, reason string) error {
+	if u == (rest.JobUpdate{}) {
+		return nil
+	}
+	if err := w.update(ctx, j, u, reason); err != nil {
+		return err
+	}
+	if err := w.confirm(ctx, j, (*record.Job).Pending); err != nil {
+		return err
+	}
+	if !j.Record.Shows(want) {
+		return fmt.Errorf("%w: the request to %s was accepted, but not carried out", rest.ErrRefused, reason)
+	}
+	return nil
+}
+
+// unpin gives a held job its owner's request back.
+func (w *writer) unpin(ctx context.Context, j *jobcache.Job, e explanation) error {
+	if j.Record.PinImpossible() && !j.Record.Lease.Held {
+		// Slurm's hold on a bad pin is known as Gavel's only by that pin.
+		if err := w.hold(ctx, j, e, "Slurm finds its placement impossible"); err != nil {
+			return err
+		}
+	}
+	if err := w.changeRequest(ctx, j, record.UnpinUpdate(j.Record), j.Record.Asked, "restore its request"); err != nil {
+		return err
+	}
+	l := record.WithoutRun(explainedLease(j.Record, e))
+	l.Asked, l.Pinned, l.Held = nil, nil, j.Record.HeldByGavel()
+	return w.writeLease(ctx, j, l, "its request is its owner's again")
+}
+
+// giveBack leaves a pending job as its owner submitted it.
+func (w *writer) giveBack(ctx context.Context, j *jobcache.Job, e explanation) error {
+	if j.Record.Pinned() && !j.Record.Held() {
+		if err := w.hold(ctx, j, e, "it must not start while its request is restored"); err != nil {
+			return err
+		}
+		if err := w.confirm(ctx, j, (*record.Job).Pending); err != nil {
+			return err
+		}
+	}
+	if j.Record.Pinned() {
+		if err := w.unpin(ctx, j, e); err != nil {
+			return err
+		}
+	}
+	r := j.Record
+	// A paused job passes to its owner's hold, which `gavel-srun --resume` can lift.
+	passedOn := r.HeldByGavel() && r.Report.Paused && w.client.Command(ctx, j.Why("it is paused"), "uhold", r.Label) == nil
+	var err error
+	if r.HeldByGavel() && !passedOn {
+		err = w.release(ctx, j, "give it back to Slurm")
+	} else if r.Delayed(w.requeueDelay) && r.Raw.EligibleTime.Time().After(w.now()) {
+		err = w.update(ctx, j, rest.JobUpdate{BeginTime: earliest(r)}, "lift the begin time that Gavel caused")
+	}
+	if err != nil {
+		return err
+	}
+	return w.eraseLease(ctx, j)
+}

@@ -1,0 +1,128 @@
+package enact
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/jobcache"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/record"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
+)
+
+const (
+	// releasePatience is how long ReleaseAll waits for jobs in mid-move, and
+	// for Slurm to come back, after it last made progress.
+	releasePatience = 15 * time.Second
+	releasePause    = 250 * time.Millisecond
+)
+
+// errInFlight means that a job is about to be pending, and can be restored then.
+var errInFlight = errors.New("it is still being requeued")
+
+// Released is slurm.Released, with a reading of each job.
+type Released struct{ Freed, Pinned []*record.Job }
+
+// A releaser frees jobs, and lists them.
+type releaser struct {
+	write    *writer
+	released Released
+}
+
+// ReleaseAll lifts every hold of Gavel's, and restores every pending job's
+// request. It needs no Snapshot.
+func ReleaseAll(ctx context.Context, config Config, round time.Duration) (Released, error) {
+	if err := config.Jobs.PollAll(ctx); err != nil {
+		return Released{}, err
+	}
+	r, left := releaser{write: newWriter(config, round)}, slices.Clone(config.Jobs.Jobs())
+	for deadline := config.Now().Add(releasePatience); ; config.Sleep(releasePause) {
+		last := config.Now().After(deadline) || ctx.Err() != nil
+		before := len(left)
+		var err error
+		if left, err = r.freeEach(ctx, left, last); len(left) < before {
+			deadline = config.Now().Add(releasePatience)
+		}
+		if fatal(ctx, err) && (last || !errors.Is(err, rest.ErrUnavailable)) {
+			return r.released, fmt.Errorf("%d jobs may still be held: %w", len(left), err)
+		}
+		if len(left) == 0 || last {
+			return r.released, err
+		}
+	}
+}
+
+// freeEach returns the jobs that need another try. It stops at an outage, and
+// puts the job that met it last, in case the fault is that job's alone.
+func (r *releaser) freeEach(ctx context.Context, jobs []*jobcache.Job, last bool) ([]*jobcache.Job, error) {
+	var left []*jobcache.Job
+	var errs []error
+	for i, j := range jobs {
+		err := r.free(ctx, j, last)
+		if fatal(ctx, err) {
+			return slices.Concat(jobs[i+1:], left, []*jobcache.Job{j}), err
+		}
+		if err != nil {
+			left, errs = append(left, j), append(errs, fmt.Errorf("job %s: %w", j.Why("").Job, err))
+		}
+	}
+	return left, errors.Join(errs...)
+}
+
+// free sets one job free as far as Slurm allows. The last try waits for nothing.
+func (r *releaser) free(ctx context.Context, j *jobcache.Job, last bool) error {
+	if err := r.write.jobs.Read(ctx, j, "look for Gavel's marks on it"); err != nil || !j.Live() {
+		return err
+	}
+	var err error
+	switch read := j.Record; {
+	case read.LeaseErr != nil && read.Held():
+		return errors.New(read.Unsupported + "; release it with scontrol")
+	case !read.Leased:
+		return nil
+	case read.Pending():
+		if err = r.write.giveBack(ctx, j, explanation{}); err == nil {
+			r.released.Freed = append(r.released.Freed, read)
+		}
+	case !last && (read.State.Completing || read.Ordered() && read.Reports(jobrecord.Saving, jobrecord.Saved)):
+		return errInFlight
+	default:
+		if err = r.letRun(ctx, j); err == nil && j.Record != nil && j.Record.Pinned() {
+			r.released.Pinned = append(r.released.Pinned, j.Record)
+		}
+	}
+	if errors.Is(err, rest.ErrNoJob) {
+		return nil
+	}
+	return err
+}
+
+// letRun undoes what can be undone on a job that is not pending.
+func (r *releaser) letRun(ctx context.Context, j *jobcache.Job) error {
+	w := r.write
+	if j.Record.Lease.Held || j.Record.Ordered() {
+		if err := w.withdrawOrder(ctx, j); err != nil {
+			return err
+		}
+		// Requeued just before the order was withdrawn, it would wait for its old nodes.
+		if err := w.confirm(ctx, j, func(read *record.Job) bool { return !read.Pending() }); err != nil {
+			return err
+		}
+	}
+	if !j.Record.Pinned() {
+		return w.eraseLease(ctx, j)
+	}
+	if nice := j.Record.Asked.Nice; j.Record.Running() && j.Record.Raw.Nice != nice {
+		if err := w.update(ctx, j, rest.JobUpdate{Nice: &nice}, "restore its nice value"); err != nil {
+			return err
+		}
+	}
+	if l := j.Record.Lease; l.Beat != 0 {
+		l.Controller, l.Beat = "", 0
+		return w.storeLease(ctx, j, l, "erase the heartbeat")
+	}
+	return nil
+}

@@ -1,0 +1,137 @@
+package enact
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/gavel-slurm/gavel-slurm/cluster"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/jobcache"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/misses"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/record"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/site"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/snapshot"
+)
+
+// A stepper takes steps through a writer, and notes what later choices depend on.
+type stepper struct {
+	write    *writer
+	site     *site.Site
+	view     *snapshot.View
+	limits   misses.Limits
+	refusals misses.Refusals
+
+	// These two are the Enactor's.
+	signalled    map[cluster.JobID]time.Time
+	explanations *rate.Limiter
+}
+
+func (s *stepper) take(ctx context.Context, next step, a *jobAction) error {
+	w, j := s.write, a.job
+	switch next {
+	case noStep:
+	case stepHold:
+		return w.hold(ctx, j, a.explanation(), "it waits for its turn")
+	case stepPark:
+		return w.park(ctx, j)
+	case stepExplain:
+		return s.explain(ctx, a)
+	case stepSplit:
+		return w.split(ctx, j, tasksToSplit(j.Record, s.view.SplitTasks(j.ID), s.site.GPUs()))
+	case stepStart:
+		return s.start(ctx, a)
+	case stepClearHeld:
+		return w.clearHeld(ctx, j)
+	case stepRehold:
+		return s.rehold(ctx, a)
+	case stepUnpin:
+		return w.unpin(ctx, j, a.explanation())
+	case stepGiveBack:
+		s.view.NoteGivenBack(j)
+		return w.giveBack(ctx, j, a.explanation())
+	case stepStop:
+		if err := w.orderStop(ctx, j, a.explanation(), cmp.Or(a.want.Reason, "its turn is over")); err != nil {
+			return err
+		}
+		return s.signal(ctx, j)
+	case stepSignal:
+		return s.signal(ctx, j)
+	case stepWithdraw:
+		return w.withdrawOrder(ctx, j)
+	case stepRequeue:
+		return w.requeue(ctx, j)
+	}
+	return nil
+}
+
+// start pins a held job to its placement, and lets it go.
+func (s *stepper) start(ctx context.Context, a *jobAction) error {
+	w, j, p := s.write, a.job, a.want.Placement
+	asked, pin := j.Record.Asked, j.Record.PinTo(p, s.site.Node(p.Slots[0].Node).Target(p.GPUType))
+	where := fmt.Sprintf("%s on %s", p.GPUType, pin.Nodes)
+	l := explainedLease(j.Record, explanation{reason: a.explanation().reason})
+	l.Asked, l.Pinned = &asked, &pin
+	l.GPUType, l.Shared, l.Started = p.GPUType, p.Partner != 0, w.now().Unix()
+	if err := w.writeLease(ctx, j, l, "save its request, and lease it "+where); err != nil {
+		return err
+	}
+	if err := w.changeRequest(ctx, j, record.PinUpdate(asked, pin), pin, "pin it to "+where); err != nil {
+		if errors.Is(err, rest.ErrRefused) {
+			s.noteRefusal(j, p)
+		}
+		return err
+	}
+	if !j.Record.HeldByGavel() {
+		return errOvertaken
+	}
+	a.seen = s.view.NoteStart(j, *a.seen, p)
+	if err := w.release(ctx, j, "start on "+where); err != nil {
+		return err
+	}
+	return w.clearHeld(ctx, j)
+}
+
+// rehold holds a job again that was released and has not started.
+func (s *stepper) rehold(ctx context.Context, a *jobAction) error {
+	r, now := a.job.Record, s.write.now()
+	var reason string
+	switch missOf(r, s.site, now) {
+	case noMiss:
+		reason = "the plan has changed"
+	case lost:
+		reason = "its place is no longer free"
+	case limited:
+		reason = "Slurm holds it back: " + r.Raw.StateReason
+		s.limits.Record(r, now, s.write.round)
+	case refused:
+		reason = "Slurm does not start it there: " + r.Raw.StateReason
+		s.noteRefusal(a.job, a.seen.Placement)
+	}
+	return s.write.hold(ctx, a.job, a.explanation(), reason)
+}
+
+func (s *stepper) noteRefusal(j *jobcache.Job, p cluster.Placement) {
+	if s.refusals.Record(j.ID, record.NodeNames(p), s.write.now(), s.write.round) == misses.MaxRefusals {
+		s.write.warn("job %s is left to Slurm, which would not start it in %d places that Gavel chose", j.Record.Label, misses.MaxRefusals)
+	}
+}
+
+// explain renews the heartbeat and the explanation in a waiting job's lease.
+func (s *stepper) explain(ctx context.Context, a *jobAction) error {
+	reason := "heartbeat"
+	if !a.carriesHeartbeat {
+		reason = "tell its owner why it waits"
+		s.explanations.AllowN(s.write.now(), 1)
+	}
+	return s.write.writeLease(ctx, a.job, explainedLease(a.job.Record, a.explanation()), reason)
+}
+
+func (s *stepper) signal(ctx context.Context, j *jobcache.Job) error {
+	s.signalled[j.ID] = s.write.now()
+	return s.write.signal(ctx, j)
+}

@@ -1,0 +1,103 @@
+package enact
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/jobcache"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/record"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
+)
+
+// errOvertaken ends a step quietly: the job has started, ended or changed hands meanwhile.
+var errOvertaken = errors.New("the job has changed")
+
+// A writer changes jobs in Slurm, and knows nothing of plans.
+//
+// Slurm's updates are not atomic, so each request does one thing, and their
+// order keeps one rule: the lease tells of a change before it is made, and
+// until after it is undone. Each write replaces the job's Record.
+type writer struct {
+	client Client
+	jobs   *jobcache.Cache
+	now    func() time.Time
+	warn   func(format string, args ...any)
+
+	controller string
+	round      time.Duration
+	// requeueDelay is the site's, in seconds.
+	requeueDelay int64
+	dryRun       bool
+}
+
+func newWriter(config Config, round time.Duration) *writer {
+	return &writer{
+		client: config.Client, jobs: config.Jobs, now: config.Now, warn: config.Warn,
+		controller: config.Controller, round: round, requeueDelay: config.Site.Settings().RequeueDelay(), dryRun: config.DryRun,
+	}
+}
+
+// An explanation is what a lease tells the job's owner.
+type explanation struct {
+	reason string
+	// expected is when the job should next run, in Unix seconds; 0 if unknown.
+	expected int64
+}
+
+// explainedLease returns the job's lease, brought up to date, with an explanation.
+func explainedLease(r *record.Job, e explanation) jobrecord.Lease {
+	l := r.RenewedLease()
+	l.Reason, l.Expected = e.reason, e.expected
+	return l
+}
+
+// writeLease stamps a lease with the heartbeat, and stores it.
+func (w *writer) writeLease(ctx context.Context, j *jobcache.Job, l jobrecord.Lease, reason string) error {
+	l.RoundSeconds, l.Controller, l.Beat = w.round.Seconds(), w.controller, w.now().Unix()
+	return w.storeLease(ctx, j, l, reason)
+}
+
+// storeLease puts a lease beside the site's own text.
+func (w *writer) storeLease(ctx context.Context, j *jobcache.Job, l jobrecord.Lease, reason string) error {
+	text, err := jobrecord.Write(j.Record.Raw.AdminComment, l)
+	if err != nil {
+		return err
+	}
+	return w.update(ctx, j, rest.JobUpdate{AdminComment: &text}, reason)
+}
+
+// eraseLease leaves a job that is out of scope without a Record.
+func (w *writer) eraseLease(ctx context.Context, j *jobcache.Job) error {
+	return w.update(ctx, j, rest.JobUpdate{AdminComment: new(jobrecord.Strip(j.Record.Raw.AdminComment))}, "erase its lease")
+}
+
+func (w *writer) update(ctx context.Context, j *jobcache.Job, u rest.JobUpdate, reason string) error {
+	if err := w.client.Update(ctx, j.Why(reason), int64(j.ID), u); err != nil {
+		return err
+	}
+	w.jobs.Apply(j, u)
+	return nil
+}
+
+// confirm reads a job back, and ends the step unless it is as expected.
+func (w *writer) confirm(ctx context.Context, j *jobcache.Job, expected func(*record.Job) bool) error {
+	if w.dryRun {
+		return nil
+	}
+	run := j.Record.Run()
+	if err := w.jobs.Read(ctx, j, "check what a write did"); err != nil {
+		return err
+	}
+	if r := j.Record; !j.Live() || r.LeaseErr != nil || r.Run() != run || !expected(r) {
+		return errOvertaken
+	}
+	return nil
+}
+
+// fatal reports whether further requests would fail in the same way.
+func fatal(ctx context.Context, err error) bool {
+	return err != nil && (ctx.Err() != nil || errors.Is(err, rest.ErrUnavailable) || errors.Is(err, rest.ErrToken) ||
+		errors.Is(err, rest.ErrRights) || errors.Is(err, rest.ErrConfig))
+}

@@ -1,0 +1,185 @@
+package jobcache
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/time/rate"
+)
+
+const (
+	// leastPerBatch jobs of each batch are read, even if those before took all the time.
+	leastPerBatch = 8
+	// dependencyLag is how long Slurm may take to notice that a dependency is met.
+	dependencyLag = 6 * time.Second
+)
+
+// Effort bounds one Refresh.
+type Effort struct {
+	Round time.Duration
+	// Budget is the time to spend on a backlog.
+	Budget time.Duration
+	// UrgentOnly puts off the reads that look for owners' edits and for the wrapper.
+	UrgentOnly bool
+}
+
+// A batch is the jobs that are to be read for one reason.
+type batch struct {
+	jobs   []*Job
+	reason string
+}
+
+// Refresh reads the jobs that need it, the most urgent first, until the time is
+// up. It reports whether some had to be left for the next call.
+func (c *Cache) Refresh(ctx context.Context, effort Effort) (behind bool, err error) {
+	start := c.config.Now()
+	watchDependents(c.jobs, c.ended, start)
+	c.ended = nil
+	batches := dueBatches(c.jobs, start, effort.Round)
+	if !effort.UrgentOnly {
+		batches = append(batches, batch{c.takeWaiting(start, effort.Round), "look for its owner's edits"})
+	}
+	for _, b := range batches {
+		for i, j := range b.jobs {
+			if i >= leastPerBatch && c.config.Now().Sub(start) > effort.Budget {
+				behind = true
+				break
+			}
+			if err := c.Read(ctx, j, b.reason); err != nil {
+				return true, err
+			}
+		}
+	}
+	if !behind && !effort.UrgentOnly {
+		c.readScripts(ctx, start.Add(min(effort.Budget, scriptBudget)))
+	}
+	return behind, nil
+}
+
+// dueBatches sorts out the jobs that are new or may have changed.
+func dueBatches(jobs []*Job, now time.Time, round time.Duration) []batch {
+	var changed, reporting, newRunning, arrived []*Job
+	for _, j := range jobs {
+		switch {
+		case j.gone || j.failedReads > 0 && j.Resting(now):
+		case j.Record != nil && (j.stale || j.unlisted && !j.Record.Pending()):
+			changed = append(changed, j)
+		case j.Record != nil && reportDue(j, now, round):
+			reporting = append(reporting, j)
+		case j.readAt.IsZero() && j.row.state.Running:
+			newRunning = append(newRunning, j)
+		case j.stale || j.unlisted || j.readAt.IsZero():
+			arrived = append(arrived, j)
+		}
+	}
+	return []batch{
+		{changed, "its state has changed"},
+		{reporting, "follow its progress"},
+		{bothEnds(newRunning), "it is new"},
+		{bothEnds(arrived), "it is new, or has changed"},
+	}
+}
+
+// bothEnds orders a backlog so that neither its oldest job nor a newcomer waits for all of it.
+func bothEnds(jobs []*Job) []*Job {
+	mixed := make([]*Job, len(jobs))
+	for i := range mixed {
+		if mixed[i] = jobs[i/2]; i%2 == 1 {
+			mixed[i] = jobs[len(jobs)-1-i/2]
+		}
+	}
+	return mixed
+}
+
+// reportDue reports whether a job may have news that its state does not show.
+func reportDue(j *Job, now time.Time, round time.Duration) bool {
+	r, age := j.Record, now.Sub(j.readAt)
+	switch {
+	case r.Starting() || r.Ordered():
+		return age >= 400*time.Millisecond
+	case r.Running() && r.InScope:
+		// A young run is read more often, to see its wrapper come alive.
+		young := now.Sub(r.Raw.StartTime.Time()) / 4
+		return age >= max(min(young, round/2, time.Minute), 900*time.Millisecond)
+	}
+	return j.readAt.Before(j.watchUntil) && age >= 900*time.Millisecond
+}
+
+// A pollClass goes round the waiting jobs at a fixed pace, however many they
+// are. Their owners' edits and releases show only in their own records.
+type pollClass struct {
+	limiter *rate.Limiter
+	next    int
+}
+
+// The fast class is for jobs that wait for someone else, and the slow one for the rest.
+const (
+	fastClass = iota
+	slowClass
+)
+
+func newPollClasses() [2]pollClass {
+	return [...]pollClass{fastClass: {limiter: rate.NewLimiter(5, 10)}, slowClass: {limiter: rate.NewLimiter(2, 4)}}
+}
+
+// pollClassOf also gives the least time between two readings of the job.
+func pollClassOf(j *Job, round time.Duration) (class int, interval time.Duration) {
+	switch {
+	case j.Record == nil:
+		return slowClass, 5 * time.Minute
+	case !j.Record.HeldByGavel() || j.Record.Report.Paused:
+		return fastClass, 2 * time.Second
+	}
+	return slowClass, min(round, 30*time.Second)
+}
+
+// takeWaiting moves each class on to its next waiting jobs, and returns them.
+func (c *Cache) takeWaiting(now time.Time, round time.Duration) []*Job {
+	var taken []*Job
+	for i := range c.pollClasses {
+		p := &c.pollClasses[i]
+		for range c.jobs {
+			if p.limiter.TokensAt(now) < 1 {
+				break
+			}
+			p.next = (p.next + 1) % len(c.jobs)
+			j := c.jobs[p.next]
+			class, interval := pollClassOf(j, round)
+			if class == i && j.row.state.Pending && !j.gone && !j.stale && !j.readAt.IsZero() && now.Sub(j.readAt) >= interval {
+				p.limiter.AllowN(now, 1)
+				taken = append(taken, j)
+			}
+		}
+	}
+	return taken
+}
+
+// watchDependents looks closely, for a while, at the jobs that name one that has ended.
+func watchDependents(jobs, ended []*Job, now time.Time) {
+	if len(ended) == 0 {
+		return
+	}
+	names := map[string]bool{}
+	for _, j := range ended {
+		names[fmt.Sprint(j.ID)] = true
+		if r := j.Record; r != nil {
+			names[fmt.Sprint(r.Raw.ArrayJobID.Int())], names[r.Raw.UserName+" "+r.Raw.Name] = true, true
+		}
+	}
+	for _, j := range jobs {
+		r := j.Record
+		if r == nil || !r.Depends() {
+			continue
+		}
+		ids := strings.FieldsFunc(r.Raw.Dependency, func(c rune) bool { return c < '0' || c > '9' })
+		if strings.Contains(r.Raw.Dependency, "singleton") {
+			ids = append(ids, r.Raw.UserName+" "+r.Raw.Name)
+		}
+		if slices.ContainsFunc(ids, func(id string) bool { return names[id] }) {
+			j.watchUntil = now.Add(dependencyLag)
+		}
+	}
+}

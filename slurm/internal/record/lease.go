@@ -1,0 +1,119 @@
+package record
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
+)
+
+const (
+	// OrderLife is how long a wrapper has to take up an order to stop.
+	OrderLife = 30 * time.Second
+	// RequeuePatience is how long a wrapper that has saved gets to requeue its job.
+	RequeuePatience = 30 * time.Second
+)
+
+// HeldByGavel includes Slurm's own hold on a job whose pin it found impossible.
+// An owner's hold shows as such, even where it has replaced Gavel's.
+func (j *Job) HeldByGavel() bool {
+	return j.Held() && j.Raw.StateReason != "JobHeldUser" && (j.Lease.Held || j.PinImpossible())
+}
+
+// HeldByOthers reports a hold that Gavel must never lift.
+func (j *Job) HeldByOthers() bool { return j.Held() && !j.HeldByGavel() }
+
+// Pinned reports whether the job's request is, or is about to be, a pin.
+func (j *Job) Pinned() bool { return j.Lease.Pinned != nil && j.Lease.Asked != nil }
+
+// PinImpossible reports whether Slurm has found that no node can meet the pin.
+func (j *Job) PinImpossible() bool { return j.Pinned() && j.Raw.StateReason == "BadConstraints" }
+
+// LeaseIsCurrent reports whether the lease is about this task and this run.
+func (j *Job) LeaseIsCurrent() bool { return j.Lease.Job == j.Label && j.Lease.Run == j.Run() }
+
+// Starting reports whether the job was released to a placement, and still waits.
+func (j *Job) Starting() bool {
+	return j.Pending() && j.LeaseIsCurrent() && j.Pinned() && j.Lease.GPUType != "" && (!j.Held() || j.PinImpossible())
+}
+
+// Ordered reports whether the running job has been told to stop.
+func (j *Job) Ordered() bool { return j.Running() && j.LeaseIsCurrent() && j.Lease.StopUntil != 0 }
+
+// OrderEnd is when an order has failed. A save that has begun may take its grace time.
+func (j *Job) OrderEnd() time.Time {
+	end := time.Unix(j.Lease.StopUntil, 0)
+	if j.Reports(jobrecord.Saving, jobrecord.Saved) {
+		return end.Add(time.Duration(min(j.Report.GraceSeconds, 3600))*time.Second + 2*RequeuePatience)
+	}
+	return end
+}
+
+// parked reports whether the job's begin time is of Gavel's making.
+func (j *Job) parked() bool {
+	return j.Lease.Parked != 0 && j.Lease.Parked == j.Raw.EligibleTime.Int()
+}
+
+// Delayed reports whether the begin time is Gavel's to lift: it has parked the
+// job, or this is the delay, in seconds, that Slurm puts on every requeue.
+func (j *Job) Delayed(requeueDelay int64) bool {
+	gap := j.Raw.EligibleTime.Int() - j.Raw.SubmitTime.Int() - requeueDelay
+	return j.parked() || j.Run() > 0 && gap >= -1 && gap <= 1
+}
+
+// KeptWaiting reports whether the job waits because a controller has made it.
+func (j *Job) KeptWaiting() bool {
+	return j.Pending() && j.Lease.Beat != 0 && (j.Lease.Held && j.HeldByGavel() || j.parked() && j.Depends() && !j.Held())
+}
+
+// Submitted is the first submission, in Unix seconds; a requeue resets Slurm's own.
+func (j *Job) Submitted() int64 { return cmp.Or(j.Lease.Submitted, j.Raw.SubmitTime.Int()) }
+
+// usedSeconds is the length of the earlier runs that count against the time
+// limit: those whose work was kept. Any other rerun starts afresh, as in Slurm.
+func (j *Job) usedSeconds() int64 {
+	switch {
+	case j.Lease.Run == j.Run() || !j.Leased:
+		return j.Lease.UsedSeconds
+	case !j.Report.Movable || j.Report.Phase == jobrecord.Exited:
+		return 0
+	case j.Lease.Started == 0:
+		return j.Lease.UsedSeconds
+	}
+	// The end of a requeue becomes the job's submit time.
+	return j.Lease.UsedSeconds + max(j.Raw.SubmitTime.Int()-j.Lease.Started, 0)
+}
+
+// SecondsLeft is what the next or the current run may take; 0 if unlimited.
+func (j *Job) SecondsLeft() int64 {
+	if j.Asked.TimeLimit == 0 {
+		return 0
+	}
+	return max(j.Asked.TimeLimit*60-j.usedSeconds(), 1)
+}
+
+// MinutesLeft is SecondsLeft as a time limit. It is rounded up, since a limit of 0 would end the job.
+func (j *Job) MinutesLeft() int64 { return ceilDiv(j.SecondsLeft(), 60) }
+
+// RenewedLease returns the lease, brought up to the job's present run.
+func (j *Job) RenewedLease() jobrecord.Lease {
+	l := j.Lease
+	if l.Run != j.Run() {
+		l.UsedSeconds = j.usedSeconds()
+		if l = WithoutRun(l); j.Running() && j.Pinned() {
+			// Slurm has restarted it under the old pin.
+			l.GPUType, l.Shared = j.Lease.GPUType, j.Lease.Shared
+		}
+	}
+	if !j.parked() {
+		l.Parked = 0
+	}
+	l.Job, l.Run, l.Submitted = j.Label, j.Run(), j.Submitted()
+	return l
+}
+
+// WithoutRun clears what a lease says of one run.
+func WithoutRun(l jobrecord.Lease) jobrecord.Lease {
+	l.GPUType, l.Shared, l.Started, l.StopUntil, l.Ignored = "", false, 0, 0, 0
+	return l
+}

@@ -1,0 +1,125 @@
+// Package site holds what Slurm shows apart from jobs: nodes, partitions,
+// reservations, accounts and settings. A Reader keeps a Site up to date, and the
+// Site says where a job could run.
+package site
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/gavel-slurm/gavel-slurm/cluster"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
+)
+
+// Scope is the part of a cluster that Gavel manages, as in slurm.Options.
+type Scope struct{ Partitions, PilotUsers, PilotAccounts []string }
+
+// Site is the hardware, and the rules for who may use which part of it.
+type Site struct {
+	scope    Scope
+	settings rest.Settings
+
+	// nodes are the GPU nodes of the managed partitions, sorted by name.
+	nodes  []*Node
+	byName map[string]*Node
+	// hardware changes whenever the nodes do, other than in their state and use.
+	hardware string
+	types    []string
+	gpus     int
+	// threads is the least number of CPUs that a core counts for.
+	threads int
+
+	partitions   map[string]partition
+	jobDefaults  map[string]string
+	reservations reservations
+	switches     []cluster.Switch
+	tree         tree
+
+	memo memo
+}
+
+type partition struct {
+	// down is set if it starts no job.
+	down bool
+	tier int
+}
+
+// New returns a Site of which nothing else is known yet.
+func New(scope Scope, settings rest.Settings) *Site {
+	return &Site{scope: scope, settings: settings, memo: newMemo()}
+}
+
+// Settings returns slurmctld's; nil if scontrol does not work.
+func (s *Site) Settings() rest.Settings { return s.settings }
+
+// JobDefaults returns a partition's, such as "DefCpuPerGPU=4".
+func (s *Site) JobDefaults(partition string) string { return s.jobDefaults[partition] }
+
+// ManagesPartition reports whether a partition is in scope.
+func (s *Site) ManagesPartition(name string) bool { return slices.Contains(s.scope.Partitions, name) }
+
+// InPilot reports whether the pilot lists, if any, cover a user's job in an account.
+func (s *Site) InPilot(user, account string) bool {
+	users, accounts := s.scope.PilotUsers, s.scope.PilotAccounts
+	return len(users)+len(accounts) == 0 || slices.Contains(users, user) ||
+		slices.ContainsFunc(append(s.tree.lineage(account), account), func(name string) bool { return slices.Contains(accounts, name) })
+}
+
+// HighestTier picks among partitions, which commas separate, by PriorityTier.
+func (s *Site) HighestTier(partitions string) (name string, tier int) {
+	for candidate := range strings.SplitSeq(partitions, ",") {
+		if name == "" || s.partitions[candidate].tier > tier {
+			name, tier = candidate, s.partitions[candidate].tier
+		}
+	}
+	return name, tier
+}
+
+// Nodes lists the GPU nodes of the managed partitions, sorted by name.
+func (s *Site) Nodes() []*Node { return s.nodes }
+
+// Node returns one of Nodes; nil if there is none of that name.
+func (s *Site) Node(name string) *Node { return s.byName[name] }
+
+// GPUs counts the devices of all Nodes.
+func (s *Site) GPUs() int { return s.gpus }
+
+// Switches returns the network tree; nil if it is unknown.
+func (s *Site) Switches() []cluster.Switch { return s.switches }
+
+// Accounts returns the fair-share tree; nil if the site has none.
+func (s *Site) Accounts() []cluster.Account { return s.tree.accounts }
+
+// AddLeaf makes sure that Accounts has a job's leaf, even before Slurm lists it.
+func (s *Site) AddLeaf(name string) { s.tree.addLeaf(name) }
+
+// SetNodes replaces Nodes.
+func (s *Site) SetNodes(nodes []*Node) {
+	slices.SortFunc(nodes, func(a, b *Node) int { return strings.Compare(a.Name, b.Name) })
+	s.nodes, s.byName, s.gpus, s.threads = nodes, map[string]*Node{}, 0, 0
+	types := map[string]bool{}
+	var hardware strings.Builder
+	for _, n := range nodes {
+		s.byName[n.Name] = n
+		for gpuType, count := range n.GPUs {
+			types[gpuType] = true
+			s.gpus += count
+		}
+		s.threads = min(cmp.Or(s.threads, n.threads), n.threads)
+		fmt.Fprintln(&hardware, n.Name, n.gres, n.partitions, n.features, n.CPUs, n.MemoryMB)
+	}
+	if s.hardware != hardware.String() {
+		s.hardware, s.types, s.memo = hardware.String(), slices.Sorted(maps.Keys(types)), newMemo()
+	}
+}
+
+func setOf(names []string) map[string]bool {
+	set := make(map[string]bool, len(names))
+	for _, name := range names {
+		set[name] = true
+	}
+	return set
+}

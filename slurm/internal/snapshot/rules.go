@@ -1,0 +1,154 @@
+package snapshot
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gavel-slurm/gavel-slurm/cluster"
+	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/jobcache"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/misses"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/record"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/site"
+)
+
+// ignoredRounds is how long a run that let an order lapse is not asked again.
+const ignoredRounds = 10
+
+// Rules answers questions about the latest reading of a job in scope, and changes
+// nothing. The same answers describe the job in a Snapshot and check it before a write.
+type Rules struct {
+	site        *site.Site
+	limits      misses.Limits
+	refusals    misses.Refusals
+	leftToSlurm map[*jobcache.Job]string
+	round       time.Duration
+}
+
+// WhyLeftToSlurm says why Gavel cannot place a job; "" if it can. A job that
+// runs keeps the reason that it had while it waited.
+func (rs *Rules) WhyLeftToSlurm(j *jobcache.Job) string {
+	switch r := j.Record; {
+	case r.Unsupported != "":
+		return r.Unsupported
+	case !r.Pending():
+		return rs.leftToSlurm[j]
+	case rs.refusals.TooMany(j.ID):
+		return "Slurm would not start it where Gavel placed it"
+	case rs.site.Fit(j.Demand()).Types == nil:
+		return "its GPUs do not fit on nodes of one type, split evenly"
+	}
+	return ""
+}
+
+// WhyFixed says why a job cannot be stopped without loss; "" if it is movable.
+func (rs *Rules) WhyFixed(j *jobcache.Job, now time.Time) string {
+	r, profile := j.Record, j.Profile()
+	switch {
+	case rs.leftToSlurm[j] != "":
+		return "left to Slurm: " + rs.leftToSlurm[j]
+	case !r.Raw.BatchFlag:
+		return "it is interactive"
+	case profile.Phase == "":
+		return "it does not run under gavel-srun"
+	case !profile.Movable:
+		return cmp.Or(profile.Note, "it has not said how it checkpoints")
+	case !r.Raw.Requeue:
+		return "it may not be requeued; submit it with --requeue"
+	case r.HasDeadline():
+		return "it has a Slurm deadline"
+	case r.Pending():
+		return ""
+	case !r.Reports(jobrecord.Running, jobrecord.Saving, jobrecord.Saved):
+		return "no gavel-srun is alive in this run"
+	case r.Raw.JobState.Has("SUSPENDED", "STOPPED", "CONFIGURING"):
+		return "Slurm has it " + strings.ToLower(strings.Join(r.Raw.JobState, ", "))
+	case r.HeldByOthers():
+		return "someone has held it, so it could not start again"
+	case r.LeaseIsCurrent() && now.Before(time.Unix(r.Lease.Ignored, 0).Add(max(ignoredRounds*rs.round, record.OrderLife))):
+		return "it did not answer the last order to stop"
+	case !r.Ordered() && endsBefore(r, now.Add(min(max(rs.round, 30*time.Second), 10*time.Minute))):
+		return "it is near its time limit"
+	}
+	return ""
+}
+
+func endsBefore(r *record.Job, t time.Time) bool {
+	return r.SecondsLeft() > 0 && r.Raw.StartTime.Int()+r.SecondsLeft() < t.Unix()
+}
+
+// NextStart gives what binds the start of a waiting job. The obstacle says why
+// it could not start even if it were given GPUs; "" if it could.
+func (rs *Rules) NextStart(j *jobcache.Job, now time.Time) (request cluster.Request, obstacle string) {
+	fit := rs.site.Fit(j.Demand())
+	request = rs.request(j, fit, now)
+	if obstacle = rs.obstacle(j.Record, &request, now); obstacle != "" {
+		return request, obstacle
+	}
+	request, limit := rs.limits.Narrow(j.Record, request, fit.Types)
+	if limit != "" {
+		return request, "Slurm holds it back: " + limit
+	}
+	return request, ""
+}
+
+// request is what the owner and the wrapper ask of the job's next placement.
+func (rs *Rules) request(j *jobcache.Job, fit site.Fit, now time.Time) cluster.Request {
+	r, profile := fit.Request, j.Profile()
+	r.Interactive = !j.Record.Raw.BatchFlag
+	r.Nodes = rs.site.Allowed(j.Record.Demand.Place, now, time.Duration(j.Record.MinutesLeft())*time.Minute)
+	if avoided := rs.refusals.Avoided(j.ID, now); avoided != nil {
+		r.Nodes = maps.Clone(r.Nodes)
+		maps.DeleteFunc(r.Nodes, func(name string, _ bool) bool { return slices.Contains(avoided, name) })
+	}
+	if len(r.Nodes) == len(rs.site.Nodes()) {
+		r.Nodes = nil
+	}
+	// The wrapper's wishes narrow the types, but never to none.
+	if profile.SameType && slices.Contains(fit.Types, profile.GPUType) {
+		r.Types = []string{profile.GPUType}
+	} else if len(profile.Barred) > 0 {
+		types := slices.DeleteFunc(slices.Clone(fit.Types), func(t string) bool { return slices.Contains(profile.Barred, t) })
+		if len(types) > 0 {
+			r.Types = types
+		}
+	}
+	return r
+}
+
+func (rs *Rules) obstacle(r *record.Job, request *cluster.Request, now time.Time) string {
+	begin, allowed := r.Raw.EligibleTime.Time(), request.Nodes
+	switch {
+	case r.Report.Paused:
+		return "paused by its owner"
+	case r.HeldByOthers():
+		return holder(r.Raw.StateReason)
+	case r.Depends():
+		return "waits for the dependency " + r.Raw.Dependency
+	case begin.After(now.Add(time.Second)) && !r.Delayed(rs.site.Settings().RequeueDelay()):
+		return "may not begin before " + begin.Format(time.DateTime)
+	case r.Unsplit():
+		return fmt.Sprintf("tasks %s wait behind the earlier tasks of the array", r.Raw.ArrayTaskString)
+	case rs.site.AwaitsReservation(r.Demand.Place, now):
+		return "waits for the reservation " + r.Raw.ResvName
+	case allowed != nil && (len(allowed) < request.MinNodes || slices.ContainsFunc(request.Required, func(name string) bool { return !allowed[name] })):
+		return "the nodes it could use are reserved, unavailable, or in a partition that is down"
+	case r.HasDeadline() && r.AtLimit():
+		return "Slurm holds it back: " + r.Raw.StateReason
+	}
+	return ""
+}
+
+func holder(reason string) string {
+	switch reason {
+	case "JobHeldUser":
+		return "held by its owner"
+	case "JobHeldAdmin":
+		return "held by an administrator"
+	}
+	return "held by Slurm: " + reason
+}

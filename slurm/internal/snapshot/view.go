@@ -1,0 +1,42 @@
+package snapshot
+
+import (
+	"github.com/gavel-slurm/gavel-slurm/cluster"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/jobcache"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/occupancy"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/site"
+)
+
+// View ties a Snapshot to the cached jobs, and follows the steps taken since.
+type View struct {
+	Rules     *Rules
+	Occupancy *occupancy.Table
+
+	seen       map[*jobcache.Job]*cluster.Job
+	splitTasks map[cluster.JobID]int
+}
+
+// Seen returns the job as the scheduler saw it; nil if it was not in the Snapshot's Jobs.
+func (v *View) Seen(j *jobcache.Job) *cluster.Job { return v.seen[j] }
+
+// SplitTasks counts the tasks of an array that have records of their own, and could run.
+func (v *View) SplitTasks(array cluster.JobID) int { return v.splitTasks[array] }
+
+// NoteStart enters a job that is being released to a placement, and returns it
+// as it is now Seen. The Snapshot itself does not change.
+func (v *View) NoteStart(j *jobcache.Job, seen cluster.Job, p cluster.Placement) *cluster.Job {
+	seen.State, seen.Placement = cluster.Starting, p
+	v.seen[j] = &seen
+	v.Occupancy.Add(&occupancy.Occupant{Job: j, Seen: &seen, Device: site.NoDevice})
+	return &seen
+}
+
+// NoteGivenBack remembers why a job is left to Slurm, which may start it before the next Snapshot.
+func (v *View) NoteGivenBack(j *jobcache.Job) {
+	if !j.Record.InScope {
+		return
+	}
+	if reason := v.Rules.WhyLeftToSlurm(j); reason != "" {
+		v.Rules.leftToSlurm[j] = reason
+	}
+}
