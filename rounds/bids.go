@@ -5,8 +5,15 @@ type bid struct {
 	score   float64
 	members [2]*job
 	offer   offer
-	// claim is set if the bid is to stay there.
-	claim *claim
+	// claim is set if the bid is to stay there. If not, footprint counts the
+	// GPUs that it would take, or keep from others.
+	claim     *claim
+	footprint int
+}
+
+// bidFor asks for an option of the first member.
+func bidFor(o *option, members [2]*job, score float64) bid {
+	return bid{score: score, members: members, offer: o.offer, footprint: o.bestFit().Footprint}
 }
 
 // interactiveScore is above any credit.

@@ -75,7 +75,7 @@ func (g *gpuCount) admitNew(b *bid) (a applicant, ok bool) {
 		g.fixed.refuse(j)
 		return a, false
 	}
-	gpus := j.option(b.offer).footprint()
+	gpus := b.footprint
 	if gpus > g.left[t] {
 		// It is merely outbid if there would be room without the bids above it.
 		j.cycle.shutOut = j.cycle.shutOut || gpus > g.finder.nodes.Room(t)

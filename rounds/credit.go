@@ -55,7 +55,7 @@ func (m creditMechanism) rank(bids []bid, in bidders) []bid {
 		ofA, ofB := a.option(pair.offer), b.option(pair.offer)
 		score := (a.score(&ofA.balances[paired], round) + b.score(&ofB.balances[paired], round)) / 2
 		if ofA.mayBid(score) && ofB.mayBid(score) {
-			bids = append(bids, bid{score: score, members: pair.members, offer: pair.offer})
+			bids = append(bids, bidFor(ofA, pair.members, score))
 		}
 	}
 	slices.SortFunc(bids, func(a, b bid) int {
@@ -84,7 +84,7 @@ func appendBidsAlone(bids []bid, j *job, round float64) []bid {
 	members := [2]*job{j}
 	if j.interactive() && j.claim == nil {
 		for i, spare := range j.spare {
-			bids = append(bids, bid{score: interactiveScore - float64(j.order) - float64(i)/float64(len(j.spare)), members: members, offer: spare})
+			bids = append(bids, bidFor(j.option(spare), members, interactiveScore-float64(j.order)-float64(i)/float64(len(j.spare))))
 		}
 		return bids
 	}
@@ -94,9 +94,9 @@ func appendBidsAlone(bids []bid, j *job, round float64) []bid {
 			continue
 		}
 		if b := &o.balances[alone]; o.trial && !o.tried && j.seen.Movable {
-			bids = append(bids, bid{score: trialScore(j, round), members: members, offer: o.offer})
+			bids = append(bids, bidFor(o, members, trialScore(j, round)))
 		} else if score := j.score(b, round); b.share > 0 && o.mayBid(score) {
-			bids = append(bids, bid{score: score, members: members, offer: o.offer})
+			bids = append(bids, bidFor(o, members, score))
 		}
 	}
 	return bids

@@ -26,14 +26,16 @@ type job struct {
 	shape   *placement.Shape
 	options []option
 	// spare lists the offers that it may take beyond its shares, best first.
-	spare    []offer
-	standing Standing
+	spare []offer
 	// misfit says why it can run nowhere; empty if it can.
 	misfit string
 	minRun minRun
 	// group is nil if it is in none.
 	group *group
 
+	// Steps that follow the ranking visit jobs in no order, and what they read stands together for that.
+	standing Standing
+	cycle    jobCycle
 	// claim is where the job should be, and leaving is where it still is
 	// after it was told to stop, or began to by itself. Either may be nil.
 	claim, leaving *claim
@@ -41,7 +43,6 @@ type job struct {
 	service  service
 	misses   misses
 	backfill backfillWait
-	cycle    jobCycle
 	// expected is the last forecast of its next start.
 	expected time.Time
 
@@ -94,9 +95,6 @@ func (j *job) addOptions(types int) {
 		j.options = append(j.options, make([]option, missing)...)
 	}
 }
-
-// footprint counts the GPUs that the job would take, or keep from others.
-func (o *option) footprint() int { return o.bestFit().Footprint }
 
 func (o *option) bestFit() placement.Fit { return o.shape.BestFit(o.offer.gpuType) }
 

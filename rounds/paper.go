@@ -57,7 +57,7 @@ func (m paperMechanism) rank(bids []bid, in bidders) []bid {
 func (m paperMechanism) appendBids(bids []paperBid, in bidders, gpuType int) []paperBid {
 	for _, j := range in.jobs {
 		o := j.option(j.asked(gpuType))
-		b := bid{members: [2]*job{j}, offer: o.offer}
+		b := bidFor(o, [2]*job{j}, 0)
 		// A job bids for spare GPUs of a type that it has no share of.
 		wants := o.balances[alone].share > 0 || o.spare && (j.allotted || j.interactive())
 		if j.runsAloneOn(o) {
@@ -76,7 +76,9 @@ func (m paperMechanism) appendBids(bids []paperBid, in bidders, gpuType int) []p
 			for _, j := range pair.members {
 				both.owed += j.option(pair.offer).balances[paired].owed
 			}
-			bids = append(bids, m.scored(bid{members: pair.members, offer: pair.offer, claim: c}, both))
+			b := bidFor(pair.members[0].option(pair.offer), pair.members, 0)
+			b.claim = c
+			bids = append(bids, m.scored(b, both))
 		}
 	}
 	return bids
