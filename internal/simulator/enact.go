@@ -12,13 +12,19 @@ import (
 // maxPairFailures is gavel-srun's: after so many crashes beside a partner, a job never shares again.
 const maxPairFailures = 8
 
-// enact brings the active jobs to the places of a plan that lists them in
-// order. As on Slurm, a job must restart to gain, lose or change a partner,
-// unless the partner ends. Stopping takes no time: a restart is paid for at the start.
-func (e *engine) enact(plan []cluster.Decision) (stopped bool) {
+// enact brings the active jobs to the places of a plan that lists them in order.
+func (e *engine) enact(plan []cluster.Decision) {
+	e.enactStops(e.active, plan)
+	e.enactStarts(e.active, plan)
+}
+
+// enactStops stops the jobs that are not where the plan has them. As on Slurm, a
+// job must restart to gain, lose or change a partner, unless the partner ends.
+// Stopping takes no time: a restart is paid for at the start.
+func (e *engine) enactStops(jobs []*job, plan []cluster.Decision) (stopped bool) {
 	// All are listed before any stops, since stopping one of a pair changes the other.
 	e.leaving = e.leaving[:0]
-	for i, j := range e.active {
+	for i, j := range jobs {
 		if want := &plan[i].Placement; j.running() && (!samePlace(j.placement, *want) || j.placement.Partner != want.Partner) {
 			e.leaving = append(e.leaving, j)
 		}
@@ -26,12 +32,15 @@ func (e *engine) enact(plan []cluster.Decision) (stopped bool) {
 	for _, j := range e.leaving {
 		e.stop(j)
 	}
-	for i, j := range e.active {
+	return len(e.leaving) > 0
+}
+
+func (e *engine) enactStarts(jobs []*job, plan []cluster.Decision) {
+	for i, j := range jobs {
 		if want := &plan[i].Placement; !j.running() && !want.IsZero() {
 			e.start(j, *want)
 		}
 	}
-	return len(e.leaving) > 0
 }
 
 func samePlace(a, b cluster.Placement) bool {

@@ -75,7 +75,7 @@ type engine struct {
 	jobs    []job
 	arrived int
 	active  []*job
-	// leaving is scratch space for enact.
+	// leaving is scratch space for enactStops.
 	leaving []*job
 	pool    *pool
 	random  *rand.Rand

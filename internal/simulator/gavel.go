@@ -18,7 +18,9 @@ var epoch = time.Date(2020, time.November, 4, 0, 0, 0, 0, time.UTC)
 type gavel struct {
 	scheduler *scheduler.Scheduler
 	snapshot  cluster.Snapshot
-	pairs     bool
+	// managed are the jobs of snapshot.Jobs, and outside those of snapshot.Outside.
+	managed, outside []*job
+	pairs            bool
 }
 
 func newGavel(s *Simulation, p Policy) (*gavel, error) {
@@ -74,20 +76,33 @@ func (s *Simulation) accounts() []cluster.Account {
 }
 
 func (g *gavel) schedule(ctx context.Context, e *engine) (time.Duration, error) {
-	decide := func() bool {
-		g.observe(e)
-		return e.enact(g.scheduler.Decide(ctx, g.snapshot).Decisions)
-	}
-	// A live controller looks again once the jobs that it stopped are gone.
-	if decide() && e.pool.left > 0 && slices.ContainsFunc(e.active, func(j *job) bool { return !j.running() }) {
-		decide()
+	// A live controller looks again once the jobs that it stopped are gone, or Slurm has started one by itself.
+	stopped, started := g.decide(ctx, e)
+	if started || stopped && e.pool.left > 0 && slices.ContainsFunc(e.active, func(j *job) bool { return !j.running() }) {
+		g.decide(ctx, e)
 	}
 	// It also sees a new pair running, and so knows who was beside a job that then crashes.
 	if e.config.Estimate && slices.ContainsFunc(e.active, func(j *job) bool { return j.partner != nil && j.started == e.now }) {
-		decide()
+		g.decide(ctx, e)
 	}
 	e.warn(g.scheduler.Warnings())
 	return g.scheduler.NextWake().Sub(epoch), nil
+}
+
+// decide makes one plan and enacts it. It reports whether that stopped a job, and whether Slurm started an outside one.
+func (g *gavel) decide(ctx context.Context, e *engine) (stopped, started bool) {
+	g.observe(e)
+	plan := g.scheduler.Decide(ctx, g.snapshot).Decisions
+	stopped = e.enactStops(g.managed, plan)
+	// Slurm gives freed GPUs to a waiting outside job before Gavel can release one of its own.
+	for _, j := range g.outside {
+		if where := (backfill{}).choose(e, j, nil); !where.IsZero() {
+			e.start(j, where)
+			started = true
+		}
+	}
+	e.enactStarts(g.managed, plan)
+	return stopped, started
 }
 
 // observe brings the snapshot up to date in place, since most of it never changes.
@@ -102,14 +117,29 @@ func (g *gavel) observe(e *engine) {
 		}
 		kept++
 	}
-	jobs = jobs[:kept]
-	for _, j := range e.active[kept:] {
-		jobs = append(jobs, g.submit(e, j))
-	}
-	for i, j := range e.active {
+	jobs, outside := jobs[:kept], g.snapshot.Outside[:0]
+	g.managed, g.outside = g.managed[:0], g.outside[:0]
+	for _, j := range e.active {
+		if j.LeftToSlurm && !j.running() {
+			g.outside, outside = append(g.outside, j), append(outside, asOutside(e, j))
+			continue
+		}
+		i := len(g.managed)
+		if i == len(jobs) || jobs[i].ID != j.id {
+			jobs = slices.Insert(jobs, i, g.submit(e, j))
+		}
+		g.managed = append(g.managed, j)
 		g.refresh(e, j, &jobs[i])
 	}
-	g.snapshot.Time, g.snapshot.Jobs = epoch.Add(e.now), jobs
+	g.snapshot.Time, g.snapshot.Jobs, g.snapshot.Outside = epoch.Add(e.now), jobs, outside
+}
+
+// asOutside describes a job that is left to Slurm and waits. It needs GPUs of its fastest type.
+func asOutside(e *engine, j *job) cluster.OutsideJob {
+	need := cluster.Need{MinNodes: j.Nodes, GPUs: map[string]int{e.machines.types[slices.Index(j.speeds, slices.Max(j.speeds))]: j.GPUs}}
+	return cluster.OutsideJob{
+		ID: j.id, Label: j.ID, User: j.owner(), LeftToSlurm: "the trace says so", State: cluster.Waiting, Needs: []cluster.Need{need},
+	}
 }
 
 func (g *gavel) submit(e *engine, j *job) cluster.Job {

@@ -57,6 +57,7 @@ func drawCase(t *rapid.T) (workload.Trace, Config, string) {
 			Types:   rapid.SampledFrom([][]string{nil, nil, {"v100"}}).Draw(t, "types"),
 			Fixed:   rapid.IntRange(0, 5).Draw(t, "fixed") == 5,
 		})
+		trace.Jobs[i].LeftToSlurm = trace.Jobs[i].Fixed && rapid.Bool().Draw(t, "left to Slurm")
 		arrival += time.Duration(rapid.IntRange(0, 600).Draw(t, "gap")) * time.Second
 	}
 	return trace, config, name

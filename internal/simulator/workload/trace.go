@@ -31,6 +31,7 @@ var (
 		{Name: "deadline_seconds", Numeric: true},
 		{Name: "time_limit_seconds", Numeric: true},
 		{Name: "fixed"},
+		{Name: "left_to_slurm"},
 	}
 
 	// The two layouts of the Gavel authors' traces, which have no header.
@@ -83,6 +84,9 @@ func readJob(row table.Row) (Job, error) {
 		Deadline:  c.duration("deadline_seconds"),
 		TimeLimit: c.duration("time_limit_seconds"),
 		Fixed:     c.flag("fixed"),
+	}
+	if job.LeftToSlurm = c.flag("left_to_slurm"); job.LeftToSlurm {
+		job.Fixed = true
 	}
 	timed := row.Text("run_seconds") != ""
 	if timed {

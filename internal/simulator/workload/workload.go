@@ -45,6 +45,8 @@ type Job struct {
 	TimeLimit time.Duration
 	// Fixed jobs cannot be stopped.
 	Fixed bool
+	// LeftToSlurm marks a fixed job that Gavel cannot place either, such as a heterogeneous one.
+	LeftToSlurm bool
 }
 
 // Run is time that a job spent on one GPU type, which is empty if unknown.
