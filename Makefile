@@ -35,7 +35,7 @@ bench: highs ## Time the policies and the planning of a round
 	go test -run '^$$' -bench . -p 1 -timeout 60m ./policy/... ./rounds/... ./internal/scheduler/...
 	cd contrib/python && python3 benchmark.py
 
-bench-live: highs sudo ## Run one workload under plain Slurm, under Gavel and in the simulator
+bench-live: highs sudo ## Run one workload three times under plain Slurm and under Gavel, and simulate it
 	@go run ./test/bench/live
 
 bench-scale: highs sudo ## Measure the controller with 1,000 and 10,000 queued jobs

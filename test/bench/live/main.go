@@ -1,12 +1,12 @@
 // Command live runs one workload on a real Slurm, without Gavel and with it, and
-// prints each outcome beside the simulator's prediction.
+// prints the median and range of several runs beside the simulator's prediction.
 package main
 
 import (
 	"encoding/json"
 	"flag"
 	"fmt"
-	"strings"
+	"slices"
 	"sync"
 	"time"
 
@@ -45,23 +45,58 @@ type outcome struct {
 func main() {
 	count := flag.Int("jobs", 40, "number of jobs")
 	seed := flag.Uint64("seed", 1, "seed of the workload")
+	runs := flag.Int("runs", 3, "number of runs of the workload")
 	flag.Parse()
 	sandbox.Main(func(t sandbox.T) {
+		if *count < 1 || *runs < 1 {
+			t.Fatalf("-jobs and -runs must be at least 1")
+		}
 		jobs := workload(*count, *seed)
-		t.Logf("Running %d jobs on three clusters side by side, for up to a quarter of an hour ...", len(jobs))
-		measured, predicted := make([]outcome, len(schedulers)), make([]outcome, len(schedulers))
+		t.Logf("Running %d jobs %d times, each on three clusters side by side. Three runs take half an hour ...", len(jobs), *runs)
+		results := make([]result, len(schedulers))
+		for i := range results {
+			results[i].runs = make([]outcome, *runs)
+		}
 		var all sync.WaitGroup
-		for i, sched := range schedulers {
-			s := sched.start(t)
-			predicted[i] = sched.predict(t, s, jobs)
-			all.Go(func() {
-				measured[i] = sched.run(t, s, jobs)
-				t.Logf("%s has finished, with an average JCT of %.0f s.", sched.name, measured[i].jct)
-			})
+		for run := range *runs {
+			// Once Gavel has finished, plain Slurm has only a few slow jobs left, and the next run can begin beside them.
+			var gavel sync.WaitGroup
+			for i, sched := range schedulers {
+				own := &scope{T: t}
+				s, group := sched.start(own), &all
+				if sched.gavel {
+					group = &gavel
+				}
+				results[i].predicted = sched.predict(t, s, jobs)
+				group.Go(func() {
+					defer own.end()
+					results[i].runs[run] = sched.run(t, s, jobs)
+					t.Logf("Run %d: %s has finished, with an average JCT of %.0f s.", run+1, sched.name, results[i].runs[run].jct)
+				})
+			}
+			gavel.Wait()
 		}
 		all.Wait()
-		report(measured, predicted)
+		report(results)
 	})
+}
+
+// A scope lets a sandbox end before the program does, since only so many may be up at once.
+type scope struct {
+	sandbox.T
+	cleanups []func()
+}
+
+func (s *scope) Cleanup(f func()) {
+	f = sync.OnceFunc(f)
+	s.T.Cleanup(f)
+	s.cleanups = append(s.cleanups, f)
+}
+
+func (s *scope) end() {
+	for _, f := range slices.Backward(s.cleanups) {
+		f()
+	}
 }
 
 // start boots two nodes of four GPUs for each type, the shape that the simulator takes.
@@ -134,26 +169,4 @@ func (sched scheduler) run(t sandbox.T, s *sandbox.Sandbox, jobs []job) outcome 
 		o.restarts += len(runs) - 1
 	}
 	return o
-}
-
-func report(measured, predicted []outcome) {
-	fmt.Printf("\n8 V100, 8 P100 and 8 K80, all fake; rounds of %v.\n\n", round)
-	fmt.Printf("%-26s%27s%27s%20s\n", "", "average JCT, s", "makespan, s", "restarts")
-	fmt.Printf("%-26s%s%9s%11s\n", "", strings.Repeat("     real  simulated  error", 2), "real", "simulated")
-	beside := func(actual, simulated float64) string {
-		return fmt.Sprintf("%9.1f%11.1f%+6.0f%%", actual, simulated, 100*(simulated/actual-1))
-	}
-	for i, sched := range schedulers {
-		m, p := measured[i], predicted[i]
-		fmt.Printf("%-26s%s%s%9d%11d\n", sched.name, beside(m.jct, p.jct), beside(m.makespan, p.makespan), m.restarts, p.restarts)
-	}
-	fmt.Println()
-	last := len(schedulers) - 1
-	for i, sched := range schedulers[:last] {
-		fmt.Printf("Gavel against %q: average JCT %+.0f%%, makespan %+.0f%%.\n",
-			sched.name, 100*(measured[last].jct/measured[i].jct-1), 100*(measured[last].makespan/measured[i].makespan-1))
-	}
-	if gaps := measured[last].handOvers; len(gaps) > 0 {
-		fmt.Printf("The median hand-over took %.1f s; the simulator charged %.1f s a restart.\n", gaps[len(gaps)/2].Seconds(), restartCost.Seconds())
-	}
 }
