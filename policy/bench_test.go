@@ -62,7 +62,7 @@ func wholeTime(b *testing.B, p policy.Problem) (fastest time.Duration, level flo
 		var a answer
 		var err error
 		start := time.Now()
-		took := cpuTime(b, func() { a, err = w.try(ctx, question{rate: w.each(w.lasRate)}) })
+		took := cpuTime(b, func() { a, err = w.try(ctx, question{slope: w.each(w.lasSlope)}) })
 		switch {
 		case err == nil && (fastest == 0 || took < fastest):
 			fastest, level, limit = took, a.objective, time.Since(start)*5/4

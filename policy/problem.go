@@ -2,7 +2,7 @@
 // each job should spend on each GPU type. It does no I/O and reads no clock.
 package policy
 
-// Problem is one scheduling question. Its JSON form is what
+// Problem is the input of a policy. Its JSON form is what
 // "gavel-slurmctl solve" reads.
 type Problem struct {
 	Policy string `json:"policy"`

@@ -112,14 +112,14 @@ func (w *whole) isolatedDuration(m int) float64 {
 }
 
 func (w *whole) queueWorth(m int) float64 { return float64(len(w.Jobs)-m) / w.fastest(m) }
-func (w *whole) lasRate(m int) float64    { return w.weight(m) * w.equal(m) / w.size(m) }
+func (w *whole) lasSlope(m int) float64   { return w.weight(m) * w.equal(m) / w.size(m) }
 
 // firstLevel is what hierarchical maximizes first, since its objective is only a checksum.
 func (w *whole) firstLevel(r result) float64 {
 	level := inf
-	for m, rate := range w.rates(make([]bool, len(w.Jobs))) {
-		if rate > 0 {
-			level = min(level, r.throughput[m]/rate)
+	for m, slope := range w.slopes(make([]bool, len(w.Jobs))) {
+		if slope > 0 {
+			level = min(level, r.throughput[m]/slope)
 		}
 	}
 	return level
@@ -131,14 +131,14 @@ func one(int) float64 { return 1 }
 func (w *whole) checkOptimal(t failer, a policy.Allocation, r result) {
 	// If the throughputs that an objective needs cannot all be exceeded, it is the best.
 	tight := func(need func(m int) float64) {
-		near(t, "the room above the objective", w.ask(t, question{rate: w.each(need)}).objective, 1)
+		near(t, "the room above the objective", w.ask(t, question{slope: w.each(need)}).objective, 1)
 	}
 	switch w.Policy {
 	case "las":
-		tight(func(m int) float64 { return a.Objective * w.lasRate(m) })
+		tight(func(m int) float64 { return a.Objective * w.lasSlope(m) })
 	case "hierarchical":
-		level, rate := w.firstLevel(r), w.rates(make([]bool, len(w.Jobs)))
-		tight(func(m int) float64 { return level * rate[m] })
+		level, slope := w.firstLevel(r), w.slopes(make([]bool, len(w.Jobs)))
+		tight(func(m int) float64 { return level * slope[m] })
 	case "makespan":
 		tight(func(m int) float64 { return w.Jobs[m].RemainingSteps / a.Objective })
 	case "ftf":
@@ -200,31 +200,31 @@ func TestFeasibleOptimalAndEfficient(t *testing.T) {
 	})
 }
 
-// rates says how water filling raises the jobs that are not frozen.
-func (w *whole) rates(frozen []bool) []float64 {
-	rate, next := make([]float64, len(w.Jobs)), -1
+// slopes says how water filling raises the jobs that are not frozen.
+func (w *whole) slopes(frozen []bool) []float64 {
+	slope, next := make([]float64, len(w.Jobs)), -1
 	switch w.Policy {
 	case "hierarchical":
-		w.handDown(policy.Account{}, 1, frozen, rate)
-		return w.each(func(m int) float64 { return rate[m] * w.equal(m) / w.size(m) })
+		w.handDown(policy.Account{}, 1, frozen, slope)
+		return w.each(func(m int) float64 { return slope[m] * w.equal(m) / w.size(m) })
 	case "sjf":
 		for m, job := range w.Jobs {
 			if !frozen[m] && (next < 0 || job.RemainingSteps/w.top[m] < w.Jobs[next].RemainingSteps/w.top[next]) {
 				next = m
 			}
 		}
-		rate[next] = w.top[next]
+		slope[next] = w.top[next]
 	}
 	for m, job := range w.Jobs {
 		switch {
 		case frozen[m]:
 		case w.Policy == "las":
-			rate[m] = w.lasRate(m)
+			slope[m] = w.lasSlope(m)
 		case w.Policy == "makespan":
-			rate[m] = job.RemainingSteps / 36000
+			slope[m] = job.RemainingSteps / 36000
 		}
 	}
-	return rate
+	return slope
 }
 
 func TestWaterFilling(t *testing.T) {
@@ -232,7 +232,7 @@ func TestWaterFilling(t *testing.T) {
 		t.Run(name, rapid.MakeCheck(func(t *rapid.T) {
 			w := newWhole(drawRecipe(t, 30).problem(name))
 			got := w.evaluate(t, solve(t, w.Problem)).throughput
-			for m, want := range w.waterFill(t, w.rates) {
+			for m, want := range w.waterFill(t, w.slopes) {
 				if math.Abs(got[m]-want) > 1e-5*w.top[m] {
 					t.Fatalf("job %d has throughput %v, want %v", m, got[m], want)
 				}
@@ -251,7 +251,7 @@ func TestDeadlinesAreAdmittedEarliestFirst(t *testing.T) {
 		for _, job := range byDeadline {
 			if m := w.index[job.ID]; job.DeadlineSeconds > 0 {
 				need[m] = job.RemainingSteps / job.DeadlineSeconds
-				if w.ask(t, question{rate: need}).objective < 1-1e-9 {
+				if w.ask(t, question{slope: need}).objective < 1-1e-9 {
 					need[m], want = 0, append(want, job.ID)
 				}
 			}

@@ -127,10 +127,10 @@ func (w *whole) each(f func(m int) float64) []float64 {
 }
 
 // question asks for the most of level + Σ worth·throughput − fee·cost, where each
-// throughput is at least floor + level·rate. Slices are by job, and nil is zeros.
+// throughput is at least floor + level·slope. Slices are by job, and nil is zeros.
 type question struct {
-	floor, rate, worth []float64
-	fee                float64
+	floor, slope, worth []float64
+	fee                 float64
 }
 
 func at(values []float64, m int) float64 {
@@ -156,8 +156,8 @@ func (w *whole) try(ctx context.Context, q question) (answer, error) {
 	var level []highs.Term
 	for m := range jobs {
 		lp.AddRow(at(q.floor, m)/w.top[m], inf)
-		if rate := at(q.rate, m); rate > 0 {
-			level = append(level, highs.Term{Index: m, Value: -rate / w.top[m]})
+		if slope := at(q.slope, m); slope > 0 {
+			level = append(level, highs.Term{Index: m, Value: -slope / w.top[m]})
 		}
 	}
 	for range jobs {
@@ -190,7 +190,7 @@ func (w *whole) try(ctx context.Context, q question) (answer, error) {
 	}
 	for m := range jobs {
 		a.sensitivity -= s.Duals[m]
-		a.stuck[m] = -s.Duals[m]*at(q.rate, m)/w.top[m] > 1e-7
+		a.stuck[m] = -s.Duals[m]*at(q.slope, m)/w.top[m] > 1e-7
 	}
 	return a, nil
 }
@@ -213,15 +213,15 @@ func (w *whole) ask(t failer, q question) answer {
 	return a
 }
 
-// waterFill follows the definition step by step. The rates are the speeds at
-// which the throughputs rise, given the jobs that are frozen.
-func (w *whole) waterFill(t failer, rates func(frozen []bool) []float64) []float64 {
+// waterFill follows the definition step by step. The slopes say how fast
+// the speeds rise, given the jobs that are frozen.
+func (w *whole) waterFill(t failer, slopes func(frozen []bool) []float64) []float64 {
 	reached, frozen := make([]float64, len(w.Jobs)), make([]bool, len(w.Jobs))
 	for slices.Contains(frozen, false) {
-		rate := rates(frozen)
-		a := w.ask(t, question{floor: reached, rate: rate})
+		slope := slopes(frozen)
+		a := w.ask(t, question{floor: reached, slope: slope})
 		for m := range reached {
-			reached[m] = min(reached[m]+max(a.objective, 0)*rate[m], a.throughput[m])
+			reached[m] = min(reached[m]+max(a.objective, 0)*slope[m], a.throughput[m])
 			frozen[m] = frozen[m] || a.stuck[m]
 		}
 	}

@@ -122,7 +122,7 @@ func TestTheAuthorsFileSurvivesConversion(t *testing.T) {
 		t.Fatal(err)
 	}
 	if len(want.Alone) != 83 {
-		t.Errorf("got %d kinds of job, want 83", len(want.Alone))
+		t.Errorf("got %d job types, want 83", len(want.Alone))
 	}
 	got, err := Parse("f", rewrite(t, want))
 	if err != nil {
