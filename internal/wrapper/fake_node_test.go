@@ -26,9 +26,11 @@ type fakeNode struct {
 	timeline *timeline
 	program  fakeProgram
 	// suffix tells its processes from those of other nodes on the timeline.
-	suffix  string
-	booted  time.Time
-	signals chan os.Signal
+	suffix string
+	// background is set if the batch script started the wrapper with "&".
+	background bool
+	booted     time.Time
+	signals    chan os.Signal
 
 	mutex     sync.Mutex
 	orphaned  bool
@@ -64,6 +66,8 @@ func newFakeNode(timeline *timeline, program fakeProgram, suffix string) *fakeNo
 func (n *fakeNode) Listen() <-chan os.Signal { return n.signals }
 func (n *fakeNode) Self() int                { return wrapperPID }
 func (n *fakeNode) HasTerminal() bool        { return false }
+
+func (n *fakeNode) InForeground() bool { return !n.background }
 
 func (n *fakeNode) Parent() int {
 	n.mutex.Lock()
@@ -131,6 +135,14 @@ func (n *fakeNode) signalAll(signal syscall.Signal) {
 	n.notify(signal)
 	for _, p := range n.processes {
 		n.deliver(p, signal)
+	}
+}
+
+// addBatchShell puts a batch script above the wrapper, with a trap on SIGTERM.
+func (n *fakeNode) addBatchShell() {
+	n.processes[parentPID] = &fakeProcess{
+		node: n, name: "the batch shell", dead: make(chan struct{}),
+		entry: proctree.Process{PID: parentPID, Args: []string{"/bin/bash"}, Caught: 1 << (syscall.SIGTERM - 1)},
 	}
 }
 

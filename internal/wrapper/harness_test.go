@@ -86,8 +86,8 @@ type fakeJob struct {
 	t        *testing.T
 	timeline *timeline
 	slurm    *fakeSlurm
-	// command is what the wrapper is told to run, and env adds to Slurm's variables.
-	command, env []string
+	// command is what the wrapper is told to run.
+	command []string
 }
 
 func newFakeJob(t *testing.T) *fakeJob {
@@ -146,7 +146,7 @@ func (j *fakeJob) runOn(node *fakeNode, options string, env ...string) {
 		"SLURM_JOB_ID=" + jobID, jobenv.CheckpointRoot + "=" + j.timeline.root, fmt.Sprint("SLURM_TASK_PID=", wrapperPID),
 		fmt.Sprint("SLURM_RESTART_COUNT=", record.restarts), fmt.Sprint("SLURM_JOB_START_TIME=", record.started.Unix()),
 	}
-	h := host{env: slurmEnv.With(j.env...).With(env...), system: node, slurm: j.slurm.client(), log: log.New(j.timeline, "", 0)}
+	h := host{env: slurmEnv.With(env...), system: node, slurm: j.slurm.client(), log: log.New(j.timeline, "", 0)}
 	status := runRole(h, spec, jobspec.Ordinary)
 	time.Sleep(time.Duration(h.env.Int("SLURM_PROCID")) * time.Millisecond) // Slurm ends all tasks at one instant
 	j.timeline.add("wrapper%s exits %d", node.suffix, status)

@@ -259,11 +259,32 @@ func TestEndedFromOutside(t *testing.T) {
 			13s log: stopped in 3.3 s
 			15s wrapper exits 143`},
 
-		"the wrapper outlasts a batch script that traps SIGTERM": {func(j *fakeJob) {
-			j.env = []string{"SLURM_TASK_PID=" + strconv.Itoa(parentPID)}
+		"a batch script that traps SIGTERM is frozen, and outlasted": {func(j *fakeJob) {
+			node := newFakeNode(j.timeline, trainer{}, "")
+			node.addBatchShell()
 			j.at(10, j.order)
-			j.at(43, j.set(func(s *fakeSlurm) { s.nodes[0].orphan() }))
-			j.run("--signal USR1", trainer{})
+			j.at(43, node.orphan)
+			j.runOn(node, "--signal USR1", "SLURM_TASK_PID="+strconv.Itoa(parentPID))
+		}, `
+			0s report: running
+			0s trainer starts from step 0 on v100, restart 0
+			10s SIGUSR1 to trainer
+			10s log: the scheduler wants the GPUs; waiting up to 2m0s for a checkpoint
+			11s report: saving
+			13s trainer has saved step 10
+			13s log: stopped in 3.3 s
+			13s report: saved
+			13s scontrol requeue incomplete 7
+			13s SIGSTOP to the batch shell
+			43s wrapper exits 143`},
+
+		"one that is free to run its trap is only outlasted": {func(j *fakeJob) {
+			node := newFakeNode(j.timeline, trainer{}, "")
+			node.addBatchShell()
+			node.background = true
+			j.at(10, j.order)
+			j.at(43, node.orphan)
+			j.runOn(node, "--signal USR1", "SLURM_TASK_PID="+strconv.Itoa(parentPID))
 		}, `
 			0s report: running
 			0s trainer starts from step 0 on v100, restart 0

@@ -119,11 +119,30 @@ func (p *Process) AwaitExit() {
 // AwaitJobEnd waits for Slurm to end the run, and returns only once the batch
 // script cannot go on to its next line. It returns the status to exit with.
 func (p *Process) AwaitJobEnd() int {
-	noScript := p.system.Self() == p.env.Int("SLURM_TASK_PID") || p.env.InStep()
-	for !p.orphaned() && (!noScript || !p.terminated) {
-		p.Wait(20 * time.Millisecond)
+	const tick = 20 * time.Millisecond
+	for !p.orphaned() && !p.terminated {
+		p.Wait(tick)
+	}
+	if p.system.Self() == p.env.Int("SLURM_TASK_PID") || p.env.InStep() {
+		return StatusTerminated // there is no script above
+	}
+	p.freezeBatchShell()
+	for !p.orphaned() {
+		p.Wait(tick)
 	}
 	return StatusTerminated
+}
+
+// freezeBatchShell stops a batch shell that has survived Slurm's TERM and waits for the
+// wrapper. After KillWait, Slurm may kill the wrapper first, and the shell would run its
+// next line meanwhile. Until then it can do nothing anyway, not even run its trap.
+func (p *Process) freezeBatchShell() {
+	if p.orphaned() || p.parent != p.env.Int("SLURM_TASK_PID") || !p.system.InForeground() {
+		return
+	}
+	if shells := p.system.Processes().Survey(0, p.parent).Shells; len(shells) > 0 && shells[0].PID == p.parent {
+		p.system.Signal(shells[0], syscall.SIGSTOP)
+	}
 }
 
 func (p *Process) orphaned() bool { return p.system.Parent() != p.parent }

@@ -24,6 +24,8 @@ type System interface {
 	Parent() int
 	// HasTerminal reports whether the standard input is a terminal.
 	HasTerminal() bool
+	// InForeground reports whether a shell that started this process is sure to be waiting for it.
+	InForeground() bool
 
 	// Spawn starts a child, in a process group of its own unless there is a terminal.
 	Spawn(command, env []string, stdout, stderr *os.File) (pid int, err error)
@@ -60,6 +62,13 @@ func (linux) Listen() <-chan os.Signal {
 func (linux) Self() int           { return os.Getpid() }
 func (linux) Parent() int         { return os.Getppid() }
 func (l linux) HasTerminal() bool { return l.terminal }
+
+// A shell starts a command with "&" in a process group of its own if it has job
+// control, and else with SIGINT ignored.
+func (linux) InForeground() bool {
+	group, err := syscall.Getpgid(os.Getppid())
+	return err == nil && group == syscall.Getpgrp() && !signal.Ignored(syscall.SIGINT)
+}
 
 func (l linux) Spawn(command, env []string, stdout, stderr *os.File) (pid int, err error) {
 	attributes := &syscall.ProcAttr{
