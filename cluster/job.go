@@ -50,6 +50,9 @@ type Job struct {
 	Movable bool
 	// Placement is set while the job is Starting, Running or Stopping.
 	Placement Placement
+	// GivenType is the GPU type that Slurm gave the job, if cooperative mode
+	// has moved it since or is moving it now. It is empty otherwise.
+	GivenType string
 	// Started is when the current run began.
 	Started time.Time
 	// Run counts the restarts so far.

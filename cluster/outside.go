@@ -11,7 +11,8 @@ type OutsideJob struct {
 	Label string
 	User  string
 	// LeftToSlurm says why Gavel cannot place a job that is otherwise its to
-	// manage. It is empty for a job of another partition, or outside the pilot.
+	// manage. It is empty for a job of another partition, or outside the pilot,
+	// and for one that waits in cooperative mode.
 	// Once such a job runs on the Snapshot's nodes, it is a fixed Job.
 	LeftToSlurm string
 
@@ -37,8 +38,9 @@ type OutsideJob struct {
 // GPU types and be split unevenly.
 type Need struct {
 	// GPUs counts devices by type; those under "" may be of any type.
-	GPUs     map[string]int
-	MinNodes int
+	GPUs map[string]int
+	// MaxNodes is 0 if Slurm may take as many nodes as the GPUs need.
+	MinNodes, MaxNodes int
 	// Nodes is the set of nodes allowed; nil allows all.
 	Nodes map[string]bool
 	// Required nodes must all be among those that it gets.

@@ -16,7 +16,8 @@ type Plan struct {
 // differs is stopped first; a waiting one starts once its GPUs are free.
 type Decision struct {
 	Job JobID
-	// Placement is zero if the job should not run.
+	// Placement is zero if the job should not run. In cooperative mode that
+	// means that its move has found no GPUs, so Slurm must start it again.
 	Placement Placement
 	// Reason is a short phrase that the job's owner can read.
 	Reason string

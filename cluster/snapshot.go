@@ -10,7 +10,8 @@ type Snapshot struct {
 	Time time.Time
 	// Nodes are the GPU nodes of the managed partitions, sorted by name.
 	Nodes []Node
-	// Jobs are the unfinished GPU jobs that Gavel manages, oldest first.
+	// Jobs are the unfinished GPU jobs that Gavel manages, oldest first. In
+	// cooperative mode those are the ones that run, or are in the middle of a move.
 	Jobs []Job
 	// Outside are the other GPU jobs that compete for Nodes, oldest first.
 	Outside []OutsideJob
@@ -41,6 +42,9 @@ type Node struct {
 	// Closed says why the node takes no new work; empty if it does. Jobs that
 	// run on a closed node may stay.
 	Closed string
+	// PlannedAt is the earliest start that Slurm has planned here for a waiting
+	// outside job; zero if there is none. Only cooperative mode reads it.
+	PlannedAt time.Time
 }
 
 // Account is a vertex of the fair-share tree: a Slurm account, or one user

@@ -24,6 +24,8 @@ type Traits struct {
 	Spare []string
 	// Trial names a type on which the job should get one run, to be measured there.
 	Trial string
+	// Weight scales the job's gains against those of others in cooperative mode; 0 means 1.
+	Weight float64
 }
 
 // Speed is the steps per second of one whole job on one GPU type.

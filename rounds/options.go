@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"math"
 	"time"
+
+	"github.com/gavel-slurm/gavel-slurm/cluster"
 )
 
 // A Mechanism ranks the jobs at the end of a round.
@@ -30,12 +32,24 @@ type Options struct {
 	MaxFixedShare float64
 	// Agnostic makes Paper serve the GPU types in changing order, not fastest first.
 	Agnostic bool
+
+	// Mode Cooperative needs no shares, and has no cap on fixed jobs. It puts
+	// no job where it runs over MaxSlowdown times slower than on the GPUs that
+	// Slurm gave it; 0 means 1.
+	Mode        cluster.Mode
+	MaxSlowdown float64
 }
 
 func (o Options) check() error {
 	switch {
 	case o.Mechanism != Credit && o.Mechanism != Paper:
 		return fmt.Errorf("unknown mechanism %q: choose %s or %s", o.Mechanism, Credit, Paper)
+	case o.Mode != "" && o.Mode != cluster.Full && o.Mode != cluster.Cooperative:
+		return fmt.Errorf("unknown mode %q: choose %s or %s", o.Mode, cluster.Cooperative, cluster.Full)
+	case o.Mode == cluster.Cooperative && o.Mechanism == Paper:
+		return fmt.Errorf("the mechanism %s takes turns, which the mode %s does not", Paper, cluster.Cooperative)
+	case o.MaxSlowdown != 0 && !(o.MaxSlowdown >= 1 && usable(o.MaxSlowdown)):
+		return fmt.Errorf("the maximum slowdown must be a finite number of at least 1, not %v", o.MaxSlowdown)
 	case o.Round <= 0:
 		return fmt.Errorf("the round must be longer than 0, not %v", o.Round)
 	case o.MinRun < 0:
@@ -50,7 +64,7 @@ func (o Options) check() error {
 
 // fixedCap returns the most that fixed jobs may hold of that many GPUs.
 func (o Options) fixedCap(gpus int) int {
-	if o.MaxFixedShare >= 1 {
+	if o.MaxFixedShare >= 1 || o.Mode == cluster.Cooperative {
 		return math.MaxInt / 2
 	}
 	return int(o.MaxFixedShare*float64(gpus) + 1e-9)

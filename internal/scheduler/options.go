@@ -3,6 +3,7 @@ package scheduler
 import (
 	"time"
 
+	"github.com/gavel-slurm/gavel-slurm/cluster"
 	"github.com/gavel-slurm/gavel-slurm/estimator"
 	"github.com/gavel-slurm/gavel-slurm/internal/throughput"
 	"github.com/gavel-slurm/gavel-slurm/rounds"
@@ -10,6 +11,10 @@ import (
 
 // Options are a site's choices. Start from DefaultOptions.
 type Options struct {
+	// Mode Cooperative solves no policy. MaxSlowdown bounds its moves.
+	Mode        cluster.Mode
+	MaxSlowdown float64
+
 	Policy   string
 	Agnostic bool
 	// Pairs lets two single-GPU jobs that both agree run on one GPU.
@@ -51,6 +56,8 @@ type Options struct {
 // DefaultOptions returns the options of a site that has chosen nothing.
 func DefaultOptions() Options {
 	return Options{
+		Mode:            cluster.Full,
+		MaxSlowdown:     1,
 		Policy:          "las",
 		Mechanism:       "credit",
 		Round:           6 * time.Minute,
@@ -64,6 +71,7 @@ func (o *Options) forRounds() rounds.Options {
 	return rounds.Options{
 		Mechanism: rounds.Mechanism(o.Mechanism), Round: o.Round, MinRun: o.MinRun,
 		MaxRestartShare: o.MaxRestartShare, MaxFixedShare: o.MaxFixedShare, Agnostic: o.Agnostic,
+		Mode: o.Mode, MaxSlowdown: o.MaxSlowdown,
 	}
 }
 
