@@ -46,6 +46,8 @@ func newClient(options Options) (*rest.Client, error) {
 		Timeout:           cmp.Or(options.Timeout, 30*time.Second),
 		RequestsPerSecond: cmp.Or(options.RequestsPerSecond, 200),
 		DryRun:            options.DryRun,
+		Transport:         options.Transport,
+		RunScontrol:       options.RunScontrol,
 		Audit: func(call rest.Call) {
 			if options.Audit != nil {
 				options.Audit(Call(call))

@@ -139,11 +139,11 @@ func TestOwnersEditOutranksThePlan(t *testing.T) {
 func TestOutsideJobTakesThePlannedGPUs(t *testing.T) {
 	d := newDouble(t)
 	c := d.connect()
-	outsider := d.Submit(func(j *slurmtest.Job) { j.Partition, j.TRESPerJob = "other", "gres/gpu:k80:2" })
+	outside := d.Submit(func(j *slurmtest.Job) { j.Partition, j.TRESPerJob = "other", "gres/gpu:k80:2" })
 	j := d.Submit()
 	snapshot := d.follow(c, 2, places{2: on(d.Nodes[0], 1)})
 	checkJobs(t, snapshot, "waiting")
-	if k1 := snapshot.Nodes[0]; !outsider.Is("RUNNING") || k1.GPUs["k80"] != 0 || !k1.Foreign || j.RequiredNodes != "" {
+	if k1 := snapshot.Nodes[0]; !outside.Is("RUNNING") || k1.GPUs["k80"] != 0 || !k1.Foreign || j.RequiredNodes != "" {
 		t.Errorf("node %+v, job pinned to %q", k1, j.RequiredNodes)
 	}
 }

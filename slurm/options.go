@@ -1,6 +1,8 @@
 package slurm
 
 import (
+	"net/http"
+	"os/exec"
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
@@ -18,6 +20,10 @@ type Options struct {
 	CAFile string
 	// Scontrol is the program used where REST has no way; "scontrol" if empty.
 	Scontrol string
+	// Transport, if set, carries the requests to slurmrestd, and CAFile has no effect.
+	Transport http.RoundTripper
+	// RunScontrol, if set, is called in place of the command's Output method.
+	RunScontrol func(*exec.Cmd) ([]byte, error)
 
 	Partitions []string
 	// If either pilot list is set, only the jobs of those users, and of those

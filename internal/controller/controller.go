@@ -34,6 +34,8 @@ type Options struct {
 	Reload <-chan os.Signal
 	// DryRun changes nothing in Slurm and leaves the history as it is.
 	DryRun bool
+	// System is the real one if nil.
+	System System
 }
 
 type controller struct {
@@ -64,6 +66,9 @@ type controller struct {
 
 // Run schedules until ctx ends, and then gives every job back to Slurm.
 func Run(ctx context.Context, options Options) (err error) {
+	if options.System == nil {
+		options.System = realSystem{}
+	}
 	c := &controller{options: options}
 	defer func() { err = errors.Join(err, c.close()) }()
 	if err := c.start(ctx); err != nil {

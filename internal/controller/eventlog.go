@@ -4,34 +4,30 @@ import (
 	"errors"
 	"io"
 	"os"
-	"path/filepath"
 	"sync"
 	"time"
 
 	"github.com/rs/zerolog"
 	"golang.org/x/term"
-	"gopkg.in/natefinch/lumberjack.v2"
 
 	"github.com/gavel-slurm/gavel-slurm/internal/text/printable"
 	"github.com/gavel-slurm/gavel-slurm/slurm"
 )
 
 const (
-	auditFile      = "audit.log"
-	auditMegabytes = 50
-	auditBackups   = 20
+	auditFile = "audit.log"
 
 	// A fault that lasts is met on every tick, but logged once in repeatAfter.
 	repeatAfter   = 5 * time.Minute
 	maxRemembered = 10000
 )
 
-func newLogger(out *os.File, format string) zerolog.Logger {
-	var w io.Writer = out
+func newLogger(out io.Writer, format string) zerolog.Logger {
 	if format == "text" {
-		w = zerolog.ConsoleWriter{Out: out, NoColor: !term.IsTerminal(int(out.Fd())), TimeFormat: time.DateTime}
+		file, isFile := out.(*os.File)
+		out = zerolog.ConsoleWriter{Out: out, NoColor: !isFile || !term.IsTerminal(int(file.Fd())), TimeFormat: time.DateTime}
 	}
-	return zerolog.New(zerolog.SyncWriter(w)).With().Timestamp().Logger()
+	return zerolog.New(zerolog.SyncWriter(out)).With().Timestamp().Logger()
 }
 
 // setLevel takes a level that the config has checked.
@@ -54,14 +50,7 @@ func newEventLog(log zerolog.Logger, m *metrics) *eventLog {
 	return &eventLog{log: log, auditLog: zerolog.Nop(), metrics: m, loggedAt: map[string]time.Time{}}
 }
 
-// openAuditLog returns the function that closes the log again.
-func (e *eventLog) openAuditLog(dir string) func() error {
-	file := &lumberjack.Logger{
-		Filename: filepath.Join(dir, auditFile), MaxSize: auditMegabytes, MaxBackups: auditBackups, Compress: true,
-	}
-	e.auditLog = zerolog.New(auditWriter{file, e})
-	return file.Close
-}
+func (e *eventLog) auditTo(file io.Writer) { e.auditLog = zerolog.New(auditWriter{file, e}) }
 
 // An auditWriter warns of a failed write, which zerolog would print each time.
 type auditWriter struct {

@@ -12,7 +12,6 @@ import (
 	"github.com/gavel-slurm/gavel-slurm/internal/controller/config"
 	"github.com/gavel-slurm/gavel-slurm/internal/scheduler"
 	"github.com/gavel-slurm/gavel-slurm/internal/version"
-	"github.com/gavel-slurm/gavel-slurm/slurm"
 )
 
 // start does all that can fail before the first job is touched.
@@ -21,7 +20,7 @@ func (c *controller) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	c.log, c.metrics = newLogger(os.Stderr, cfg.Log.Format), newMetrics()
+	c.log, c.metrics = newLogger(c.options.System.Log(), cfg.Log.Format), newMetrics()
 	c.events = newEventLog(c.log, c.metrics)
 	if err := c.configure(cfg); err != nil {
 		return err
@@ -38,7 +37,7 @@ func (c *controller) start(ctx context.Context) error {
 	options := cfg.SlurmOptions()
 	options.DryRun, options.Controller = c.options.DryRun, c.name
 	options.Audit, options.Warn = c.events.audit, c.events.warn
-	if c.slurm, err = slurm.Connect(ctx, options); err != nil {
+	if c.slurm, err = c.options.System.Connect(ctx, options); err != nil {
 		return err
 	}
 	if !c.options.DryRun {

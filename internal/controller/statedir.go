@@ -22,7 +22,7 @@ func (c *controller) takeStateDir() error {
 		return fmt.Errorf("state_dir: %w; create the directory for the controller's user, or name another", err)
 	}
 	c.store, c.publisher = store, newPublisher(dir, c.events)
-	c.closers = append(c.closers, store.Close, c.events.openAuditLog(dir))
+	c.closers = append(c.closers, store.Close, c.openAuditLog(dir))
 	return c.restoreHistory()
 }
 
@@ -66,5 +66,12 @@ func (c *controller) prepareDryRun() {
 		return
 	}
 	c.publisher = newPublisher(dir, c.events)
-	c.closers = append(c.closers, c.events.openAuditLog(dir))
+	c.closers = append(c.closers, c.openAuditLog(dir))
+}
+
+// openAuditLog returns the function that closes the log again.
+func (c *controller) openAuditLog(dir string) func() error {
+	file := c.options.System.OpenAuditLog(filepath.Join(dir, auditFile))
+	c.events.auditTo(file)
+	return file.Close
 }

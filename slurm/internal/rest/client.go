@@ -3,6 +3,7 @@
 package rest
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -14,6 +15,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"os/exec"
 	"strings"
 	"time"
 
@@ -35,6 +37,9 @@ type Config struct {
 	RequestsPerSecond float64
 	DryRun            bool
 	Audit             func(Call)
+
+	Transport   http.RoundTripper
+	RunScontrol func(*exec.Cmd) ([]byte, error)
 }
 
 // Call is slurm.Call.
@@ -82,11 +87,14 @@ func New(config Config) (*Client, error) {
 		}
 		transport.TLSClientConfig = &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}
 	}
+	if config.RunScontrol == nil {
+		config.RunScontrol = (*exec.Cmd).Output
+	}
 	return &Client{
 		config: config,
 		server: server,
 		http: &http.Client{
-			Transport: transport,
+			Transport: cmp.Or(config.Transport, http.RoundTripper(transport)),
 			Timeout:   config.Timeout,
 			// A redirect would carry the token to another host.
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },

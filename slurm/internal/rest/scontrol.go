@@ -31,7 +31,7 @@ func (c *Client) scontrol(ctx context.Context, why Why, write bool, args []strin
 		command := exec.CommandContext(ctx, c.config.Scontrol, args...)
 		command.Env = append(os.Environ(), "SLURM_JWT="+token)
 		command.WaitDelay = time.Second
-		if output, err = command.Output(); err == nil {
+		if output, err = c.config.RunScontrol(command); err == nil {
 			return nil
 		}
 		if exit, ok := errors.AsType[*exec.ExitError](err); ok {
