@@ -33,6 +33,8 @@ const (
 	maxSteps = 4
 	// maxUnheld is how many jobs can be held well before a stopped job has left its GPUs.
 	maxUnheld = 16
+	// maxDenials is how many jobs Slurm may deny access to before the token itself is taken to lack rights.
+	maxDenials = 16
 	// failurePause spaces out the writes to a job after one has failed.
 	failurePause = 2 * time.Second
 )
@@ -105,6 +107,7 @@ func (e *Enactor) Enact(ctx context.Context, view *snapshot.View, plan cluster.P
 	}
 	choose, steps := e.prepare(view, plan, round, result.HoldBacklog)
 	var errs []error
+	denials := 0
 	for _, batch := range []struct {
 		actions []jobAction
 		budget  time.Duration
@@ -119,7 +122,10 @@ func (e *Enactor) Enact(ctx context.Context, view *snapshot.View, plan cluster.P
 				}
 				if err := e.advance(ctx, a, choose, steps); err != nil {
 					errs = append(errs, fmt.Errorf("job %s: %w", a.job.Why("").Job, err))
-					if result.Aborted = fatal(ctx, err); result.Aborted {
+					if errors.Is(err, rest.ErrRights) {
+						denials++
+					}
+					if result.Aborted = fatal(ctx, err) || denials == maxDenials; result.Aborted {
 						return result, errors.Join(errs...)
 					}
 				}

@@ -30,6 +30,8 @@ type Released struct{ Freed, Pinned []*record.Job }
 type releaser struct {
 	write    *writer
 	released Released
+	// denied has an error for each job that Slurm denies access to. Trying again would not help.
+	denied []error
 }
 
 // ReleaseAll lifts every hold of Gavel's, and restores every pending job's
@@ -38,7 +40,7 @@ func ReleaseAll(ctx context.Context, config Config, round time.Duration) (Releas
 	if err := config.Jobs.PollAll(ctx); err != nil {
 		return Released{}, err
 	}
-	r, left := releaser{write: newWriter(config, round)}, slices.Clone(config.Jobs.Jobs())
+	r, left := releaser{write: newWriter(config, round)}, leasedFirst(config.Jobs.Jobs())
 	for deadline := config.Now().Add(releasePatience); ; config.Sleep(releasePause) {
 		last := config.Now().After(deadline) || ctx.Err() != nil
 		before := len(left)
@@ -47,12 +49,26 @@ func ReleaseAll(ctx context.Context, config Config, round time.Duration) (Releas
 			deadline = config.Now().Add(releasePatience)
 		}
 		if fatal(ctx, err) && (last || !errors.Is(err, rest.ErrUnavailable)) {
-			return r.released, fmt.Errorf("%d jobs may still be held: %w", len(left), err)
+			return r.released, errors.Join(append(r.denied, fmt.Errorf("%d jobs may still be held: %w", len(left), err))...)
 		}
 		if len(left) == 0 || last {
-			return r.released, err
+			return r.released, errors.Join(append(r.denied, err)...)
 		}
 	}
+}
+
+// leasedFirst puts the jobs that are known to bear a lease before the rest,
+// which are only read, in case the release is cut short.
+func leasedFirst(jobs []*jobcache.Job) []*jobcache.Job {
+	var leased, others []*jobcache.Job
+	for _, j := range jobs {
+		if j.Record != nil && j.Record.Leased {
+			leased = append(leased, j)
+		} else {
+			others = append(others, j)
+		}
+	}
+	return append(leased, others...)
 }
 
 // freeEach returns the jobs that need another try. It stops at an outage, and
@@ -61,11 +77,12 @@ func (r *releaser) freeEach(ctx context.Context, jobs []*jobcache.Job, last bool
 	var left []*jobcache.Job
 	var errs []error
 	for i, j := range jobs {
-		err := r.free(ctx, j, last)
-		if fatal(ctx, err) {
+		switch err := r.free(ctx, j, last); {
+		case fatal(ctx, err):
 			return slices.Concat(jobs[i+1:], left, []*jobcache.Job{j}), err
-		}
-		if err != nil {
+		case errors.Is(err, rest.ErrRights):
+			r.denied = append(r.denied, fmt.Errorf("job %s: %w", j.Why("").Job, err))
+		case err != nil:
 			left, errs = append(left, j), append(errs, fmt.Errorf("job %s: %w", j.Why("").Job, err))
 		}
 	}

@@ -96,8 +96,9 @@ func (w *writer) confirm(ctx context.Context, j *jobcache.Job, expected func(*re
 	return nil
 }
 
-// fatal reports whether further requests would fail in the same way.
+// fatal reports whether further requests would fail in the same way. A denial
+// does not count, since Slurm can deny access to one job alone.
 func fatal(ctx context.Context, err error) bool {
 	return err != nil && (ctx.Err() != nil || errors.Is(err, rest.ErrUnavailable) || errors.Is(err, rest.ErrToken) ||
-		errors.Is(err, rest.ErrRights) || errors.Is(err, rest.ErrConfig))
+		errors.Is(err, rest.ErrConfig))
 }
