@@ -16,6 +16,7 @@ type Client interface {
 	Partitions(context.Context) ([]rest.Partition, error)
 	Reservations(context.Context) ([]rest.Reservation, error)
 	Shares(context.Context) ([]rest.Share, error)
+	Settings(context.Context) (rest.Settings, error)
 	Show(context.Context, rest.Why, ...string) (string, error)
 }
 
@@ -26,12 +27,13 @@ type Reader struct {
 	now    func() time.Time
 	warn   func(format string, args ...any)
 
-	nodes, partitions, tree, scontrol pollTimer
+	nodes, partitions, tree, settings, scontrol pollTimer
 }
 
-// NewReader returns a Reader for which every read is due.
+// NewReader returns a Reader for which every read is due, but that of the
+// settings, which the Site was made with.
 func NewReader(site *Site, client Client, now func() time.Time, warn func(string, ...any)) *Reader {
-	return &Reader{site: site, client: client, now: now, warn: warn}
+	return &Reader{site: site, client: client, now: now, warn: warn, settings: pollTimer{last: now()}}
 }
 
 // ExpireNodes makes the nodes due. It is for when a job has taken or left GPUs,
@@ -72,6 +74,7 @@ func (r *Reader) ReadRules(ctx context.Context, round time.Duration) error {
 	if err := r.readTree(ctx, round); err != nil {
 		return err
 	}
+	r.readSettings(ctx)
 	r.askScontrol(ctx)
 	return r.readPartitions(ctx, round)
 }
@@ -99,7 +102,22 @@ func (r *Reader) readTree(ctx context.Context, round time.Duration) error {
 	return nil
 }
 
-// askScontrol reads what REST does not serve. It never fails: scheduling works
+// readSettings follows `scontrol reconfigure`, and finds an scontrol that has
+// begun to work. After a failure the last settings stay in force.
+func (r *Reader) readSettings(ctx context.Context) {
+	start := r.now()
+	if !r.settings.due(start, time.Minute) {
+		return
+	}
+	if settings, err := r.client.Settings(ctx); err == nil {
+		r.site.settings = settings
+	} else if r.site.settings != nil {
+		r.warn("Slurm's settings cannot be read again: %v", err)
+	}
+	r.settings.done(start, r.now())
+}
+
+// askScontrol reads what else REST does not serve. It never fails: scheduling works
 // without the topology and the partitions' defaults.
 func (r *Reader) askScontrol(ctx context.Context) {
 	s, start := r.site, r.now()

@@ -107,6 +107,11 @@ func (c Client) Shares(context.Context) ([]rest.Share, error) {
 	return answer(c.slurm, func() []rest.Share { return c.slurm.Shares })
 }
 
+// Settings reads slurmctld's settings.
+func (c Client) Settings(context.Context) (rest.Settings, error) {
+	return answer(c.slurm, c.slurm.Settings)
+}
+
 // Show prints the settings and batch scripts, and nothing for any other command.
 func (c Client) Show(_ context.Context, _ rest.Why, args ...string) (string, error) {
 	return answer(c.slurm, func() (text string) {

@@ -65,6 +65,9 @@ func (s *Slurm) Transport() http.RoundTripper {
 
 // Scontrol returns the output of an scontrol command, without running it.
 func (s *Slurm) Scontrol(command *exec.Cmd) ([]byte, error) {
+	if s.ScontrolErr != nil {
+		return nil, s.ScontrolErr
+	}
 	ctx, args := context.Background(), command.Args[1:]
 	if args[0] == "uhold" || args[0] == "requeue" || args[0] == "hold" {
 		return nil, s.Client().Command(ctx, rest.Why{Job: args[len(args)-1], Reason: strings.Join(args, " ")}, args...)

@@ -40,6 +40,8 @@ type Slurm struct {
 	Fault func(do func(keep func() bool) error) error
 	// Blank makes the list of jobs come back empty, without an error.
 	Blank bool
+	// ScontrolErr, if set, is the result of every call of Scontrol.
+	ScontrolErr error
 
 	// Requests counts them all, and FullListings those for the states of all jobs.
 	Requests, FullListings int
