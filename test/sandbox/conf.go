@@ -1,11 +1,13 @@
 package sandbox
 
 import (
+	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 )
 
 // leaves lists the nodes under each leaf switch.
@@ -32,7 +34,10 @@ func (o Options) files() (map[string]string, error) {
 		}
 		files["/etc/slurm/"+name] = string(text)
 	}
-	var changes []string
+	changes := append(o.cgroups(files), o.scripts(files)...)
+	if o.University {
+		changes = append(changes, o.university(files)...)
+	}
 	for _, node := range slices.Concat(leaves...) {
 		if !o.keeps(node) {
 			changes = append(changes, "NodeName="+node)
@@ -48,6 +53,40 @@ func (o Options) files() (map[string]string, error) {
 	return files, nil
 }
 
+// cgroups changes files, and returns the changes to slurm.conf, for Options.Cgroups.
+func (o Options) cgroups(files map[string]string) []string {
+	if !o.Cgroups {
+		return nil
+	}
+	files["/etc/slurm/cgroup.conf"] = "CgroupPlugin=cgroup/" + cgroupVersion() + `
+IgnoreSystemd=yes
+ConstrainDevices=yes
+ConstrainRAMSpace=yes
+ConstrainSwapSpace=yes
+`
+	return []string{
+		"ProctrackType=proctrack/cgroup", "TaskPlugin=task/cgroup", "JobAcctGatherType=jobacct_gather/cgroup", "PrologFlags=Alloc,Contain",
+	}
+}
+
+// scripts does the same for Options.Prolog and Options.Epilog.
+func (o Options) scripts(files map[string]string) []string {
+	var changes []string
+	for key, length := range map[string]time.Duration{"Prolog": o.Prolog, "Epilog": o.Epilog} {
+		if length > 0 {
+			path := "/etc/slurm/" + strings.ToLower(key)
+			files[path] = fmt.Sprintf("#!/bin/sh\nexec /bin/sleep %g\n", length.Seconds())
+			changes = append(changes, key+"="+path)
+		}
+	}
+	return changes
+}
+
+// kept lists those of nodes that the cluster has, with commas.
+func (o Options) kept(nodes []string) string {
+	return strings.Join(slices.DeleteFunc(slices.Clone(nodes), func(node string) bool { return !o.keeps(node) }), ",")
+}
+
 func (o Options) keeps(node string) bool {
 	return (o.Nodes == nil || slices.Contains(o.Nodes, node)) && !slices.Contains(o.Conf, "NodeName="+node)
 }
@@ -56,9 +95,8 @@ func (o Options) topology() string {
 	var text string
 	var switches []string
 	for i, name := range []string{"leaf1", "leaf2"} {
-		nodes := slices.DeleteFunc(slices.Clone(leaves[i]), func(node string) bool { return !o.keeps(node) })
-		if len(nodes) > 0 {
-			text += "SwitchName=" + name + " Nodes=" + strings.Join(nodes, ",") + "\n"
+		if nodes := o.kept(leaves[i]); nodes != "" {
+			text += "SwitchName=" + name + " Nodes=" + nodes + "\n"
 			switches = append(switches, name)
 		}
 	}
@@ -72,10 +110,10 @@ func amend(conf string, changes []string) string {
 	for _, change := range changes {
 		at := slices.IndexFunc(lines, func(line string) bool { return keyOf(line) == keyOf(change) })
 		switch {
+		case strings.EqualFold(change, keyOf(change)):
+			lines = slices.DeleteFunc(lines, func(line string) bool { return keyOf(line) == keyOf(change) })
 		case at < 0:
 			lines = append(lines, change)
-		case strings.EqualFold(change, keyOf(change)):
-			lines = slices.Delete(lines, at, at+1)
 		default:
 			lines[at] = change
 		}

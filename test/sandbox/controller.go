@@ -24,7 +24,6 @@ const baseConfig = `
 slurm:
   url: http://127.0.0.1:6820
   token_file: ` + TokenFile + `
-partitions: [gpu]
 policy: las
 round: 5s
 restart_cost: 1s
@@ -38,6 +37,7 @@ func (s *Sandbox) Configure(extra string) {
 	var config, changes map[string]any
 	s.must(yaml.Unmarshal([]byte(baseConfig), &config))
 	s.must(yaml.Unmarshal([]byte(extra), &changes))
+	config["partitions"] = s.options.partitions()
 	merge(config, changes)
 	text, err := yaml.Marshal(config)
 	s.must(err)

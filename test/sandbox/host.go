@@ -48,15 +48,27 @@ var usable = sync.OnceValue(func() error {
 	return nil
 })
 
-var rootFileSystem = sync.OnceValues(func() (string, error) {
-	cmd := asRoot(Path("test/sandbox/root/make"), cache(), os.Getenv("GAVEL_SANDBOX_MIRROR"))
+// cgroupVersion is v1 on a hybrid host too, where slurmd refuses v2.
+func cgroupVersion() string {
+	if _, err := os.Stat("/sys/fs/cgroup/cgroup.controllers"); err == nil {
+		return "v2"
+	}
+	return "v1"
+}
+
+func rootFileSystem(release Release) (string, error) {
+	suite, ok := suites[release]
+	if !ok {
+		return "", fmt.Errorf("there is no root file system with Slurm %s", release)
+	}
+	cmd := asRoot(Path("test/sandbox/root/make"), cache(), suite, os.Getenv("GAVEL_SANDBOX_MIRROR"))
 	cmd.Stderr = os.Stderr
 	out, err := cmd.Output()
 	if err != nil {
 		return "", fmt.Errorf("making the root file system: %w", err)
 	}
 	return strings.TrimSpace(string(out)), nil
-})
+}
 
 // build runs a command in the repository, one at a time among test processes.
 // Go leaves an up-to-date program alone, so only the first of them pays.

@@ -36,7 +36,7 @@ type Job struct {
 
 // Ended reports whether the job has reached a final state.
 func (j Job) Ended() bool {
-	return slices.Contains([]string{"COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "NODE_FAIL", "DEADLINE", "PREEMPTED"}, j.State)
+	return slices.Contains([]string{"COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "NODE_FAIL", "DEADLINE", "PREEMPTED", "OUT_OF_MEMORY"}, j.State)
 }
 
 // GPUType returns the type of the job's first GPU or shard, or "".

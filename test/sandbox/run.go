@@ -26,7 +26,7 @@ func (s *Sandbox) Command(user string, args ...string) *exec.Cmd {
 		home = "/root"
 	}
 	return asRoot(append([]string{
-		"nsenter", "--target", s.pid, "--net", "--mount", "--pid", "--uts", "--ipc", "--root", "--wd",
+		"nsenter", "--target", s.pid, "--net", "--mount", "--pid", "--uts", "--ipc", "--cgroup", "--root", "--wd",
 		"/usr/bin/setpriv", "--reuid", user, "--regid", user, "--init-groups",
 		"/usr/bin/env", "-i", "-C", home, "PATH=/usr/local/bin:/usr/sbin:/usr/bin", "LANG=C.UTF-8", "HOME=" + home, "USER=" + user,
 	}, args...)...)

@@ -6,9 +6,8 @@
 // k1, and leaf2 the others. The users are alice (accounts research/vision and
 // prod), bob (research/nlp) and gavel, the administrator who runs the controller.
 //
-// It needs Linux, and root or sudo. GAVEL_SANDBOX_CACHE moves the cached root file
-// system, GAVEL_SANDBOX_MIRROR names the Debian mirror to make it from, and
-// GAVEL_SANDBOX_LIMIT caps the sandboxes that one "go test" has up at once.
+// It needs Linux, and root or sudo. docs/sandbox.md lists the GAVEL_SANDBOX_*
+// variables that it reads.
 package sandbox
 
 import (
@@ -21,6 +20,7 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+	"time"
 )
 
 // T is the part of testing.TB that a sandbox needs. Main offers it to programs.
@@ -35,6 +35,18 @@ type T interface {
 
 // Options change the cluster before it starts.
 type Options struct {
+	// Release is 24.11 if empty. GAVEL_SANDBOX_PRODUCTION=1 applies Production to
+	// every sandbox, and so makes it 26.05.
+	Release Release
+	// Cgroups tracks a job's processes by cgroup, and confines its devices and
+	// memory. A job gets 100 MB for each CPU unless it asks for more.
+	Cgroups bool
+	// Prolog and Epilog are how long those scripts take on each node. 0 is none.
+	Prolog, Epilog time.Duration
+	// University replaces the partition "gpu" by v100, p100 and k80, which Configure
+	// then names, and by scavenger below them and debug and owner above. Priority is
+	// multifactor, the QOS are normal and high, and k2 has 4 k80.
+	University bool
 	// Conf holds lines for slurm.conf. Each replaces the line with its key (for
 	// a node or partition, its name) or is added. "NodeName=k2" alone removes one.
 	Conf []string
@@ -59,6 +71,8 @@ type Sandbox struct {
 
 // instance is what all views of a sandbox share.
 type instance struct {
+	options Options
+
 	pid    string // of its init, on the host
 	state  string // a folder on the host
 	client *http.Client
@@ -78,8 +92,9 @@ func Start(t T, options Options) *Sandbox {
 		}
 		t.Skipf("%v", err)
 	}
-	s := &Sandbox{t: t, instance: &instance{}}
-	root, err := rootFileSystem()
+	options = options.withDefaults()
+	s := &Sandbox{t: t, instance: &instance{options: options}}
+	root, err := rootFileSystem(options.Release)
 	s.must(err)
 	mounts, err := programs(options.Bare)
 	s.must(err)
@@ -93,10 +108,13 @@ func Start(t T, options Options) *Sandbox {
 	s.state, err = os.MkdirTemp("", "gavel-sandbox-")
 	s.must(err)
 	t.Cleanup(func() { _ = os.RemoveAll(s.state) })
-	s.must(s.prepare(options))
+	s.must(s.prepare())
 	s.must(s.boot(root, mounts))
 	t.Cleanup(s.dumpOnFailure)
 	s.connect()
+	if _, isProgram := t.(*program); !isProgram {
+		t.Logf("%s", s.Run("root", "sinfo -V")) // Debian's testing suite moves on
+	}
 	return s
 }
 
@@ -113,8 +131,8 @@ func (s *Sandbox) must(err error) {
 }
 
 // prepare fills the state folder as the boot script expects.
-func (s *Sandbox) prepare(options Options) error {
-	files, err := options.files()
+func (s *Sandbox) prepare() error {
+	files, err := s.options.files()
 	if err != nil {
 		return err
 	}
@@ -145,10 +163,13 @@ func modeOf(text string) os.FileMode {
 }
 
 func (s *Sandbox) boot(root string, mounts []string) error {
-	cmd := asRoot(append([]string{
-		"unshare", "--net", "--mount", "--pid", "--uts", "--ipc", "--fork", "--kill-child",
-		Path("test/sandbox/boot"), root, filepath.Join(cache(), "mnt"), s.state,
-	}, mounts...)...)
+	args, cgroups := []string{"unshare", "--net", "--mount", "--pid", "--uts", "--ipc", "--fork", "--kill-child"}, "none"
+	if s.options.Cgroups {
+		cgroups = cgroupVersion()
+		args = append([]string{Path("test/sandbox/cgroups"), cgroups}, args...)
+	}
+	args = append(args, Path("test/sandbox/boot"), root, filepath.Join(cache(), "mnt"), s.state, cgroups)
+	cmd := asRoot(append(args, mounts...)...)
 	// Ctrl-C must reach only us, or the cluster would vanish under our clean-up.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: os.Geteuid() == 0}
 	var log bytes.Buffer

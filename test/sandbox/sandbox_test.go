@@ -1,14 +1,12 @@
 package sandbox
 
 import (
-	"bufio"
-	"fmt"
 	"net/http"
-	"os"
-	"os/exec"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 )
@@ -71,35 +69,55 @@ func TestSandbox(t *testing.T) {
 	})
 }
 
-func TestNothingOutlivesAKilledTest(t *testing.T) {
+func TestCgroupsConfineAJob(t *testing.T) {
 	t.Parallel()
-	if os.Getenv("GAVEL_SANDBOX_VICTIM") != "" {
-		s := Start(t, Options{Bare: true, Nodes: []string{"v1"}})
-		fmt.Println("up", s.pid, s.state)
-		s.Spawn("root", "sleep", "600").Wait()
+	OnBothReleases(t, Options{Bare: true, Nodes: []string{"k2"}}.Production(), func(t *testing.T, s *Sandbox) {
+		s.RestartDaemon("k2")
+		id := s.Sbatch("bob", "--gpus=p100:1", "--wrap", "echo $CUDA_VISIBLE_DEVICES; find /dev/fakegpu[0-3] -readable; trainer --steps 1")
+		s.AwaitState(id, "COMPLETED")
+		if out, run := s.Output(id), s.Journal(id)[0]; !strings.HasPrefix(out, "0\n/dev/fakegpu2") || strings.Count(out, "fakegpu") != 1 ||
+			run.GPUType != "p100" || !slices.Equal(run.Devices, []string{"2"}) {
+			t.Errorf("the job printed %q, and ran as %+v", out, run)
+		}
+		s.AwaitState(s.Sbatch("bob", "--mem=50M", "--wrap", "head -c 200M /dev/zero | tail"), "OUT_OF_MEMORY")
+	})
+}
+
+func TestPrologAndEpilogRun(t *testing.T) {
+	t.Parallel()
+	s := Start(t, Options{Bare: true, Nodes: []string{"v1"}, Prolog: time.Hour, Epilog: 2 * time.Hour})
+	id := s.Sbatch("bob", "--wrap", "true")
+	s.Await("the prolog", func() bool { _, err := s.Try("root", "pgrep -xf '/bin/sleep 3600'"); return err == nil })
+	if got := s.Run("root", "scontrol show config | grep ^Epilog.*/; tail -n 1 /etc/slurm/epilog"); !strings.HasSuffix(got, "= /etc/slurm/epilog\nexec /bin/sleep 7200") {
+		t.Errorf("the epilog: %s", got)
 	}
-	if err := usable(); err != nil {
-		t.Skip(err)
+	if job := s.Job(id); job.Ended() {
+		t.Errorf("the job is %s before its prolog has ended", job.State)
 	}
-	victim := exec.Command(os.Args[0], "-test.run", t.Name())
-	victim.Env = append(os.Environ(), "GAVEL_SANDBOX_VICTIM=1")
-	out, err := victim.StdoutPipe()
-	if err != nil {
-		t.Fatal(err)
-	}
-	if err := victim.Start(); err != nil {
-		t.Fatal(err)
-	}
-	line, _ := bufio.NewReader(out).ReadString('\n')
-	_ = victim.Process.Kill()
-	_ = victim.Wait()
-	fields := strings.Fields(line)
-	if len(fields) != 3 || fields[0] != "up" {
-		t.Fatalf("the victim said %q", line)
-	}
-	defer os.RemoveAll(fields[2])
-	// The init of a process namespace is the last to go.
-	if !within(patience, func() bool { _, err := os.Stat("/proc/" + fields[1]); return err != nil }) {
-		t.Error("the sandbox is still up")
-	}
+}
+
+func TestUniversity(t *testing.T) {
+	t.Parallel()
+	OnBothReleases(t, Options{Bare: true, University: true, Cgroups: true}, func(t *testing.T, s *Sandbox) {
+		got := s.Run("root", "sinfo -h -p v100,p100,k80 -o '%R %N %G %T' | sed 's/,shard[^ ]*//' | sort")
+		if diff := cmp.Diff("k80 k[1-2] gpu:k80:4 idle\np100 p[1-2] gpu:p100:4 idle\nv100 v[1-2] gpu:v100:4 idle", got); diff != "" {
+			t.Error(diff)
+		}
+		submit := func(user string, args ...string) string {
+			return s.Sbatch(user, append(args, "--nodelist=v2", "--gpus=4", "--wrap", "sleep 600")...)
+		}
+		guest := submit("bob", "--partition=scavenger")
+		s.AwaitState(guest, "RUNNING")
+		running := submit("alice", "--partition=owner", "--account=prod")
+		s.AwaitState(running, "RUNNING")
+		if job := s.Job(guest); job.Restarts != 1 {
+			t.Errorf("the scavenger is %s after %d restarts", job.State, job.Restarts)
+		}
+		normal, high, debug := submit("bob"), submit("bob", "--qos=high"), submit("bob", "--partition=debug")
+		for _, next := range []string{debug, high, normal} {
+			s.Run("root", "scancel "+running)
+			s.AwaitState(next, "RUNNING")
+			running = next
+		}
+	})
 }

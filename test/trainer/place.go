@@ -2,9 +2,11 @@ package main
 
 import (
 	"os"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"github.com/gavel-slurm/gavel-slurm/test/trainer/journal"
 )
@@ -17,7 +19,7 @@ func findPlace(o options) (journal.Place, error) {
 	place := journal.Place{
 		Node:    os.Getenv("SLURMD_NODENAME"),
 		Nodes:   os.Getenv("SLURM_JOB_NODELIST"),
-		Devices: strings.FieldsFunc(os.Getenv("CUDA_VISIBLE_DEVICES"), func(r rune) bool { return r == ',' }),
+		Devices: visibleDevices(),
 		Told:    os.Getenv("GAVEL_GPU_TYPE"),
 	}
 	place.Restart, _ = strconv.Atoi(os.Getenv("SLURM_RESTART_COUNT")) // unset in the first run
@@ -35,6 +37,25 @@ func findPlace(o options) (journal.Place, error) {
 		}
 	}
 	return place, nil
+}
+
+// visibleDevices returns the node's numbers of our GPUs. CUDA_VISIBLE_DEVICES counts
+// only those that a cgroup does not deny us, so it then starts at 0 in every job.
+func visibleDevices() []string {
+	const readable = 4 // R_OK
+	var allowed, visible []string
+	paths, _ := filepath.Glob("/dev/fakegpu?") // the pattern is valid
+	for _, path := range paths {
+		if syscall.Access(path, readable) == nil {
+			allowed = append(allowed, strings.TrimPrefix(path, "/dev/fakegpu"))
+		}
+	}
+	for field := range strings.SplitSeq(os.Getenv("CUDA_VISIBLE_DEVICES"), ",") {
+		if i, err := strconv.Atoi(field); err == nil && i >= 0 && i < len(allowed) {
+			visible = append(visible, allowed[i])
+		}
+	}
+	return visible
 }
 
 func (o options) speed(gpuType string) float64 {
