@@ -161,6 +161,10 @@ func (d *draft) commit(jobs []*job) {
 			j.leaving, before.revoked = before, d.clock.now
 		}
 	}
+	d.vacateAll()
+}
+
+func (d *draft) vacateAll() {
 	for _, c := range d.claims {
 		d.nodes.Vacate(&c.place)
 	}

@@ -82,3 +82,40 @@ func (j *job) hasShare() bool {
 	}
 	return false
 }
+
+// explainMoves is explain for cooperative mode.
+func (e *explainer) explainMoves(jobs []*job) {
+	e.decisions = e.decisions[:0]
+	for _, j := range jobs {
+		e.decisions = append(e.decisions, explainMove(j))
+	}
+}
+
+func explainMove(j *job) cluster.Decision {
+	d := cluster.Decision{Job: j.id}
+	c := j.claim
+	if c != nil {
+		d.Placement = j.placement()
+	}
+	switch {
+	case c == nil && j.status.state == cluster.Stopping:
+		d.Reason = "it is stopping"
+	case c == nil && j.status.state == cluster.Blocked:
+		d.Reason = j.standing.LeftOut
+	case c == nil:
+		d.Reason = "its move has found no GPUs, so it is first for the next that suit it"
+	case !c.taken && j.leaving != nil && j.leaving.known() && j.option(c.offer).best > j.option(j.leaving.offer).best:
+		d.Reason = "it moves to " + c.placement.GPUType + ", where it runs faster"
+	case !c.taken && j.leaving != nil && j.leaving.offer.gpuType != c.offer.gpuType:
+		d.Reason = "it moves to " + c.placement.GPUType + ", since other jobs gain more from its GPUs"
+	case !c.taken:
+		d.Reason = "it starts again on " + c.placement.GPUType
+	case j.standing.Fixed || !c.known():
+		d.Reason = "it stays where Slurm has started it"
+	case j.option(c.offer).best < j.standing.Fastest:
+		d.Reason = "it stays on " + c.placement.GPUType + " until a move to faster GPUs pays and delays no waiting job"
+	default:
+		d.Reason = "it stays on " + c.placement.GPUType + ", since no GPU type that it may use is known to be faster"
+	}
+	return d
+}

@@ -109,7 +109,7 @@ func upgrade(d *draft, f *finder, round float64) {
 		if lost := round * (1 - from.best/to.best); to == from || !d.hasRoom(to.offer) || lost <= j.standing.RestartCost.Seconds() {
 			continue
 		}
-		if move(d, c, to.offer, f.findOnce) {
+		if relocate(d, c, to.offer, f.findOnce) {
 			// Old credit on the type that it leaves would pull it straight back.
 			from.balances[alone].credit = min(from.balances[alone].credit, 0)
 		}
@@ -123,13 +123,13 @@ func gather(d *draft, f *finder) {
 			continue
 		}
 		if j := c.members[0]; j.option(c.offer).best != 0 && !j.accepts(c.offer, placement.ReachOf(c.place.Slots), nearFullSpeed) {
-			move(d, c, c.offer, f.find)
+			relocate(d, c, c.offer, f.find)
 		}
 	}
 }
 
-// move swaps a claim for one on free GPUs, its own included, and reports whether it found any.
-func move(d *draft, c *claim, to offer, find func(applicant, standard) []placement.Slot) (moved bool) {
+// relocate swaps a claim for one on free GPUs, its own included, and reports whether it found any.
+func relocate(d *draft, c *claim, to offer, find func(applicant, standard) []placement.Slot) (moved bool) {
 	d.nodes.Vacate(&c.place)
 	a := newApplicant(c.members, to)
 	slots := find(a, nearFullSpeed)

@@ -30,6 +30,7 @@ type job struct {
 	// misfit says why it can run nowhere; empty if it can.
 	misfit string
 	minRun minRun
+	weight float64
 	// group is nil if it is in none.
 	group *group
 

@@ -20,14 +20,19 @@ type News struct {
 
 // Observe takes in a snapshot. The planner reads it until the next Observe.
 func (p *Planner) Observe(snapshot cluster.Snapshot) News {
+	p.snapshot = snapshot
 	seconds := p.clock.advance(snapshot.Time)
 	p.groups.accrue(p.queue.jobs, p.nodes, seconds)
 	cameOrWent, reordered := p.queue.match(snapshot.Jobs)
 
-	p.clearer.Observe(clearing.Tick{
-		Snapshot: snapshot, Round: p.clock.round, RoundEnded: p.clock.atRoundEnd,
-		StoppableAt: func(i int) time.Time { return p.queue.jobs[i].stoppableAt(&p.clock) },
-	})
+	if p.options.Mode == cluster.Cooperative {
+		p.clearer = clearing.Clearer{} // Slurm clears nodes by itself
+	} else {
+		p.clearer.Observe(clearing.Tick{
+			Snapshot: snapshot, Round: p.clock.round, RoundEnded: p.clock.atRoundEnd,
+			StoppableAt: func(i int) time.Time { return p.queue.jobs[i].stoppableAt(&p.clock) },
+		})
+	}
 	before := p.nodes
 	p.nodes = layOut(before, withClosed(snapshot.Nodes, p.clearer.KeptFree()), snapshot.Switches)
 	relaid := p.nodes != before
@@ -46,7 +51,7 @@ func (p *Planner) observeJobs(seconds float64, readvise bool) (changed, moved bo
 	handOvers := handOvers{clock: &p.clock, types: p.nodes.Types(), byID: p.queue.byID}
 	accrual := newAccrual(&p.clock, p.mechanism, seconds)
 	p.shapes.Begin(len(p.queue.jobs))
-	claimants := make([]*job, 0, min(len(p.queue.jobs), p.nodes.GPUs()))
+	p.claimants = p.claimants[:0]
 	for _, j := range p.queue.jobs {
 		if edited := j.noteEdits(p.shapes.Of(&j.seen.Request, j.shape)); edited || readvise {
 			changed = j.advise(p.nodes, p.advisor, p.mechanism) || edited || changed
@@ -58,14 +63,14 @@ func (p *Planner) observeJobs(seconds float64, readvise bool) (changed, moved bo
 		changed = j.judge(&p.clock, fixedCap) || changed
 		accrual.book(j)
 		if j.arrived = false; j.claim != nil || j.leaving != nil {
-			claimants = append(claimants, j)
+			p.claimants = append(p.claimants, j)
 		}
 	}
 	accrual.bookPairs(p.pairs)
-	for _, j := range handOvers.takeBackMisses(claimants, seconds) {
+	for _, j := range handOvers.takeBackMisses(p.claimants, seconds) {
 		changed, moved = j.judge(&p.clock, fixedCap) || changed, true
 	}
-	for _, j := range claimants {
+	for _, j := range p.claimants {
 		j.claim.locate(p.nodes)
 		j.leaving.locate(p.nodes)
 	}

@@ -62,10 +62,13 @@ func (o Options) check() error {
 	return nil
 }
 
+// noCap is more GPUs than any cluster has.
+const noCap = math.MaxInt / 2
+
 // fixedCap returns the most that fixed jobs may hold of that many GPUs.
 func (o Options) fixedCap(gpus int) int {
 	if o.MaxFixedShare >= 1 || o.Mode == cluster.Cooperative {
-		return math.MaxInt / 2
+		return noCap
 	}
 	return int(o.MaxFixedShare*float64(gpus) + 1e-9)
 }

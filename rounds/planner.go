@@ -7,7 +7,7 @@
 //
 // For each Snapshot, call Observe, then SetGroups and Allot if there is
 // anything new to give them, then Plan. To read the code, start at Observe
-// and at cycle.run.
+// and at cycle.run, or cycle.cooperate for cooperative mode.
 package rounds
 
 import (
@@ -25,14 +25,17 @@ type Planner struct {
 	mechanism mechanism
 	advisor   Advisor
 
+	snapshot cluster.Snapshot
 	clock    clock
 	nodes    *placement.Map
 	shapes   placement.Shapes
 	queue    queue
-	restored restored
-	pairs    []pairShare
-	groups   groupTree
-	clearer  clearing.Clearer
+	// claimants is the scratch space of observeJobs.
+	claimants []*job
+	restored  restored
+	pairs     []pairShare
+	groups    groupTree
+	clearer   clearing.Clearer
 
 	cycle     cycle
 	explainer explainer
@@ -79,8 +82,13 @@ func (p *Planner) Plan() cluster.Plan {
 	keptFree := p.clearer.KeptFree()
 	if p.stale || p.clock.atRoundEnd {
 		in := bidders{jobs: p.queue.jobs, pairs: p.pairs, groups: &p.groups, nodes: p.nodes, advisor: p.advisor, clock: &p.clock}
-		out := p.cycle.run(in, p.mechanism, p.options.fixedCap(p.nodes.GPUs()), p.clearer.ToClear())
-		p.explainer.explain(in, p.mechanism, out, p.options.MaxFixedShare < 1, keptFree)
+		if p.options.Mode == cluster.Cooperative {
+			p.cycle.cooperate(in, newMoveRules(&p.clock, p.nodes.Types(), p.options.MaxSlowdown, p.snapshot.Nodes), p.snapshot.Outside)
+			p.explainer.explainMoves(in.jobs)
+		} else {
+			out := p.cycle.run(in, p.mechanism, p.options.fixedCap(p.nodes.GPUs()), p.clearer.ToClear())
+			p.explainer.explain(in, p.mechanism, out, p.options.MaxFixedShare < 1, keptFree)
+		}
 		p.stale, p.clock.atRoundEnd = false, false
 	}
 	return cluster.Plan{Decisions: p.explainer.decisions, KeptFree: keptFree}

@@ -89,7 +89,7 @@ func (j *job) advise(nodes *placement.Map, advisor Advisor, m mechanism) (change
 			j.spare, o.spare = append(j.spare, o.offer), true
 		}
 	}
-	j.minRun, j.misfit = m.minRun(s.RestartCost), j.whyMisfit()
+	j.minRun, j.weight, j.misfit = m.minRun(s.RestartCost), cmp.Or(traits.Weight, 1), j.whyMisfit()
 	return before.GPUs != s.GPUs || !maps.Equal(before.Throughputs, s.Throughputs)
 }
 

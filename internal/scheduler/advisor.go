@@ -25,12 +25,14 @@ func (a *advisor) setOptions(options Options, needs policy.Needs) {
 // job, and no other job with the same estimator.Key gets it too.
 func (a *advisor) Traits(job *cluster.Job, gpuTypes []string) rounds.Traits {
 	traits := rounds.Traits{Speeds: make([]rounds.Speed, len(gpuTypes)), RestartCost: a.estimator.RestartCost(job)}
+	traits.Weight = a.options.userWeight(job.User)
 	for i, gpuType := range gpuTypes {
 		speed := a.estimator.Speed(job, gpuType)
 		traits.Speeds[i] = rounds.Speed{Packed: speed.Packed, Spread: speed.Spread, Relative: speed.Relative}
 	}
 	traits.Spare = a.spareTypes(job.ID, gpuTypes, traits.Speeds)
-	if len(traits.Spare) > 0 && !a.options.Agnostic {
+	// A trial may be on slower GPUs, which cooperative mode has promised to avoid.
+	if len(traits.Spare) > 0 && !a.options.Agnostic && a.options.Mode != cluster.Cooperative {
 		traits.Trial = a.estimator.Trial(job, gpuTypes)
 	}
 	return traits

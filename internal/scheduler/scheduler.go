@@ -64,6 +64,15 @@ func (s *Scheduler) SetOptions(options Options) error {
 	if err := s.planner.SetOptions(options.forRounds()); err != nil {
 		return err
 	}
+	if options.Mode == cluster.Cooperative {
+		// It solves no policy, so nothing that shapes one applies, nor do the shares so far.
+		options.Agnostic, options.Pairs, needs = false, false, policy.Needs{}
+		s.input, s.solution, s.solves.Err = solveInput{}, solution{}, ""
+		s.warnings.set(ofProblem)
+		s.warnings.set(ofSolve)
+		s.planner.SetGroups(nil)
+		s.planner.Allot(nil)
+	}
 	s.options, s.needs, s.mechanism = options, needs, mechanismOf(options)
 	s.estimator.SetOptions(options.forEstimator())
 	s.pairs.reset()
@@ -77,9 +86,10 @@ func (s *Scheduler) SetOptions(options Options) error {
 func (s *Scheduler) Decide(ctx context.Context, snapshot cluster.Snapshot) cluster.Plan {
 	s.updateEstimates(snapshot)
 	news := s.observe(snapshot)
-	solved := s.solve(ctx, snapshot, news)
-	if solved || news.Changed && s.mechanism.allotsBetweenSolves() {
-		s.planner.Allot(s.shares(snapshot))
+	if s.options.Mode != cluster.Cooperative {
+		if solved := s.solve(ctx, snapshot, news); solved || news.Changed && s.mechanism.allotsBetweenSolves() {
+			s.planner.Allot(s.shares(snapshot))
+		}
 	}
 	plan := s.planner.Plan()
 	s.snapshot, s.keptFree = snapshot, maps.Clone(plan.KeptFree)

@@ -118,6 +118,15 @@ func (m *Map) Vacate(p *Place) {
 	}
 }
 
+// Toggle vacates a place that is occupied, and occupies one that is not.
+func (m *Map) Toggle(p *Place) {
+	if p.occupied {
+		m.Vacate(p)
+	} else {
+		m.Occupy(p)
+	}
+}
+
 func (m *Map) take(p *Place, sign int) {
 	for i, slot := range p.Slots {
 		n := slot.Pool.node

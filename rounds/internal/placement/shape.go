@@ -16,6 +16,8 @@ type Shape struct {
 	required []string
 	// allowed holds sets that each node must be in.
 	allowed []*nodeSet
+	// admits, if set, must hold of each node too.
+	admits func(node string) bool
 	// paired is set for two jobs, which need a GPU that can be shared.
 	paired bool
 
@@ -86,6 +88,13 @@ func Pair(s, t *Shape) *Shape {
 	return both
 }
 
+// Only returns the shape for the nodes that pass a test.
+func (s *Shape) Only(admits func(node string) bool) *Shape {
+	narrowed := *s
+	narrowed.admits = admits
+	return &narrowed
+}
+
 // GPUs returns the total over all nodes.
 func (s *Shape) GPUs() int { return s.gpus }
 
@@ -145,7 +154,7 @@ func (s *Shape) needs(gpus int) (cpus int, memoryMB int64) {
 
 // fitsIn reports whether the pool can take that many of the job's GPUs now.
 func (s *Shape) fitsIn(p *Pool, gpus int) bool {
-	if p.room < gpus || s.paired && !p.shareable {
+	if p.room < gpus || s.paired && !p.shareable || s.admits != nil && !s.admits(p.Node()) {
 		return false
 	}
 	for _, set := range s.allowed {

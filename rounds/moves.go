@@ -1,0 +1,125 @@
+package rounds
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/gavel-slurm/gavel-slurm/cluster"
+	"github.com/gavel-slurm/gavel-slurm/rounds/internal/placement"
+)
+
+// A move must repay its restart within the longer of these two times, so it
+// must gain about 5%. Smaller gains only make jobs chase each other's GPUs.
+const paybackRounds, paybackRestarts = 2, 20
+
+// moveRules say where a job may move in cooperative mode, and what that gains.
+type moveRules struct {
+	clock       *clock
+	types       placement.Types
+	maxSlowdown float64
+	// planned holds, by node, the earliest start that Slurm has planned there.
+	planned map[string]time.Time
+}
+
+func newMoveRules(now *clock, types placement.Types, maxSlowdown float64, nodes []cluster.Node) moveRules {
+	r := moveRules{clock: now, types: types, maxSlowdown: cmp.Or(maxSlowdown, 1), planned: map[string]time.Time{}}
+	for i := range nodes {
+		if at := nodes[i].PlannedAt; !at.IsZero() {
+			r.planned[nodes[i].Name] = at
+		}
+	}
+	return r
+}
+
+// A move takes one running job to another offer.
+type move struct {
+	from *claim
+	to   *option
+	// gain is the change in weight × GPUs × log(speed), net of the restart. It may be negative.
+	gain float64
+	// place is where it would go, while an exchange is being tried.
+	place placement.Place
+}
+
+func (m *move) job() *job           { return m.from.members[0] }
+func (m *move) gainPerGPU() float64 { return m.gain / float64(m.to.offer.gpus) }
+
+// movesFrom returns the moves that the job of a claim may make.
+func (r *moveRules) movesFrom(c *claim) (moves []*move) {
+	mixed := slices.ContainsFunc(c.placement.Slots, func(s cluster.Slot) bool { return s.GPUType != "" })
+	if !c.cycle.open || c.mode() != alone || mixed {
+		return nil
+	}
+	j := c.members[0]
+	from := j.option(c.offer)
+	// Times are in seconds. Work is measured by how long it takes at the present speed.
+	restart := j.standing.RestartCost.Seconds()
+	payback := max(paybackRounds*r.clock.round.Seconds(), paybackRestarts*restart)
+	work := min(j.secondsLeft(), payback)
+	for i := range j.options {
+		to := &j.options[i]
+		if to == from || from.best == 0 || !r.withinSlowdown(j, to) {
+			continue
+		}
+		takes := restart + work*from.best/to.best
+		if takes < work || r.mayLose(j, to, work, takes) {
+			// A job that is about to end has that much less to gain, or to lose.
+			gain := j.weight * float64(to.offer.gpus) * math.Log(work/takes) * work / payback
+			moves = append(moves, &move{from: c, to: to, gain: gain})
+		}
+	}
+	return moves
+}
+
+// givenSpeed returns the job's speed on the GPUs that Slurm gave it; 0 if that is not known.
+func (r *moveRules) givenSpeed(j *job) float64 {
+	if o := j.usableOption(r.types.Number(cmp.Or(j.seen.GivenType, j.seen.Placement.GPUType))); o != nil {
+		return o.best
+	}
+	return 0
+}
+
+// withinSlowdown reports whether the job may be put on an offer at all. If no
+// node of the type that Slurm gave it is available, only its fastest is sure to do.
+func (r *moveRules) withinSlowdown(j *job, to *option) bool {
+	if given := r.givenSpeed(j); given > 0 {
+		return to.best*r.maxSlowdown >= given
+	}
+	return j.claim != nil && to.best > 0 && to.best == j.standing.Fastest
+}
+
+// mayLose reports whether the job may make a move that costs it time, for the
+// sake of others. This run and the work to come must stay within the slowdown,
+// restarts included, and the job must still finish within its time limit.
+func (r *moveRules) mayLose(j *job, to *option, work, takes float64) bool {
+	speed, restart, given := j.option(j.claim.offer).best, j.standing.RestartCost.Seconds(), r.givenSpeed(j)
+	if needs, limit := restart+j.secondsOfSteps()*speed/to.best, j.seen.TimeLeft; given == 0 ||
+		limit > 0 && !math.IsInf(needs, 1) && needs > limit.Seconds() {
+		return false
+	}
+	ran := max(r.clock.now.Sub(j.claim.granted).Seconds(), 0)
+	if j.seen.GivenType != "" {
+		ran = max(ran-restart, 0)
+		takes += restart
+	}
+	return ran+takes <= r.maxSlowdown*(ran+work)*speed/given
+}
+
+// find returns free slots on which the job runs at the option's best speed,
+// and from which it will be gone before any start that Slurm has planned.
+func (r *moveRules) find(nodes *placement.Map, j *job, to *option) []placement.Slot {
+	shape := to.shape
+	if len(r.planned) > 0 {
+		// Slurm takes the new limit in whole minutes, rounded up.
+		ends := r.clock.now.Add(cmp.Or(max(j.seen.TimeLeft, 0), forever) + j.standing.RestartCost + time.Minute)
+		shape = shape.Only(func(node string) bool {
+			at, planned := r.planned[node]
+			return !planned || !ends.After(at)
+		})
+	}
+	return nodes.Find(shape, to.offer.gpuType, func(reach placement.Reach) bool {
+		return to.speedAt(reach, j.profile.gradientBytes) >= to.best
+	})
+}
