@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -11,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gavel-slurm/gavel-slurm/cluster"
 	"github.com/gavel-slurm/gavel-slurm/internal/simulator"
 	"github.com/gavel-slurm/gavel-slurm/internal/simulator/study"
 )
@@ -21,9 +23,9 @@ const largestSimulation = 10_000_000
 // simulateFlags holds the flags of simulate: as options where they need no parsing, else as typed.
 type simulateFlags struct {
 	study.Options
-	gpus, prices, measure, report string
-	policies                      []string
-	agnostic, pairs, json         bool
+	gpus, prices, measure, mode, report string
+	policies                            []string
+	agnostic, pairs, json               bool
 }
 
 func (f simulateFlags) options(given func(flag string) bool) (study.Options, error) {
@@ -37,7 +39,7 @@ func (f simulateFlags) options(given func(flag string) bool) (study.Options, err
 	o.Prices, errs[1] = parseByType("prices", f.prices)
 	o.Measure, errs[2] = parseMeasure(f.measure)
 	o.Policies, errs[3] = f.chosenPolicies()
-	errs[4] = f.checkRanges(given)
+	errs[4] = cmp.Or(f.checkRanges(given), f.checkMode(given, o.Policies))
 	return o, errors.Join(errs[:]...)
 }
 
@@ -55,6 +57,20 @@ func (f simulateFlags) checkRanges(given func(flag string) bool) error {
 		return errors.New("--rate must be a number of jobs per hour above 0")
 	case !isAmount(f.Noise) || f.Noise > 1:
 		return errors.New("--noise must be from 0 to 1; 0.05 means 5%")
+	}
+	return nil
+}
+
+func (f simulateFlags) checkMode(given func(flag string) bool, policies []simulator.Policy) error {
+	switch mode := cluster.Mode(f.mode); {
+	case mode != cluster.Full && mode != cluster.Cooperative:
+		return fmt.Errorf("--mode is %q; choose cooperative or full", f.mode)
+	case !isAmount(f.MaxSlowdown) || f.MaxSlowdown < 1:
+		return errors.New("--max-slowdown must be at least 1; 1.5 lets a job take half as long again")
+	case given("max-slowdown") && mode == cluster.Full && !slices.Contains(policies, simulator.Cooperative):
+		return errors.New("--max-slowdown bounds the moves of cooperative mode; add --mode cooperative")
+	case mode == cluster.Cooperative && (f.agnostic || f.pairs):
+		return errors.New("--agnostic and --pairs change a policy, and cooperative mode has none")
 	}
 	return nil
 }
@@ -93,7 +109,11 @@ func (f simulateFlags) chosenPolicies() ([]simulator.Policy, error) {
 		if err != nil {
 			return nil, err
 		}
-		if !p.IsBaseline() {
+		switch {
+		case p.IsBaseline() || p == simulator.Cooperative:
+		case cluster.Mode(f.mode) == cluster.Cooperative && !p.Fluid:
+			p = simulator.Cooperative
+		default:
 			p.Agnostic, p.Pairs = p.Agnostic || f.agnostic, p.Pairs || f.pairs
 		}
 		if !slices.Contains(policies, p) {

@@ -21,12 +21,24 @@ type backfill struct {
 
 // reservation is the earliest start of the first job in the queue.
 type reservation struct {
-	at time.Duration
+	at    time.Duration
+	where cluster.Placement
 	// spare holds the GPUs that are free now and that the job will not need.
 	spare *pool
 }
 
+// A grant is a start by Slurm: when, on which type, and as which of the job's runs, counted from 1.
+type grant struct {
+	at           time.Duration
+	gpuType, run int
+}
+
 func (b backfill) schedule(_ context.Context, e *engine) (time.Duration, error) {
+	b.startJobs(e)
+	return never, nil
+}
+
+func (b backfill) startJobs(e *engine) {
 	var first *reservation
 	tried := 0
 	for _, j := range e.active {
@@ -39,13 +51,13 @@ func (b backfill) schedule(_ context.Context, e *engine) (time.Duration, error) 
 		where := b.choose(e, j, first)
 		if !where.IsZero() {
 			e.start(j, where)
+			j.given = grant{at: e.now, gpuType: j.gpuType, run: j.runs}
 			continue
 		}
 		if tried++; first == nil {
 			first = reserve(e, j)
 		}
 	}
-	return never, nil
 }
 
 // choose finds GPUs for a job, and books those that it would hold past the reservation.
@@ -97,14 +109,15 @@ func reserve(e *engine, j *job) *reservation {
 			running = append(running, other)
 		}
 	}
-	expected := func(j *job) time.Duration { return j.started + j.limitOn(j.gpuType) }
+	// A move keeps a job's time limit, unless that is now too short.
+	expected := func(j *job) time.Duration { return max(j.given.at+j.limitOn(j.given.gpuType), j.ends) }
 	slices.SortStableFunc(running, func(a, b *job) int { return cmp.Compare(expected(a), expected(b)) })
 	future := e.pool.clone()
 	for _, other := range running {
 		future.give(other.placement)
 		if where := future.find(j.task, other.gpuType); !where.IsZero() {
 			future.take(where)
-			return &reservation{at: expected(other), spare: future}
+			return &reservation{at: expected(other), where: where, spare: future}
 		}
 	}
 	// Every task fits an empty cluster, so the loop has returned.

@@ -38,6 +38,8 @@ type job struct {
 	// runs counts the starts so far. The last was at started, and its steps begin at ready.
 	runs           int
 	started, ready time.Duration
+	// given is its last start by simulated Slurm.
+	given grant
 
 	// The totals hold at the time settled, and have grown at the pace since.
 	pace             pace

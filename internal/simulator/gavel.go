@@ -18,7 +18,7 @@ var epoch = time.Date(2020, time.November, 4, 0, 0, 0, 0, time.UTC)
 type gavel struct {
 	scheduler *scheduler.Scheduler
 	snapshot  cluster.Snapshot
-	// managed are the jobs of snapshot.Jobs, and outside those of snapshot.Outside.
+	// managed are the jobs of snapshot.Jobs, and outside those that wait for Slurm.
 	managed, outside []*job
 	pairs            bool
 }
@@ -28,6 +28,9 @@ func newGavel(s *Simulation, p Policy) (*gavel, error) {
 	options.Policy, options.Agnostic, options.Pairs = p.Name, p.Agnostic, p.Pairs
 	options.Mechanism, options.Round, options.RestartCost = s.config.Mechanism, s.config.Round, s.config.RestartCost
 	options.Prices = s.config.Prices
+	if p == Cooperative {
+		options.Policy, options.Mode, options.MaxSlowdown = scheduler.DefaultOptions().Policy, cluster.Cooperative, s.config.MaxSlowdown
+	}
 	if p.Pairs && !s.config.Estimate {
 		options.Throughputs = s.config.Throughputs
 	}
@@ -91,7 +94,10 @@ func (g *gavel) schedule(ctx context.Context, e *engine) (time.Duration, error) 
 
 // decide makes one plan and enacts it. It reports whether that stopped a job, and whether Slurm started an outside one.
 func (g *gavel) decide(ctx context.Context, e *engine) (stopped, started bool) {
-	g.observe(e)
+	g.observe(e, func(j *job) bool { return j.LeftToSlurm })
+	for _, j := range g.outside {
+		g.snapshot.Outside = append(g.snapshot.Outside, leftToSlurm(e, j))
+	}
 	plan := g.scheduler.Decide(ctx, g.snapshot).Decisions
 	stopped = e.enactStops(g.managed, plan)
 	// Slurm gives freed GPUs to a waiting outside job before Gavel can release one of its own.
@@ -105,11 +111,13 @@ func (g *gavel) decide(ctx context.Context, e *engine) (stopped, started bool) {
 	return stopped, started
 }
 
-// observe brings the snapshot up to date in place, since most of it never changes.
-func (g *gavel) observe(e *engine) {
+// observe brings the snapshot up to date in place, since most of it never
+// changes. The waiting jobs that it is for Slurm to start go to g.outside.
+func (g *gavel) observe(e *engine, slurmStarts func(*job) bool) {
+	isOutside := func(j *job) bool { return !j.running() && slurmStarts(j) }
 	jobs, kept := g.snapshot.Jobs, 0
 	for i := range jobs {
-		if e.job(jobs[i].ID).finished {
+		if j := e.job(jobs[i].ID); j.finished || isOutside(j) {
 			continue
 		}
 		if kept != i {
@@ -117,11 +125,11 @@ func (g *gavel) observe(e *engine) {
 		}
 		kept++
 	}
-	jobs, outside := jobs[:kept], g.snapshot.Outside[:0]
+	jobs = jobs[:kept]
 	g.managed, g.outside = g.managed[:0], g.outside[:0]
 	for _, j := range e.active {
-		if j.LeftToSlurm && !j.running() {
-			g.outside, outside = append(g.outside, j), append(outside, asOutside(e, j))
+		if isOutside(j) {
+			g.outside = append(g.outside, j)
 			continue
 		}
 		i := len(g.managed)
@@ -131,11 +139,11 @@ func (g *gavel) observe(e *engine) {
 		g.managed = append(g.managed, j)
 		g.refresh(e, j, &jobs[i])
 	}
-	g.snapshot.Time, g.snapshot.Jobs, g.snapshot.Outside = epoch.Add(e.now), jobs, outside
+	g.snapshot.Time, g.snapshot.Jobs, g.snapshot.Outside = epoch.Add(e.now), jobs, g.snapshot.Outside[:0]
 }
 
-// asOutside describes a job that is left to Slurm and waits. It needs GPUs of its fastest type.
-func asOutside(e *engine, j *job) cluster.OutsideJob {
+// leftToSlurm describes such a job while it waits. It needs GPUs of its fastest type.
+func leftToSlurm(e *engine, j *job) cluster.OutsideJob {
 	need := cluster.Need{MinNodes: j.Nodes, GPUs: map[string]int{e.machines.types[slices.Index(j.speeds, slices.Max(j.speeds))]: j.GPUs}}
 	return cluster.OutsideJob{
 		ID: j.id, Label: j.ID, User: j.owner(), LeftToSlurm: "the trace says so", State: cluster.Waiting, Needs: []cluster.Need{need},

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gavel-slurm/gavel-slurm/cluster"
 	"github.com/gavel-slurm/gavel-slurm/policy"
 )
 
@@ -17,6 +18,9 @@ type Policy struct {
 	Agnostic, Pairs, Fluid bool
 }
 
+// Cooperative is Gavel in cooperative mode, beside the baseline "slurm". It solves no policy.
+var Cooperative = Policy{Name: string(cluster.Cooperative)}
+
 var baselines = []string{"slurm", "slurm-fastest", "gandiva", "allox"}
 
 // ParsePolicy reads a name such as "slurm", "las" or "ftf-agnostic-fluid".
@@ -25,7 +29,7 @@ func ParsePolicy(text string) (Policy, error) {
 	if p.Name == "fluid" || p.Name == "ideal" {
 		return Policy{Name: "las", Fluid: true}, nil
 	}
-	if p.IsBaseline() {
+	if p.IsBaseline() || p == Cooperative {
 		return p, nil
 	}
 	variants := map[string]*bool{"agnostic": &p.Agnostic, "pairs": &p.Pairs, "fluid": &p.Fluid}
@@ -33,7 +37,7 @@ func ParsePolicy(text string) (Policy, error) {
 		dash := strings.LastIndexByte(p.Name, '-')
 		variant := variants[p.Name[dash+1:]]
 		if dash < 0 || variant == nil {
-			return Policy{}, fmt.Errorf("policy %q is unknown; choose from %s (each may end in -agnostic, -pairs or -fluid), or the baselines %s, fluid",
+			return Policy{}, fmt.Errorf("policy %q is unknown; choose from %s (each may end in -agnostic, -pairs or -fluid), cooperative, or the baselines %s, fluid",
 				text, strings.Join(policy.Names(), ", "), strings.Join(baselines, ", "))
 		}
 		p.Name, *variant = p.Name[:dash], true
@@ -63,6 +67,8 @@ func (s *Simulation) newDriver(p Policy) (driver, error) {
 	switch p.Name {
 	case "slurm", "slurm-fastest":
 		return backfill{fastest: p.Name == "slurm-fastest"}, nil
+	case Cooperative.Name:
+		return newCooperative(s)
 	case "gandiva":
 		return newGandiva(s), nil
 	case "allox":

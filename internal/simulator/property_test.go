@@ -13,6 +13,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/gavel-slurm/gavel-slurm/internal/simulator/workload"
+	"github.com/gavel-slurm/gavel-slurm/internal/throughput"
 	"github.com/gavel-slurm/gavel-slurm/policy"
 )
 
@@ -89,6 +90,50 @@ func TestEveryPolicyFinishesEveryJobWithinTheHardware(t *testing.T) {
 		again, err := try(t.Context(), trace, config, name)
 		if diff := cmp.Diff(result, again); err != nil || diff != "" {
 			t.Fatalf("the same seed gave another result: %v\n%s", err, diff)
+		}
+	})
+}
+
+func TestCooperativeModePutsNoJobBeyondTheSlowdown(t *testing.T) {
+	moves := 0
+	rapid.Check(t, func(t *rapid.T) {
+		trace, config, _ := drawCase(t)
+		config.Mechanism, config.Estimate = "credit", false
+		config.MaxSlowdown = rapid.SampledFrom([]float64{1, 1.5, 3}).Draw(t, "slowdown")
+		result, err := try(t.Context(), trace, config, "cooperative")
+		if err != nil {
+			t.Fatal(err)
+		}
+		moves += result.Restarts
+		for i, job := range result.Jobs {
+			given := trace.Jobs[i]
+			speeds := config.Throughputs.Alone[throughput.Key{Model: given.Model, GPUs: given.GPUs}]
+			for k, span := range job.Spans[1:] {
+				if speeds[span.GPUType]*config.MaxSlowdown < speeds[job.Spans[0].GPUType] || given.Fixed || job.Spans[k].To != span.From {
+					t.Fatalf("job %d, with the speeds %v, ran as %+v", i, speeds, job.Spans)
+				}
+				if used := inUse(result, span.GPUType, span.From); used > float64(config.GPUs[span.GPUType]) {
+					t.Fatalf("%v %s are in use at %v", used, span.GPUType, span.From)
+				}
+			}
+		}
+	})
+	if moves < 50 {
+		t.Errorf("only %d moves were made, which shows little", moves)
+	}
+}
+
+func TestCooperativeModeIsSlurmIfNoJobCanMove(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		trace, config, _ := drawCase(t)
+		config.Mechanism = "credit"
+		for i := range trace.Jobs {
+			trace.Jobs[i].Fixed = true
+		}
+		plain, plainErr := try(t.Context(), trace, config, "slurm")
+		got, err := try(t.Context(), trace, config, "cooperative")
+		if diff := cmp.Diff(plain.Jobs, got.Jobs); err != nil || plainErr != nil || diff != "" {
+			t.Fatalf("%v, %v; the jobs differ (-slurm +cooperative):\n%s", plainErr, err, diff)
 		}
 	})
 }

@@ -24,8 +24,10 @@ type Config struct {
 	// Prices are per GPU and hour, by type; nil if unknown.
 	Prices map[string]float64
 
-	Mechanism string
-	Round     time.Duration
+	// MaxSlowdown bounds the moves of Cooperative.
+	MaxSlowdown float64
+	Mechanism   string
+	Round       time.Duration
 	// RestartCost is how long a job holds its GPUs without progress in every run but its first.
 	RestartCost time.Duration
 
