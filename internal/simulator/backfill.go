@@ -3,6 +3,7 @@ package simulator
 import (
 	"cmp"
 	"context"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -17,6 +18,8 @@ const backfillDepth = 500
 type backfill struct {
 	// fastest makes each job take the free type on which it is fastest.
 	fastest bool
+	// random is its own, so that noise on reported speeds does not change its choices.
+	random *rand.Rand
 }
 
 // reservation is the earliest start of the first job in the queue.
@@ -89,7 +92,7 @@ func (b backfill) preference(e *engine, j *job) []int {
 	for t := range types {
 		types[t], rank[t] = t, -j.speeds[t]
 		if !b.fastest {
-			rank[t] = e.random.ExpFloat64() / float64(e.pool.freeOf(t))
+			rank[t] = b.random.ExpFloat64() / float64(e.pool.freeOf(t))
 		}
 	}
 	slices.SortStableFunc(types, func(a, b int) int { return cmp.Compare(rank[a], rank[b]) })

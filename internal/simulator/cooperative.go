@@ -11,6 +11,7 @@ import (
 
 // cooperative is plain Slurm, with the controller's scheduler moving the jobs that it has started.
 type cooperative struct {
+	slurm backfill
 	gavel *gavel
 	last  progress
 	// needs has the waiting jobs' needs, and nodeSets the nodes of each list of types.
@@ -26,7 +27,10 @@ func progressOf(e *engine) progress { return progress{e.arrived, e.pool.left} }
 func newCooperative(s *Simulation) (*cooperative, error) {
 	g, err := newGavel(s, Cooperative)
 	g.snapshot.Nodes = slices.Clone(g.snapshot.Nodes) // the planned starts are this run's
-	return &cooperative{gavel: g, needs: map[*job][]cluster.Need{}, nodeSets: map[string]map[string]bool{}}, err
+	return &cooperative{
+		slurm: backfill{random: s.newRandom()}, gavel: g,
+		needs: map[*job][]cluster.Need{}, nodeSets: map[string]map[string]bool{},
+	}, err
 }
 
 func (c *cooperative) schedule(ctx context.Context, e *engine) (time.Duration, error) {
@@ -35,7 +39,7 @@ func (c *cooperative) schedule(ctx context.Context, e *engine) (time.Duration, e
 	// Only a round's end moves jobs, so a second plan moves none.
 	for slurmActs := c.last != progressOf(e); ; slurmActs = true {
 		if slurmActs {
-			backfill{}.startJobs(e)
+			c.slurm.startJobs(e)
 		}
 		c.observe(e)
 		// A guard keeps waiting jobs off the GPUs between the stops and the starts.

@@ -99,7 +99,7 @@ func (s *Simulation) newEngine(onFinish func()) *engine {
 		Simulation: s,
 		jobs:       make([]job, len(s.tasks)),
 		pool:       s.machines.emptyPool(),
-		random:     rand.New(rand.NewPCG(s.config.Seed, 1)),
+		random:     s.newRandom(),
 		unfinished: s.measured,
 		onFinish:   onFinish,
 		began:      never,
@@ -112,6 +112,8 @@ func (s *Simulation) newEngine(onFinish func()) *engine {
 	}
 	return e
 }
+
+func (s *Simulation) newRandom() *rand.Rand { return rand.New(rand.NewPCG(s.config.Seed, 1)) }
 
 func (e *engine) job(id cluster.JobID) *job { return &e.jobs[id-1] }
 

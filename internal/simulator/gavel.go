@@ -102,7 +102,7 @@ func (g *gavel) decide(ctx context.Context, e *engine) (stopped, started bool) {
 	stopped = e.enactStops(g.managed, plan)
 	// Slurm gives freed GPUs to a waiting outside job before Gavel can release one of its own.
 	for _, j := range g.outside {
-		if where := (backfill{}).choose(e, j, nil); !where.IsZero() {
+		if where := (backfill{random: e.random}).choose(e, j, nil); !where.IsZero() {
 			e.start(j, where)
 			started = true
 		}

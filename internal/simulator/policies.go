@@ -66,7 +66,7 @@ func (p Policy) String() string {
 func (s *Simulation) newDriver(p Policy) (driver, error) {
 	switch p.Name {
 	case "slurm", "slurm-fastest":
-		return backfill{fastest: p.Name == "slurm-fastest"}, nil
+		return backfill{fastest: p.Name == "slurm-fastest", random: s.newRandom()}, nil
 	case Cooperative.Name:
 		return newCooperative(s)
 	case "gandiva":
