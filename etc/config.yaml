@@ -20,8 +20,14 @@ partitions: [gpu]
 #   users: [alice]
 #   accounts: [vision]
 
-## las, hierarchical, ftf, fifo, sjf, makespan, max-throughput, min-cost or min-cost-slo.
-## las is fair per job; hierarchical follows Slurm's fair-share tree.
+## cooperative: Slurm decides who starts and when, and Gavel moves jobs to faster GPUs.
+## full: Gavel's policy decides too, in place of Slurm's priorities. It is the default.
+# mode: cooperative
+## In cooperative mode, how many times slower a moved job may run. With 1, none loses.
+# max_slowdown: 1
+
+## The policy of full mode: las, hierarchical, ftf, fifo, sjf, makespan, max-throughput,
+## min-cost or min-cost-slo. las is fair per job; hierarchical follows Slurm's fair-share tree.
 policy: las
 # agnostic: false
 # solve_timeout: 30s

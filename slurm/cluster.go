@@ -47,6 +47,7 @@ func (systemClock) Sleep(d time.Duration) { time.Sleep(d) }
 // Cluster is a connection to Slurm. It is for one goroutine at a time.
 type Cluster struct {
 	round time.Duration
+	mode  cluster.Mode
 	clock clock
 
 	siteReader *site.Reader
@@ -61,6 +62,7 @@ type Cluster struct {
 	started bool
 	// readBacklog is set while jobs wait to be read, and holdBacklog while many wait to be held.
 	readBacklog, holdBacklog bool
+	lostHandOvers            int
 }
 
 func newCluster(options Options, client client, settings rest.Settings, clock clock) *Cluster {
@@ -77,11 +79,18 @@ func newCluster(options Options, client client, settings rest.Settings, clock cl
 	}
 	c.enactor = enact.New(c.writes, limits, refusals)
 	c.SetRound(options.Round)
+	c.SetMode(options.Mode)
 	return c
 }
 
 // SetRound changes Options.Round.
 func (c *Cluster) SetRound(round time.Duration) { c.round = cmp.Or(round, 6*time.Minute) }
+
+// SetMode changes Options.Mode.
+func (c *Cluster) SetMode(mode cluster.Mode) { c.mode = cmp.Or(mode, cluster.Full) }
+
+// LostHandOvers counts the cooperative moves since Connect that found their GPUs gone.
+func (c *Cluster) LostHandOvers() int { return c.lostHandOvers }
 
 // Snapshot reads the cluster. It writes nothing, and its work is bounded: after
 // a flood of submissions, the new jobs appear over several calls. After an

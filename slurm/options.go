@@ -25,6 +25,9 @@ type Options struct {
 	// RunScontrol, if set, is called in place of the command's Output method.
 	RunScontrol func(*exec.Cmd) ([]byte, error)
 
+	// Mode says which jobs Gavel may write to; Full if zero.
+	Mode cluster.Mode
+
 	Partitions []string
 	// If either pilot list is set, only the jobs of those users, and of those
 	// accounts and the accounts below them, are managed.

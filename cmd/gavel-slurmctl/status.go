@@ -25,8 +25,9 @@ func statusCommand() *cobra.Command {
 		Short: "Show GPUs, jobs with their target and received shares, and accounts",
 		Long: `Show GPUs by type, jobs, and accounts. TARGET is the share of time that the
 policy gives a job on each GPU type, and RECEIVED is what it had in recent rounds.
-CLOSED counts idle GPUs on nodes that are unavailable, or that are being cleared
-for a job that Slurm schedules by itself.
+UNAVAILABLE counts idle GPUs on nodes that take no new work, or are being cleared
+for a job that Slurm schedules by itself. In cooperative mode, MOVED_FROM is the
+type that Slurm gave a job, and SPEED_GAIN compares its speed now with that there.
 
 It reads a file that the controller keeps fresh, and asks Slurm nothing.`,
 		Args: cobra.NoArgs,

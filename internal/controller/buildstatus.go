@@ -38,12 +38,22 @@ func buildStatus(snapshot cluster.Snapshot, plan cluster.Plan, explained schedul
 	return s
 }
 
+// waitingInSlurm lists the outside jobs that do not run.
+func waitingInSlurm(snapshot cluster.Snapshot) (ids []string) {
+	for i := range snapshot.Outside {
+		if job := &snapshot.Outside[i]; job.State != cluster.Running {
+			ids = append(ids, job.Label)
+		}
+	}
+	return ids
+}
+
 func describeJob(job cluster.Job, decision cluster.Decision, explained scheduler.JobExplanation, labels map[cluster.JobID]string) status.Job {
 	j := status.Job{
 		ID: job.Label, Name: job.Name, User: job.User, Account: job.Account, Model: job.Profile.Model,
 		GPUs: job.Request.GPUs, State: job.State.String(), Reason: cmp.Or(explained.LeftOut, decision.Reason),
 		Movable: job.Movable, Place: place(job.Placement, labels), Planned: place(decision.Placement, labels),
-		Expected: decision.Expected, Weight: explained.Weight, Target: explained.Target, Received: explained.Received,
+		GivenType: job.GivenType, Expected: decision.Expected, Weight: explained.Weight, Target: explained.Target, Received: explained.Received,
 		Speeds:   make(map[string]status.Speed, len(explained.Speeds)),
 		Restarts: job.Run, RestartSeconds: explained.RestartCost.Seconds(),
 		Steps: job.Progress.Steps, TotalSteps: job.Profile.Steps,

@@ -159,8 +159,12 @@ func (c *controller) publishStatus(now time.Time, stopped bool) {
 	s := buildStatus(c.snapshot, c.plan, explained, c.slurm.LeftAlone())
 	s.Time, s.Round.Seconds = now, c.config.Round.Seconds()
 	s.Controller = status.Controller{
-		Name: c.name, Release: version.Number, Policy: c.config.Policy, Mechanism: c.config.Mechanism,
+		Name: c.name, Release: version.Number, Mode: c.config.Mode, Policy: c.config.Policy, Mechanism: c.config.Mechanism,
 		DryRun: c.options.DryRun, Stopped: stopped,
+	}
+	if cluster.Mode(c.config.Mode) == cluster.Cooperative {
+		s.Controller.MaxSlowdown, s.Controller.LostHandOvers = c.config.MaxSlowdown, c.slurm.LostHandOvers()
+		s.WaitingInSlurm = waitingInSlurm(c.snapshot)
 	}
 	if c.readErr != nil {
 		s.Controller.Error = c.readErr.Error()
@@ -195,8 +199,9 @@ func (c *controller) reload() {
 		return
 	}
 	c.slurm.SetRound(next.Round)
+	c.slurm.SetMode(cluster.Mode(next.Mode))
 	c.nextRoundAt = time.Time{}
-	c.log.Info().Str("policy", next.Policy).Stringer("round", next.Round).Msg("config reloaded")
+	c.log.Info().Str("mode", next.Mode).Str("policy", next.Policy).Stringer("round", next.Round).Msg("config reloaded")
 }
 
 // stop fails open: no job stays held for a controller that is gone.

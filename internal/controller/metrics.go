@@ -30,10 +30,12 @@ type metrics struct {
 	requestSeconds prometheus.Histogram
 	solves         *prometheus.CounterVec
 	gpus, jobs     *prometheus.GaugeVec
+	lostHandOvers  prometheus.Counter
 
 	lastRead, round, solveSeconds, missedDeadlines, configOK prometheus.Gauge
 
 	counted scheduler.SolveStats // what solves has been told so far
+	lost    int                  // and lostHandOvers
 	types   map[string]bool      // the GPU types that gpus has
 
 	mu      sync.Mutex
@@ -59,6 +61,7 @@ func newMetrics() *metrics {
 			Name: "gavel_slurm_request_seconds", Help: "Time that Slurm took to answer.",
 		}),
 		solves:          counters("gavel_solves_total", "Solves of the policy; a late one counts as an error.", "result"),
+		lostHandOvers:   counters("gavel_lost_hand_overs_total", "Cooperative moves that found their GPUs gone.").WithLabelValues(),
 		gpus:            gauges("gavel_gpus", "GPUs open to managed jobs.", "type", "state"),
 		jobs:            gauges("gavel_jobs", "GPU jobs in the managed partitions.", "state"),
 		lastRead:        gauge("gavel_last_read_timestamp_seconds", "When Slurm was last read without fault."),
@@ -131,7 +134,12 @@ func (m *metrics) observeStatus(s status.Status, solve scheduler.SolveStats) {
 		m.jobs.WithLabelValues(state.String()).Set(byState[state.String()])
 	}
 	m.jobs.WithLabelValues("left_to_slurm").Set(float64(len(s.LeftToSlurm)))
+	m.jobs.WithLabelValues("waiting_in_slurm").Set(float64(len(s.WaitingInSlurm)))
 	m.missedDeadlines.Set(missed)
+	if lost := s.Controller.LostHandOvers; lost > m.lost {
+		m.lostHandOvers.Add(float64(lost - m.lost))
+		m.lost = lost
+	}
 
 	failures := solve.Failures - m.counted.Failures
 	m.solves.WithLabelValues("ok").Add(float64(max(0, solve.Count-m.counted.Count-failures)))

@@ -49,8 +49,8 @@ func (c *controller) start(ctx context.Context) error {
 		}
 	}
 	c.notify(daemon.SdNotifyReady)
-	c.log.Info().Str("release", version.Number).Strs("partitions", cfg.Partitions).Str("policy", cfg.Policy).
-		Stringer("round", cfg.Round).Bool("dry_run", c.options.DryRun).Msg("scheduling")
+	c.log.Info().Str("release", version.Number).Strs("partitions", cfg.Partitions).Str("mode", cfg.Mode).
+		Str("policy", cfg.Policy).Stringer("round", cfg.Round).Bool("dry_run", c.options.DryRun).Msg("scheduling")
 	return nil
 }
 

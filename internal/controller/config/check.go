@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gavel-slurm/gavel-slurm/cluster"
 	"github.com/gavel-slurm/gavel-slurm/policy"
 )
 
@@ -24,6 +25,11 @@ func (c *Config) check(key string) error {
 		return positive(c.Slurm.RequestsPerSecond)
 	case "partitions":
 		return require(len(c.Partitions) > 0, "is missing; list the partitions to manage, as in [gpu]")
+	case "mode":
+		return oneOf(c.Mode, string(cluster.Cooperative), string(cluster.Full))
+	case "max_slowdown":
+		return require(c.MaxSlowdown >= 1 && !math.IsInf(c.MaxSlowdown, 1),
+			fmt.Sprintf("must be at least 1, not %v; 1.5 lets a job take half as long again", c.MaxSlowdown))
 	case "policy":
 		return oneOf(c.Policy, policy.Names()...)
 	case "prices":
@@ -38,6 +44,9 @@ func (c *Config) check(key string) error {
 	case "solve_timeout":
 		return atLeast(c.SolveTimeout, time.Millisecond)
 	case "mechanism":
+		if c.Mechanism == "paper" && cluster.Mode(c.Mode) == cluster.Cooperative {
+			return errors.New("paper makes jobs take turns, which they do not in cooperative mode; remove this key")
+		}
 		return oneOf(c.Mechanism, "credit", "paper")
 	case "round":
 		return atLeast(c.Round, time.Second)

@@ -17,6 +17,9 @@ type Config struct {
 	Partitions []string `yaml:"partitions"`
 	Pilot      Pilot    `yaml:"pilot"`
 
+	Mode        string  `yaml:"mode"`
+	MaxSlowdown float64 `yaml:"max_slowdown"`
+
 	Policy       string             `yaml:"policy"`
 	Agnostic     bool               `yaml:"agnostic"`
 	Prices       map[string]float64 `yaml:"prices"`
@@ -97,6 +100,8 @@ func defaults() Config {
 			Timeout:           30 * time.Second,
 			RequestsPerSecond: 200,
 		},
+		Mode:            string(o.Mode),
+		MaxSlowdown:     o.MaxSlowdown,
 		Policy:          o.Policy,
 		SolveTimeout:    30 * time.Second,
 		Mechanism:       o.Mechanism,

@@ -16,6 +16,7 @@ var overrides = []struct{ flag, key, usage string }{
 	{"slurm-url", "slurm.url", "`URL` of slurmrestd"},
 	{"token-file", "slurm.token_file", "`FILE` that holds the Slurm token"},
 	{"partitions", "partitions", "`NAMES` of the partitions to manage, with commas"},
+	{"mode", "mode", "`MODE`: cooperative or full"},
 	{"policy", "policy", "`NAME` of the scheduling policy"},
 	{"round", "round", "`LENGTH` of a round, such as 6m"},
 	{"state-dir", "state_dir", "`DIR` for the controller's files"},

@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"strings"
 
+	"github.com/gavel-slurm/gavel-slurm/cluster"
 	"github.com/gavel-slurm/gavel-slurm/internal/scheduler"
 	"github.com/gavel-slurm/gavel-slurm/internal/throughput"
 	"github.com/gavel-slurm/gavel-slurm/slurm"
@@ -21,6 +22,7 @@ func (c *Config) SlurmOptions() slurm.Options {
 		Scontrol:          c.Slurm.Scontrol,
 		Timeout:           c.Slurm.Timeout,
 		RequestsPerSecond: c.Slurm.RequestsPerSecond,
+		Mode:              cluster.Mode(c.Mode),
 		Partitions:        c.Partitions,
 		PilotUsers:        c.Pilot.Users,
 		PilotAccounts:     c.Pilot.Accounts,
@@ -31,6 +33,7 @@ func (c *Config) SlurmOptions() slurm.Options {
 // SchedulerOptions returns the scheduler's settings. It reads the throughput file.
 func (c *Config) SchedulerOptions() (scheduler.Options, error) {
 	o := scheduler.DefaultOptions()
+	o.Mode, o.MaxSlowdown = cluster.Mode(c.Mode), c.MaxSlowdown
 	o.Policy, o.Agnostic, o.Pairs = c.Policy, c.Agnostic, c.Sharing
 	o.Prices, o.UserWeights, o.SolveTimeout = c.Prices, c.UserWeights, c.SolveTimeout
 	o.Mechanism, o.Round, o.MinRun = c.Mechanism, c.Round, c.MinRun

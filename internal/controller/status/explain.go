@@ -21,6 +21,8 @@ func (s Status) Explain(id string, now time.Time) (string, error) {
 	} else if i := slices.IndexFunc(s.LeftToSlurm, func(j LeftJob) bool { return j.ID == id }); i >= 0 {
 		job := s.LeftToSlurm[i]
 		t.line("Job %s (%s) of %s is left to Slurm: %s.", job.ID, job.Name, job.User, job.Reason)
+	} else if slices.Contains(s.WaitingInSlurm, id) {
+		t.line("Job %s waits in Slurm's queue, which Gavel does not touch in cooperative mode. squeue and sprio say why.", id)
 	} else {
 		return "", fmt.Errorf("job %q was not among Gavel's %s ago: it has ended, is newer than that, "+
 			"has no GPUs, or is in another partition; name an array's task as in 12_3", id, span(now.Sub(s.Time)))
@@ -33,10 +35,14 @@ func (s Status) explain(t *text, j Job, now time.Time) {
 	t.line("")
 	t.line("Now:       %s", j.present(now))
 	t.line("Why:       %s.", j.Reason)
-	t.line("Next:      %s", j.future(now))
+	t.line("Next:      %s", j.future(now, s.cooperative()))
 	t.line("Moving:    %s", j.moving())
-	t.line("Share:     Policy %s, at weight %.3g, gives it GPUs %s of the time; lately it had them %s.",
-		s.Controller.Policy, j.Weight, percent(j.Target.Total()), percent(j.Received.Total()))
+	if !s.cooperative() {
+		t.line("Share:     Policy %s, at weight %.3g, gives it GPUs %s of the time; lately it had them %s.",
+			s.Controller.Policy, j.Weight, percent(j.Target.Total()), percent(j.Received.Total()))
+	} else if gain := j.speedGain(); gain != "" {
+		t.line("Gain:      Slurm had started it on %s. It now runs at %s that speed.", j.GivenType, gain)
+	}
 	if j.TotalSteps > 0 {
 		t.line("Progress:  %.0f of %.0f steps.", j.Steps, j.TotalSteps)
 	} else if j.Steps > 0 {
@@ -48,7 +54,7 @@ func (s Status) explain(t *text, j Job, now time.Time) {
 		t.line("Deadline:  %s.", clock(j.Deadline, now))
 	}
 	if len(j.Speeds) > 0 {
-		t.table(j.speedTable())
+		t.table(j.speedTable(s.cooperative()))
 	}
 }
 
@@ -66,15 +72,19 @@ func (j Job) present(now time.Time) string {
 	return fmt.Sprintf("It has been running for %s: %s.", span(now.Sub(j.Started)), j.Place)
 }
 
-func (j Job) future(now time.Time) string {
+func (j Job) future(now time.Time, cooperative bool) string {
 	stays := j.Place != nil && j.Planned != nil && j.State != "stopping" && j.Place.String() == j.Planned.String()
 	switch {
+	case stays && j.Movable && cooperative:
+		return "It keeps running. At the end of a round it may move to other GPUs."
 	case stays && j.Movable:
 		return "It keeps its GPUs until a round ends with another job owed them more."
 	case stays:
 		return "It keeps its GPUs until it ends."
 	case j.Planned != nil:
 		return fmt.Sprintf("It starts as soon as its next GPUs are free: %s.", j.Planned)
+	case cooperative:
+		return "It is for Slurm to start it again."
 	case j.State == "blocked":
 		return "It joins the rounds when that reason is gone."
 	case j.Expected.After(now):
@@ -94,7 +104,7 @@ func (j Job) moving() string {
 }
 
 // speedTable lists the GPU types that the job fits on, fastest first.
-func (j Job) speedTable() report.Table {
+func (j Job) speedTable(cooperative bool) report.Table {
 	t := report.Table{Header: []string{"GPU", "TARGET", "RECEIVED", "SPEED", "SOURCE"}}
 	types := slices.SortedFunc(maps.Keys(j.Speeds), func(a, b string) int {
 		return cmp.Or(cmp.Compare(j.Speeds[b].StepsPerSecond, j.Speeds[a].StepsPerSecond), cmp.Compare(a, b))
@@ -102,6 +112,12 @@ func (j Job) speedTable() report.Table {
 	for _, gpuType := range types {
 		speed := j.Speeds[gpuType]
 		t.Rows = append(t.Rows, []string{gpuType, percent(j.Target[gpuType]), percent(j.Received[gpuType]), speed.String(), speed.Source})
+	}
+	if cooperative { // it gives no shares
+		t.Header = slices.Delete(t.Header, 1, 2)
+		for i, row := range t.Rows {
+			t.Rows[i] = slices.Delete(row, 1, 2)
+		}
 	}
 	return t
 }

@@ -1,6 +1,7 @@
 package status
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -26,6 +27,12 @@ func (s Status) Page(recent Recent, now time.Time) report.Page {
 		}),
 		GPUs: map[string]int{},
 		Runs: []report.Run{recent.run(s.Controller.Policy)},
+	}
+	if s.cooperative() {
+		page.Facts[0] = report.Fact{Name: "Mode", Value: s.Controller.Mode}
+		page.Facts[1] = report.Fact{Name: "Maximum slowdown", Value: fmt.Sprint(s.Controller.MaxSlowdown)}
+		page.Facts[3].Value = strconv.Itoa(len(s.Jobs) + len(s.WaitingInSlurm))
+		page.Runs[0].Name = s.Controller.Mode
 	}
 	for _, table := range s.tables() {
 		if len(table.Rows) <= maxUnfoldedRows {

@@ -2,7 +2,11 @@
 // in its state directory, and the ways of showing them to people.
 package status
 
-import "time"
+import (
+	"time"
+
+	"github.com/gavel-slurm/gavel-slurm/cluster"
+)
 
 // Status is the content of status.json and the output of "status --json".
 // Its keys are a promise: add to them, but never change or remove one.
@@ -18,18 +22,27 @@ type Status struct {
 	Accounts   []Account  `json:"accounts"`
 	// LeftToSlurm lists the GPU jobs that Gavel cannot place.
 	LeftToSlurm []LeftJob `json:"left_to_slurm"`
-	Warnings    []string  `json:"warnings"`
+	// WaitingInSlurm has the ids of the waiting GPU jobs in cooperative mode, which only Slurm starts.
+	WaitingInSlurm []string `json:"waiting_in_slurm,omitempty"`
+	Warnings       []string `json:"warnings"`
 }
+
+// cooperative is false for a status that names no mode.
+func (s Status) cooperative() bool { return cluster.Mode(s.Controller.Mode) == cluster.Cooperative }
 
 // Controller describes the process that wrote the Status.
 type Controller struct {
 	Name      string `json:"name"`
 	Release   string `json:"release"`
+	Mode      string `json:"mode,omitempty"`
 	Policy    string `json:"policy"`
 	Mechanism string `json:"mechanism"`
 	DryRun    bool   `json:"dry_run"`
 	// Stopped is set by a clean stop.
 	Stopped bool `json:"stopped"`
+	// MaxSlowdown and LostHandOvers, which counts from its start, are set in cooperative mode.
+	MaxSlowdown   float64 `json:"max_slowdown,omitempty"`
+	LostHandOvers int     `json:"lost_hand_overs,omitempty"`
 	// Error says why Slurm cannot be read just now.
 	Error string `json:"error,omitempty"`
 }
@@ -69,10 +82,12 @@ type Job struct {
 	// WhyFixed says why the job cannot be moved.
 	WhyFixed string `json:"why_fixed,omitempty"`
 	// Place is where the job is, and Planned where it should be.
-	Place    *Place    `json:"place,omitempty"`
-	Planned  *Place    `json:"planned,omitempty"`
-	Started  time.Time `json:"started,omitzero"`
-	Expected time.Time `json:"expected,omitzero"`
+	Place   *Place `json:"place,omitempty"`
+	Planned *Place `json:"planned,omitempty"`
+	// GivenType is the GPU type that Slurm gave a job that cooperative mode has moved.
+	GivenType string    `json:"given_type,omitempty"`
+	Started   time.Time `json:"started,omitzero"`
+	Expected  time.Time `json:"expected,omitzero"`
 
 	Weight float64 `json:"weight"`
 	// Target is what the policy gives the job, and Received what it had in recent rounds.

@@ -119,3 +119,27 @@ func TestCrop(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestCooperativeMode(t *testing.T) {
+	s := Status{
+		Time: noon, Round: Round{Number: 7, Seconds: 360, Ends: noon.Add(time.Minute)},
+		Controller:     Controller{Mode: "cooperative", Policy: "las", MaxSlowdown: 1.5, LostHandOvers: 1},
+		GPUs:           []GPUType{{Type: "k80", Total: 4}, {Type: "v100", Total: 4, Used: 3}},
+		Accounts:       []Account{{Name: "vision", Jobs: 2}},
+		WaitingInSlurm: []string{"9", "10_[0-7]"},
+	}
+	place := &Place{GPUType: "v100", Nodes: []string{"v1"}}
+	s.Jobs = []Job{{
+		ID: "7", Name: "resnet", User: "alice", GPUs: 2, State: "running", Reason: "it stays on v100", Movable: true,
+		Place: place, Planned: place, GivenType: "k80", Started: noon.Add(-time.Hour), Restarts: 1, RestartSeconds: 30,
+		Received: Shares{"v100": 0.9, "k80": 0.1},
+		Speeds:   map[string]Speed{"k80": {StepsPerSecond: 2, Source: "measured"}, "v100": {StepsPerSecond: 9, Source: "measured"}},
+	}, {ID: "8", Name: "plain", User: "bob", GPUs: 1, State: "running", Place: place, Planned: place}}
+	text := s.Text(noon)
+	for _, id := range []string{"7", "9"} {
+		explained, err := s.Explain(id, noon)
+		must(t, err)
+		text += "\n" + explained
+	}
+	golden(t, "cooperative.txt", text)
+}

@@ -15,7 +15,7 @@ import (
 // The tables are the same on a terminal and in the HTML report.
 
 func (s Status) gpuTable() report.Table {
-	t := report.Table{Title: "GPUs", Header: []string{"GPU", "TOTAL", "USED", "IDLE", "CLOSED"}}
+	t := report.Table{Title: "GPUs", Header: []string{"GPU", "TOTAL", "USED", "IDLE", "UNAVAILABLE"}}
 	for _, g := range s.GPUs {
 		t.Rows = append(t.Rows, []string{g.Type, strconv.Itoa(g.Total), strconv.Itoa(g.Used), strconv.Itoa(g.Idle()), strconv.Itoa(g.Closed)})
 	}
@@ -25,9 +25,15 @@ func (s Status) gpuTable() report.Table {
 // jobTable lists the jobs that hold GPUs first.
 func (s Status) jobTable() report.Table {
 	t := report.Table{Title: "Jobs", Header: []string{"JOBID", "NAME", "USER", "GPUS", "STATE", "TARGET", "RECEIVED", "WHERE(REASON)"}}
+	if s.cooperative() {
+		t.Header[5], t.Header[6] = "MOVED_FROM", "SPEED_GAIN"
+	}
 	var waiting [][]string
 	for _, j := range s.Jobs {
 		row := []string{j.ID, shorten(j.Name), j.User, strconv.Itoa(j.GPUs), j.State, shares(j.Target), shares(j.Received)}
+		if s.cooperative() {
+			row[5], row[6] = cmp.Or(j.GivenType, "-"), cmp.Or(j.speedGain(), "-")
+		}
 		if j.Place == nil {
 			waiting = append(waiting, append(row, "("+j.Reason+")"))
 			continue
@@ -40,6 +46,14 @@ func (s Status) jobTable() report.Table {
 	}
 	t.Rows = append(t.Rows, waiting...)
 	return t
+}
+
+// speedGain compares a moved job's speed with that where Slurm had put it, as in "2.4x". It is empty if either is unknown.
+func (j Job) speedGain() string {
+	if given := j.Speeds[j.GivenType].StepsPerSecond; given > 0 && j.Place != nil && j.Speeds[j.Place.GPUType].StepsPerSecond > 0 {
+		return fmt.Sprintf("%.2fx", j.Speeds[j.Place.GPUType].StepsPerSecond/given)
+	}
+	return ""
 }
 
 // accountTable indents by depth, as sshare does.
@@ -66,6 +80,9 @@ func (s Status) leftTable() report.Table {
 
 func (s Status) tables() []report.Table {
 	all := []report.Table{s.gpuTable(), s.jobTable(), s.accountTable(), s.leftTable()}
+	if s.cooperative() {
+		all[2].Rows = nil // Slurm's own fair share is in force
+	}
 	return slices.DeleteFunc(all, func(t report.Table) bool { return len(t.Rows) == 0 })
 }
 
@@ -85,7 +102,9 @@ func (s Status) cautions(now time.Time) []string {
 	if s.Controller.Error != "" {
 		notes = append(notes, "Slurm cannot be read, so nothing is being changed: "+s.Controller.Error)
 	}
-	if s.Controller.DryRun {
+	if s.Controller.DryRun && s.cooperative() {
+		notes = append(notes, "This is a dry run: no job is really moved.")
+	} else if s.Controller.DryRun {
 		notes = append(notes, "This is a dry run: targets are Gavel's, but Slurm places the jobs.")
 	}
 	return notes

@@ -24,7 +24,10 @@ func (s Status) Text(now time.Time) string {
 	for _, table := range s.tables() {
 		t.table(table)
 	}
-	if len(s.Jobs)+len(s.LeftToSlurm) == 0 {
+	if s.cooperative() {
+		t.line("")
+		t.line("Waiting in Slurm's queue: %s. Hand-overs lost: %d.", count(len(s.WaitingInSlurm), "GPU job"), s.Controller.LostHandOvers)
+	} else if len(s.Jobs)+len(s.LeftToSlurm) == 0 {
 		t.line("")
 		t.line("No GPU jobs.")
 	}
@@ -32,7 +35,11 @@ func (s Status) Text(now time.Time) string {
 }
 
 func (s Status) headline(now time.Time) string {
-	line := fmt.Sprintf("Policy %s, round %d (%s each)", s.Controller.Policy, s.Round.Number, span(seconds(s.Round.Seconds)))
+	rule := "Policy " + s.Controller.Policy
+	if s.cooperative() {
+		rule = fmt.Sprintf("Cooperative mode, max_slowdown %g", s.Controller.MaxSlowdown)
+	}
+	line := fmt.Sprintf("%s, round %d (%s each)", rule, s.Round.Number, span(seconds(s.Round.Seconds)))
 	if !s.Controller.Stopped && s.Round.Ends.After(now) {
 		line += ", next in " + span(s.Round.Ends.Sub(now))
 	}
