@@ -3,7 +3,7 @@ PREFIX ?= /usr/local
 # Sandbox tests mostly wait for Slurm, so more of them run at once than there are cores.
 TESTFLAGS ?= -count=1 -p 12 -parallel 16 -timeout 30m
 
-.PHONY: build install package test lint demo sandbox generate bench bench-live bench-scale chaos reproduce clean help highs sudo
+.PHONY: build install package test race lint demo sandbox generate bench bench-live bench-scale chaos reproduce clean help highs sudo
 
 build: highs ## Build bin/gavel-slurmctl and bin/gavel-srun
 	go build -o bin/ ./cmd/gavel-slurmctl
@@ -18,6 +18,9 @@ package: highs ## Build a .deb, an .rpm and a tarball in dist/
 
 test: highs sudo ## Run all tests, those on a real Slurm included
 	go test $(TESTFLAGS) ./...
+
+race: highs ## Test the controller and the wrapper under the race detector; this needs no root
+	go test -race -count=1 ./slurm/internal/joined ./internal/scheduler ./internal/wrapper/... ./cmd/gavel-srun
 
 lint: highs ## Run the linters for Go, Python and shell
 	scripts/lint
