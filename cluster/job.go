@@ -115,4 +115,7 @@ type Progress struct {
 	// StartSeconds passed from that run's launch to its first step, and
 	// SaveSeconds is the length of the last checkpoint; 0 if not seen.
 	StartSeconds, SaveSeconds float64
+	// PrologSeconds is the part of that start-up that came before the batch script.
+	// EpilogSeconds passed from the last requeue until its GPUs were free.
+	PrologSeconds, EpilogSeconds float64
 }

@@ -10,7 +10,7 @@ import (
 const (
 	// maxPartners bounds the measurements in pairs that are kept for one job type.
 	maxPartners = 32
-	// maxOverheadSeconds caps a start-up or a checkpoint: a job that is costly to
+	// maxOverheadSeconds caps each part of a restart: a job that is costly to
 	// restart keeps its GPUs for longer.
 	maxOverheadSeconds = 900
 )
@@ -22,6 +22,7 @@ type jobType struct {
 	// StartSeconds and SaveSeconds are 0 until they have been seen.
 	StartSeconds float64 `json:"start_s,omitempty"`
 	SaveSeconds  float64 `json:"save_s,omitempty"`
+	siteOverhead
 	// Seconds is all the running time that was measured.
 	Seconds float64 `json:"run_s,omitempty"`
 	// Noise is the usual gap between the logs of a sample and of the mean; 0 until one is seen.
@@ -30,6 +31,13 @@ type jobType struct {
 	Separate bool `json:"apart,omitempty"`
 	// Used is when it last reported, in Unix seconds.
 	Used int64 `json:"used"`
+}
+
+// A siteOverhead is what the site's scripts add to a restart, whatever the program.
+type siteOverhead struct {
+	// PrologSeconds is also a part of a job type's StartSeconds.
+	PrologSeconds float64 `json:"prolog_s,omitempty"`
+	EpilogSeconds float64 `json:"epilog_s,omitempty"`
 }
 
 // find returns nil if the job type is nil, or was not measured in that setting.
@@ -81,18 +89,21 @@ func (j *jobType) addSeconds(seconds float64) bool {
 	return math.Ilogb(j.Seconds) != math.Ilogb(before)
 }
 
-// addOverheads takes in the start-up and checkpoint times that are new since
-// an earlier report, and reports whether their sum has moved much.
+// addOverheads takes in the parts of a restart that are new since an earlier
+// report, and reports whether their sum has moved much.
 func (j *jobType) addOverheads(p, earlier cluster.Progress) bool {
 	add := func(mean *float64, seconds, known float64) {
 		if seconds != 0 && seconds != known {
 			*mean = blend(*mean, min(seconds, maxOverheadSeconds))
 		}
 	}
-	before := j.StartSeconds + j.SaveSeconds
+	sum := func() float64 { return max(j.StartSeconds, j.PrologSeconds) + j.SaveSeconds + j.EpilogSeconds }
+	before := sum()
 	add(&j.StartSeconds, p.StartSeconds, earlier.StartSeconds)
 	add(&j.SaveSeconds, p.SaveSeconds, earlier.SaveSeconds)
-	return !within(j.StartSeconds+j.SaveSeconds, before, outlierFactor)
+	add(&j.PrologSeconds, p.PrologSeconds, earlier.PrologSeconds)
+	add(&j.EpilogSeconds, p.EpilogSeconds, earlier.EpilogSeconds)
+	return !within(sum(), before, outlierFactor)
 }
 
 // blend moves a mean, which is 0 before the first value, towards a new value.

@@ -131,6 +131,7 @@ func (o *observation) readReport(job *cluster.Job, t *track) (fault string) {
 		o.changes.addUrgent(job.User)
 	}
 	t.base.StartSeconds, t.base.SaveSeconds = t.last.StartSeconds, t.last.SaveSeconds
+	t.base.PrologSeconds, t.base.EpilogSeconds = t.last.PrologSeconds, t.last.EpilogSeconds
 	steps, seconds := t.sinceBase()
 	paired := t.current.setting.paired() || t.previous.setting.paired()
 	if steps == 0 && !paired || seconds == 0 || seconds < min(minSample, o.options.Round/urgentPerRound).Seconds() {

@@ -1,6 +1,7 @@
 package estimator
 
 import (
+	"errors"
 	"math"
 	"strings"
 	"testing"
@@ -103,6 +104,32 @@ func TestRestartCost(t *testing.T) {
 				t.Errorf("got %v, want %v", got, tt.want)
 			}
 		})
+	}
+}
+
+func TestPrologAndEpilogAreRestartCost(t *testing.T) {
+	l := newLab(t, Options{})
+	moved, uncounted := l.submit("ada", "bert"), l.submit("ada", "counts no steps")
+	fresh, strangers := l.submit("ada", "gpt"), l.submit("bob", "bert")
+	l.start("v100", moved)
+	l.start("k80", uncounted)
+	l.time = l.time.Add(time.Hour)
+	advance(moved, 1)
+	advance(uncounted, 0)
+	moved.Progress.StartSeconds, moved.Progress.SaveSeconds = 12, 1
+	moved.Progress.PrologSeconds, moved.Progress.EpilogSeconds = 10, 45
+	uncounted.Progress.StartSeconds, uncounted.Progress.SaveSeconds, uncounted.Progress.PrologSeconds = 0, 0, 10
+	l.pass()
+
+	saved, err := l.Save()
+	restored := newLab(t, Options{})
+	if err := errors.Join(err, restored.Restore(saved)); err != nil {
+		t.Fatal(err)
+	}
+	for job, want := range map[*cluster.Job]time.Duration{moved: 12 + 1 + 45, uncounted: 30 + 10 + 45, fresh: 30 + 10 + 45, strangers: 30} {
+		if got, later := l.RestartCost(job), restored.RestartCost(job); got != want*time.Second || later != got {
+			t.Errorf("%s's %s: got %v, and %v after a restart; want %v", job.User, job.Profile.Model, got, later, want*time.Second)
+		}
 	}
 }
 

@@ -1,28 +1,34 @@
 package estimator
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
 )
 
 // A predictor answers from the measurements and the site's table. It changes
-// neither, and holds only caches: one scope for each user who is asked about.
+// neither, and holds only caches, for each user who is asked about.
 type predictor struct {
 	options        Options
 	measured, site store
 	scopes         map[string]*scope
+	overheads      map[string]siteOverhead
 }
 
 // newPredictor takes the GPU types as the cluster spells them.
 func newPredictor(options Options, measured store, gpuTypes []string) *predictor {
-	return &predictor{options: options, measured: measured, site: siteStore(options.Known, gpuTypes), scopes: map[string]*scope{}}
+	return &predictor{
+		options: options, measured: measured, site: siteStore(options.Known, gpuTypes),
+		scopes: map[string]*scope{}, overheads: map[string]siteOverhead{},
+	}
 }
 
 // invalidate drops what was derived from the measurements of some users.
 func (p *predictor) invalidate(users []string) {
 	for _, user := range users {
 		delete(p.scopes, p.scopeName(user))
+		delete(p.overheads, user)
 	}
 	for _, s := range p.scopes {
 		s.pairs = nil // A partner may be another user's job.
@@ -58,9 +64,23 @@ func (p *predictor) jobSpeeds(job *cluster.Job) jobSpeeds {
 }
 
 func (p *predictor) restartCost(job *cluster.Job) time.Duration {
-	j := p.measured.find(keyOf(job))
-	if j == nil || j.StartSeconds == 0 {
-		return p.options.RestartCost
+	own, usual := cmp.Or(p.measured.find(keyOf(job)), &jobType{}), p.usualOverhead(job.User)
+	seconds := own.StartSeconds + own.SaveSeconds
+	if own.StartSeconds == 0 {
+		seconds = p.options.RestartCost.Seconds() + cmp.Or(own.PrologSeconds, usual.PrologSeconds)
 	}
-	return time.Duration((j.StartSeconds + j.SaveSeconds) * float64(time.Second))
+	return time.Duration((seconds + cmp.Or(own.EpilogSeconds, usual.EpilogSeconds)) * float64(time.Second))
+}
+
+// usualOverhead returns the prolog and the epilog that a user's jobs have met last.
+// A job learns of the epilog only from a move, and its first move has to pay for one too.
+func (p *predictor) usualOverhead(user string) siteOverhead {
+	usual, found := p.overheads[user]
+	if !found && p.measured[user] != nil {
+		for _, j := range p.measured.newestFirst(user) {
+			usual = siteOverhead{cmp.Or(usual.PrologSeconds, j.PrologSeconds), cmp.Or(usual.EpilogSeconds, j.EpilogSeconds)}
+		}
+		p.overheads[user] = usual
+	}
+	return usual
 }

@@ -44,8 +44,9 @@ func (j *jobType) valid() bool {
 	damaged := func(m *measurement) bool {
 		return m == nil || min(m.Speed, m.Seconds, m.Alone) < 0 || m.Speed > maxSpeed || m.Speed == 0 && !m.paired()
 	}
-	return j != nil && min(j.StartSeconds, j.SaveSeconds, j.Seconds) >= 0 &&
-		max(j.StartSeconds, j.SaveSeconds) <= maxOverheadSeconds && !slices.ContainsFunc(j.Measurements, damaged)
+	return j != nil && min(j.StartSeconds, j.SaveSeconds, j.PrologSeconds, j.EpilogSeconds, j.Seconds) >= 0 &&
+		max(j.StartSeconds, j.SaveSeconds, j.PrologSeconds, j.EpilogSeconds) <= maxOverheadSeconds &&
+		!slices.ContainsFunc(j.Measurements, damaged)
 }
 
 // Measured returns the speeds that have been measured, but for those beside another user's job.

@@ -88,7 +88,7 @@ func (t *track) fault(job *cluster.Job, snapshot *cluster.Snapshot) string {
 	steps, seconds := t.sinceBase()
 	latest := snapshot.Time.Add(clockSlack)
 	switch {
-	case !(min(p.RunSteps, p.RunSeconds, p.StartSeconds, p.SaveSeconds) >= 0): // NaN too
+	case !(min(p.RunSteps, p.RunSeconds, p.StartSeconds, p.SaveSeconds, p.PrologSeconds, p.EpilogSeconds) >= 0): // NaN too
 		return "holds a negative or malformed number"
 	case len(job.Profile.Model) > maxModelBytes:
 		return "has too long a model name"
@@ -96,7 +96,8 @@ func (t *track) fault(job *cluster.Job, snapshot *cluster.Snapshot) string {
 		return "is from a run that has not begun"
 	case p.Run < t.base.Run || steps < 0 || seconds < 0:
 		return "runs backwards"
-	case max(p.RunSeconds, p.StartSeconds) > latest.Sub(began).Seconds(), p.SaveSeconds > latest.Sub(job.Submitted).Seconds():
+	case max(p.RunSeconds, p.StartSeconds, p.PrologSeconds) > latest.Sub(began).Seconds(),
+		max(p.SaveSeconds, p.EpilogSeconds) > latest.Sub(job.Submitted).Seconds():
 		return "claims more time than has passed"
 	case steps > maxSpeed*max(seconds, 1e-3) || steps > 0 && steps < minSpeed*seconds:
 		return "claims an impossible speed"

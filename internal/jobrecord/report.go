@@ -55,4 +55,10 @@ type Report struct {
 	RunSeconds   float64 `json:"run_s,omitempty"`
 	StartSeconds float64 `json:"start_s,omitempty"`
 	SaveSeconds  float64 `json:"save_s,omitempty"`
+
+	PrologSeconds float64 `json:"prolog_s,omitempty"`
+	EpilogSeconds float64 `json:"epilog_s,omitempty"`
+	// Ended is when the wrapper went to requeue the job, in Unix seconds. Slurm
+	// keeps only the time at which the epilog was over.
+	Ended int64 `json:"ended,omitempty"`
 }

@@ -24,7 +24,7 @@ const (
 	minSpeed    = 1e-9
 	maxSeconds  = 10 * 365 * 24 * 3600
 	maxBytes    = 1e15
-	maxDeadline = 1 << 33 // the year 2242
+	maxUnixTime = 1 << 33 // the year 2242
 	maxRun      = 1 << 16 // Slurm counts restarts in 16 bits
 )
 
@@ -44,13 +44,16 @@ func (r Report) Validate() error {
 		checkNumber("the restart count", float64(r.Run), maxRun),
 		checkNumber("the grace time in seconds", r.GraceSeconds, MaxGrace.Seconds()),
 		checkNumber("the total of steps", r.TotalSteps, maxSteps),
-		checkNumber("the deadline", float64(r.Deadline), maxDeadline),
+		checkNumber("the deadline", float64(r.Deadline), maxUnixTime),
 		checkNumber("the gradient's size", r.GradientBytes, maxBytes),
 		checkNumber("the step count", r.Steps, maxSteps),
 		checkNumber("the run's step count", r.RunSteps, maxSteps),
 		checkNumber("the run's seconds", r.RunSeconds, maxSeconds),
 		checkNumber("the start-up time", r.StartSeconds, maxSeconds),
 		checkNumber("the save time", r.SaveSeconds, maxSeconds),
+		checkNumber("the prolog's time", r.PrologSeconds, maxSeconds),
+		checkNumber("the epilog's time", r.EpilogSeconds, maxSeconds),
+		checkNumber("the run's end", float64(r.Ended), maxUnixTime),
 		r.checkTypes(),
 	)
 }

@@ -3,12 +3,10 @@ package wrapper
 import (
 	"cmp"
 	"os"
-	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord/jobspec"
 	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/jobdir"
-	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/jobenv"
 )
 
 // withScriptModel names the work of a wrapped batch script by the script's text,
@@ -34,13 +32,4 @@ func introduce(h host, spec *jobspec.Spec, v view, call *jobdir.Call, dirs *work
 	if found := dirs.external(); call.First == v.run && len(found) > 0 {
 		h.log.Printf("warning: Lightning may resume from %s, which another job wrote; give each job its own directory", found[len(found)-1])
 	}
-}
-
-// startOfScript returns when the batch script began, since its lines before the
-// wrapper are part of what a restart costs. It returns fallback if that is not plausible.
-func startOfScript(env jobenv.Env, fallback time.Time) time.Time {
-	if begun := time.Unix(int64(env.Int("SLURM_JOB_START_TIME"))+1, 0); begun.Before(fallback) && time.Since(begun) < time.Hour {
-		return begun
-	}
-	return fallback
 }

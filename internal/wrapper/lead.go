@@ -33,7 +33,8 @@ type lead struct {
 	log  *log.Logger
 	// viaSrun is set if the program runs as the tasks of an srun that the lead
 	// starts. Each task then has a follower, which stops it.
-	viaSrun bool
+	viaSrun  bool
+	overhead overhead
 
 	link    *link            // the job as Slurm shows it
 	rules   *stopRules       // whether the program can and should be stopped
@@ -122,7 +123,7 @@ func (l *lead) run() int {
 
 // runLead finds where the call stands, puts a lead together, and runs it.
 func runLead(h host, spec *jobspec.Spec, role jobspec.Role) int {
-	process, launched := h.newProcess(), time.Now()
+	process, called := h.newProcess(), time.Now()
 	link := connect(h, process)
 	dirs, call, err := openWorkspace(h, spec, role, link.view.run)
 	if err != nil {
@@ -143,13 +144,11 @@ func runLead(h host, spec *jobspec.Spec, role jobspec.Role) int {
 	history := &history{spec: spec, call: call, log: h.log}
 	introduce(h, spec, link.view, call, dirs)
 	history.recordArrival(link.view)
-	if history.resumed(link.view) {
-		launched = startOfScript(h.env, launched)
-	}
-	link.launched = launched
-	meter := progress.NewMeter(launched, call.Steps)
+	overhead := measureOverhead(h.env, link.view, process.ScriptBegan())
+	link.launched = overhead.startUpBegan(h.env, called, history.resumed(link.view))
+	meter := progress.NewMeter(link.launched, call.Steps)
 	l := &lead{
-		spec: spec, env: h.env, log: h.log,
+		spec: spec, env: h.env, log: h.log, overhead: overhead,
 		viaSrun: role != jobspec.BatchScript && program.NeedsSrun(spec, h.env),
 		link:    link,
 		rules:   &stopRules{spec: spec, call: call},

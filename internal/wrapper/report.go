@@ -3,6 +3,7 @@ package wrapper
 import (
 	"cmp"
 	"math"
+	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord/jobspec"
@@ -33,6 +34,15 @@ func buildReport(phase jobrecord.Phase, spec *jobspec.Spec, v view, past jobdir.
 	withSpeed.RunSteps, withSpeed.RunSeconds = measured.RunSteps, roundSeconds(measured.RunSeconds)
 	if withSpeed.Validate() == nil {
 		return withSpeed
+	}
+	return report
+}
+
+// withOverhead adds what tells the site's prolog and epilog from the run itself.
+func withOverhead(report jobrecord.Report, o overhead) jobrecord.Report {
+	report.PrologSeconds, report.EpilogSeconds = roundSeconds(o.prolog.Seconds()), roundSeconds(o.epilog.Seconds())
+	if report.Phase == jobrecord.Saved {
+		report.Ended = time.Now().Unix()
 	}
 	return report
 }

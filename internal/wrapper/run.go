@@ -110,5 +110,6 @@ func (l *lead) updateStoppable(markers control.Markers) (changed bool) {
 // publish writes a report on the run as it stands.
 func (l *lead) publish(phase jobrecord.Phase) {
 	v := l.link.view
-	l.link.publish(buildReport(phase, l.spec, v, l.history.state(), l.meter.Read(), l.rules.obstacle(v)))
+	report := buildReport(phase, l.spec, v, l.history.state(), l.meter.Read(), l.rules.obstacle(v))
+	l.link.publish(withOverhead(report, l.overhead))
 }

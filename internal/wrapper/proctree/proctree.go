@@ -90,6 +90,15 @@ func NewTree(processes []Process, uptime time.Duration) Tree {
 	return tree
 }
 
+// Find returns the process with a pid.
+func (t Tree) Find(pid int) (process Process, found bool) {
+	process, found = t.processes[pid]
+	return process, found
+}
+
+// Age returns how long a process had run when the tree was read.
+func (t Tree) Age(p Process) time.Duration { return t.uptime - p.Born }
+
 // Descendants returns everything below a process, parents first.
 func (t Tree) Descendants(pid int) []Process {
 	var found []Process

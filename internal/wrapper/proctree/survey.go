@@ -109,7 +109,7 @@ func (t Tree) starting(trainer Process, signal syscall.Signal) bool {
 	return slices.ContainsFunc(t.children[trainer.Parent], func(pid int) bool {
 		rank := t.processes[pid]
 		alike := slices.Equal(rank.Args[:min(len(rank.Args), 3)], trainer.Args[:min(len(trainer.Args), 3)])
-		return alike && (!rank.catches(signal) || t.uptime-rank.Born < minAge)
+		return alike && (!rank.catches(signal) || t.Age(rank) < minAge)
 	})
 }
 

@@ -6,10 +6,12 @@ package program
 import (
 	"log"
 	"os"
+	"strconv"
 	"syscall"
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/jobenv"
+	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/proctree"
 )
 
 // Exit statuses, as a shell gives them.
@@ -61,6 +63,23 @@ func (p *Process) Start(command, extra []string, stdout, stderr *os.File) {
 	if err != nil {
 		p.exited, p.status = true, launchFailure(p.log, command[0], err)
 	}
+}
+
+// ScriptBegan returns when the job's batch script began, or zero if that is not on this node.
+func (p *Process) ScriptBegan() time.Time {
+	tree, script := p.system.Processes(), p.env.Int("SLURM_TASK_PID")
+	if p.env.InStep() {
+		script = 0
+		for _, pid := range tree.Roots(func(q proctree.Process) bool { return q.Getenv("SLURM_JOB_ID") == p.env.JobID() }) {
+			if root, _ := tree.Find(pid); root.Getenv("SLURM_STEP_ID") == "" && root.Getenv("SLURM_TASK_PID") == strconv.Itoa(pid) {
+				script = pid
+			}
+		}
+	}
+	if process, found := tree.Find(script); found {
+		return time.Now().Add(-tree.Age(process))
+	}
+	return time.Time{}
 }
 
 // Exited reports whether the program has been seen to exit.

@@ -80,8 +80,18 @@ func (j *Job) usedSeconds() int64 {
 	case j.Lease.Started == 0:
 		return j.Lease.UsedSeconds
 	}
-	// The end of a requeue becomes the job's submit time.
-	return j.Lease.UsedSeconds + max(j.Raw.SubmitTime.Int()-j.Lease.Started, 0)
+	return j.Lease.UsedSeconds + j.lastRunSeconds()
+}
+
+// lastRunSeconds is the length of the lease's run, less its prolog and epilog.
+func (j *Job) lastRunSeconds() int64 {
+	began, ended := j.Lease.Started, j.Raw.SubmitTime.Int() // a requeue sets that once the epilog is over
+	if report := j.Report; report.Run == j.Lease.Run {
+		began += int64(report.PrologSeconds)
+		// A run that was pre-empted has not reported its end, so its epilog is taken to be like the last.
+		ended = min(ended, cmp.Or(report.Ended, ended-int64(report.EpilogSeconds)))
+	}
+	return max(ended-began, 0)
 }
 
 // SecondsLeft is what the next or the current run may take; 0 if unlimited.

@@ -27,6 +27,7 @@ func describe(j *jobcache.Job, p cluster.Placement, rules *Rules, now time.Time)
 		Progress: cluster.Progress{
 			Steps: report.Steps, Run: report.Run, GPUType: report.GPUType, RunSteps: report.RunSteps, RunSeconds: report.RunSeconds,
 			StartSeconds: report.StartSeconds, SaveSeconds: report.SaveSeconds,
+			PrologSeconds: report.PrologSeconds, EpilogSeconds: report.EpilogSeconds,
 		},
 	}
 	if report.Deadline != 0 {
