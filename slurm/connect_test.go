@@ -26,7 +26,7 @@ func canned(t *testing.T, changes map[string]string) Options {
 		"gavel":        `{"users":[{"administrator_level":["Administrator"]}]}`,
 		"nodes":        `{"nodes":[{"name":"v1","partitions":["gpu"],"gres":"gpu:v100:1","effective_cpus":1}]}`,
 		"state":        `{"jobs":[{"job_id":"7","state":["PENDING"]}]}`,
-		"7":            `{"jobs":[{"job_id":7,"job_state":["PENDING"],"partition":"gpu","priority":1,"tres_per_job":"gres/gpu:1"}]}`,
+		"7":            `{"jobs":[{"job_id":7,"job_state":["PENDING"],"partition":"gpu","priority":1,"node_count":1,"tres_per_job":"gres/gpu:1"}]}`,
 		"reservations": "{}", "shares": "{}",
 	}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

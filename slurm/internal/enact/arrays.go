@@ -32,6 +32,10 @@ func tasksToSplit(array *record.Job, already, gpus int) []string {
 func (w *writer) split(ctx context.Context, array *jobcache.Job, tasks []string) error {
 	array.MarkStale()
 	w.jobs.ExpectNewJobs()
-	return w.client.Command(ctx, array.Why("split tasks off the array, to schedule them one by one"),
-		"hold", fmt.Sprintf("%d_[%s]", array.ID, strings.Join(tasks, ",")))
+	list := fmt.Sprintf("%d_[%s]", array.ID, strings.Join(tasks, ","))
+	args := []string{"hold", list}
+	if count := array.Record.TasksToKeep(); count != nil {
+		args = []string{"update", "JobId=" + list, "Priority=0", fmt.Sprint("NumTasks=", *count)}
+	}
+	return w.client.Command(ctx, array.Why("split tasks off the array, to schedule them one by one"), args...)
 }

@@ -16,13 +16,15 @@ func (w *writer) changeRequest(ctx context.Context, j *jobcache.Job, u rest.JobU
 	if u == (rest.JobUpdate{}) {
 		return nil
 	}
-	if err := w.update(ctx, j, u, reason); err != nil {
-		return err
+	for _, part := range record.InParts(u) {
+		if err := w.update(ctx, j, part, reason); err != nil {
+			return err
+		}
 	}
 	if err := w.confirm(ctx, j, (*record.Job).Pending); err != nil {
 		return err
 	}
-	if !j.Record.Shows(want) {
+	if !j.Record.Shows(want) || !w.dryRun && !j.Record.ShowsCounts(u) {
 		return fmt.Errorf("%w: the request to %s was accepted, but not carried out", rest.ErrRefused, reason)
 	}
 	return nil

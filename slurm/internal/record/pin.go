@@ -49,7 +49,8 @@ func (j *Job) PinTo(p cluster.Placement, target Target) jobrecord.Request {
 		pin.PerNode = others.WithGPUs(gres.GPU, target.GPUType, each)
 	}
 	pin.Nodes = strings.Join(NodeNames(p), ",")
-	if nodes != pin.MinNodes || pin.MaxNodes > nodes {
+	pin.MaxNodes = min(pin.MaxNodes, nodes)
+	if nodes != pin.MinNodes {
 		pin.MinNodes, pin.MaxNodes = nodes, nodes
 		if !byTask {
 			pin.CPUsPerNode = int64(CPUsOn(j.Demand.Request(int(nodes), 1), each))

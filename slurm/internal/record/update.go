@@ -43,25 +43,62 @@ func rewrite(from, to jobrecord.Request) rest.JobUpdate {
 }
 
 // withNodeCount adds the change of node count between two requests, if there is one.
-// The CPUs go with it, or Slurm's count of them would ratchet up.
+// A minimum makes Slurm count the CPUs anew, and only ever upwards, so they go with it.
 func withNodeCount(u rest.JobUpdate, from, to jobrecord.Request) rest.JobUpdate {
 	if from.MinNodes == to.MinNodes && from.MaxNodes == to.MaxNodes {
 		return u
 	}
-	u.MinimumNodes, u.MaximumNodes = &to.MinNodes, &to.MaxNodes
+	u.MaximumNodes = &to.MaxNodes
+	if from.MinNodes != to.MinNodes {
+		u.MinimumNodes = &to.MinNodes
+	}
 	if to.MaxNodes == 1 && from.MaxNodes > 1 && from.MinNodes > 1 {
 		// Slurm showed this 1 for a job that named no maximum.
 		u.MaximumNodes = new(int64(0))
 	}
-	if from.CPUs != to.CPUs || from.CPUsPerNode != to.CPUsPerNode {
+	if u.MinimumNodes != nil || from.CPUs != to.CPUs || from.CPUsPerNode != to.CPUsPerNode {
 		u.MinimumCPUs, u.MinimumCPUsPerNode = &to.CPUs, &to.CPUsPerNode
 	}
 	return u
 }
 
-// Shows reports whether Slurm has taken all of a request that can be checked.
+// TasksToKeep returns the task count that an update to the job must repeat, or nil.
+// Slurm would otherwise put --ntasks-per-gpu or --ntasks-per-node times the nodes in
+// its place: at a change of node count, and before 25.11 at any update at all.
+func (j *Job) TasksToKeep() *int64 {
+	if raw := &j.Raw; raw.TasksPerTRES.Int() > 0 || raw.TasksPerNode.Int() > 0 && raw.Flags.Has("EXACT_TASK_COUNT_REQUESTED") {
+		return new(raw.Tasks.Int())
+	}
+	return nil
+}
+
+// InParts returns the requests in which Slurm takes all of an update.
+func InParts(u rest.JobUpdate) []rest.JobUpdate {
+	if u.MinimumCPUs == nil {
+		return []rest.JobUpdate{u}
+	}
+	// Beside a change of GPUs, Slurm drops a total that the job has already, and
+	// then derives one from the CPUs per node.
+	total := rest.JobUpdate{MinimumCPUs: u.MinimumCPUs}
+	u.MinimumCPUs = nil
+	return []rest.JobUpdate{u, total}
+}
+
+// Shows reports whether Slurm has taken all of a request but its counts, which it
+// works out anew as it goes.
 func (j *Job) Shows(want jobrecord.Request) bool {
 	return rewrite(Shown(&j.Raw), want) == rest.JobUpdate{}
+}
+
+// ShowsCounts reports whether Slurm has taken the counts that were just sent. It
+// may add CPUs, as it does for memory.
+func (j *Job) ShowsCounts(sent rest.JobUpdate) bool {
+	now := Shown(&j.Raw)
+	is := func(sent *int64, shown int64) bool { return sent == nil || *sent == shown }
+	has := func(sent *int64, shown int64) bool { return sent == nil || *sent <= shown }
+	// For no maximum, Slurm shows a guess of its own.
+	return is(sent.MinimumNodes, now.MinNodes) && (is(sent.MaximumNodes, now.MaxNodes) || *sent.MaximumNodes == 0) &&
+		has(sent.MinimumCPUs, now.CPUs) && has(sent.MinimumCPUsPerNode, now.CPUsPerNode)
 }
 
 // Predict returns the job as Slurm will show it after an update.

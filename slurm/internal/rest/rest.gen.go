@@ -68,6 +68,7 @@ type Job struct {
 	SubmitTime         Number `json:"submit_time,omitempty"`
 	Tasks              Number `json:"tasks,omitempty"`
 	TasksPerNode       Number `json:"tasks_per_node,omitempty"`
+	TasksPerTRES       Number `json:"tasks_per_tres,omitempty"`
 	TimeLimit          Number `json:"time_limit,omitempty"`
 	TimeMinimum        Number `json:"time_minimum,omitempty"`
 	TRESAllocStr       string `json:"tres_alloc_str,omitempty"`
@@ -90,6 +91,7 @@ type JobUpdate struct {
 	MinimumNodes       *int64  `json:"minimum_nodes,omitempty"`
 	Nice               *int64  `json:"nice,omitempty"`
 	RequiredNodes      *Words  `json:"required_nodes,omitempty"`
+	Tasks              *int64  `json:"tasks,omitempty"`
 	TimeLimit          *Number `json:"time_limit,omitempty"`
 	TimeMinimum        *Number `json:"time_minimum,omitempty"`
 	TRESPerJob         *string `json:"tres_per_job,omitempty"`
@@ -136,8 +138,9 @@ type Partition struct {
 
 // Ping defines model for Ping.
 type Ping struct {
-	Hostname string `json:"hostname,omitempty"`
-	Pinged   string `json:"pinged,omitempty"`
+	Hostname   string `json:"hostname,omitempty"`
+	Pinged     string `json:"pinged,omitempty"`
+	Responding bool   `json:"responding,omitempty"`
 }
 
 // Reservation defines model for Reservation.

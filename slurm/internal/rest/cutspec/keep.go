@@ -31,12 +31,12 @@ var records = []record{
 		admin_comment comment extra
 		tres_per_job tres_per_node tres_per_socket tres_per_task tres_req_str tres_alloc_str
 		cpus cpus_per_task cpus_per_tres minimum_cpus_per_node memory_per_cpu memory_per_node memory_per_tres
-		node_count max_nodes tasks tasks_per_node sockets_per_node shared
+		node_count max_nodes tasks tasks_per_node tasks_per_tres sockets_per_node shared
 		features required_nodes excluded_nodes nodes gres_detail`},
 	{name: "JobUpdate", from: "job_desc_msg", request: true, fields: `
 		admin_comment hold begin_time nice time_limit time_minimum required_nodes
 		tres_per_job tres_per_node tres_per_socket tres_per_task
-		minimum_nodes maximum_nodes minimum_cpus minimum_cpus_per_node`},
+		minimum_nodes maximum_nodes minimum_cpus minimum_cpus_per_node tasks`},
 	{name: "Signal", from: "kill_jobs_msg", fields: "jobs signal flags"},
 	{name: "SignalStatus", from: "kill_jobs_resp_job", fields: "error.code error.message"},
 	{name: "Node", from: "node", fields: `
@@ -46,7 +46,7 @@ var records = []record{
 	{name: "Reservation", from: "reservation_info", fields: "name node_list start_time end_time flags core_specializations.node"},
 	{name: "Share", from: "assoc_shares_obj_wrap", fields: "name parent type shares"},
 	{name: "User", from: "user", fields: "name administrator_level"},
-	{name: "Ping", from: "controller_ping", fields: "hostname pinged"},
+	{name: "Ping", from: "controller_ping", fields: "hostname pinged responding"},
 	{name: "Meta", from: "openapi_meta", fields: "slurm.release slurm.cluster"},
 	{name: "Failure", from: "openapi_error", fields: "error_number error description"},
 	{name: "Warning", from: "openapi_warning", fields: "description"},
