@@ -53,6 +53,9 @@ type Job struct {
 	// GivenType is the GPU type that Slurm gave the job, if cooperative mode
 	// has moved it since or is moving it now. It is empty otherwise.
 	GivenType string
+	// Destination is where a job that was told to stop for a cooperative move was
+	// last planned to go. It lets a move outlast a restart of the controller.
+	Destination Placement
 	// Started is when the current run began.
 	Started time.Time
 	// Run counts the restarts so far.

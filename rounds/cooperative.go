@@ -1,6 +1,8 @@
 package rounds
 
 import (
+	"slices"
+
 	"github.com/gavel-slurm/gavel-slurm/cluster"
 	"github.com/gavel-slurm/gavel-slurm/rounds/internal/placement"
 )
@@ -48,8 +50,14 @@ func cancelStops(in bidders) (cancelled bool) {
 // no claim: it has lapsed, or the controller has restarted. They had GPUs, so
 // they come before any waiting job.
 func placeUnderway(d *draft, rules moveRules, jobs []*job) {
+	// All get their destinations first, or one of a swap could take the other's.
 	for _, j := range jobs {
-		stopped := j.status.state == cluster.Waiting || j.leaving != nil && !j.leaving.revoked.IsZero()
+		if j.claim == nil && j.standing.LeftOut == "" {
+			placeAtDestination(d, rules, j)
+		}
+	}
+	for _, j := range jobs {
+		stopped := j.status.state == cluster.Waiting || !j.seen.Destination.IsZero() || j.leaving != nil && !j.leaving.revoked.IsZero()
 		if j.claim != nil || !stopped || j.standing.LeftOut != "" {
 			continue
 		}
@@ -62,6 +70,22 @@ func placeUnderway(d *draft, rules moveRules, jobs []*job) {
 				break
 			}
 		}
+	}
+}
+
+// placeAtDestination gives a job the GPUs that it was heading for, if they are still to be had.
+func placeAtDestination(d *draft, rules moveRules, j *job) {
+	at := j.seen.Destination
+	to := j.usableOption(rules.types.Number(at.GPUType))
+	if at.IsZero() || to == nil {
+		return
+	}
+	there := *to
+	there.shape = to.shape.Only(func(node string) bool {
+		return slices.ContainsFunc(at.Slots, func(s cluster.Slot) bool { return s.Node == node })
+	})
+	if slots := rules.find(d.nodes, j, &there); slots != nil {
+		d.grant(newApplicant([]*job{j}, to.offer), slots)
 	}
 }
 

@@ -132,6 +132,16 @@ func TestASwapIsCalledOffIfOneJobCannotStop(t *testing.T) {
 	})
 }
 
+func TestASwapOutlastsTheControllerWhileOneJobSaves(t *testing.T) {
+	s := swapping(t)
+	first, second := s.Job(1), s.Job(2)
+	first.State, first.GivenType, first.Destination = cluster.Stopping, "k80", second.Placement
+	second.State, second.GivenType, second.Destination, second.Placement = cluster.Waiting, "v100", first.Placement, cluster.Placement{}
+	s.planner = newPlanner(t, s.planner.options, s.advisor)
+	s.Look()
+	s.expect(t, nil, "v:1", "k:1")
+}
+
 func TestAMoveOutlastsTheController(t *testing.T) {
 	s := swapping(t)
 	s.waitFor(cluster.Need{GPUs: map[string]int{"": 1}})
