@@ -198,6 +198,7 @@ linters:
             - github.com/gavel-slurm/gavel-slurm/internal/text/hostlist$
             - github.com/gavel-slurm/gavel-slurm/slurm/internal/rest$
             - github.com/gavel-slurm/gavel-slurm/slurm/internal/gres$
+            - github.com/gavel-slurm/gavel-slurm/slurm/internal/record$
         slurm/internal/slurmtest:
           files: ["!$test", "${base-path}/slurm/internal/slurmtest/*.go"]
           deny: *ours

@@ -66,18 +66,18 @@ type Cluster struct {
 }
 
 func newCluster(options Options, client client, settings rest.Settings, clock clock) *Cluster {
-	warn, limits, refusals := warnOnce(options.Warn), misses.Limits{}, misses.Refusals{}
+	warn, limits, refusals, setbacks := warnOnce(options.Warn), misses.Limits{}, misses.Refusals{}, misses.Setbacks{}
 	s := site.New(site.Scope{Partitions: options.Partitions, PilotUsers: options.PilotUsers, PilotAccounts: options.PilotAccounts}, settings)
-	c := &Cluster{clock: clock, siteReader: site.NewReader(s, client, clock.Now, warn), builder: snapshot.NewBuilder(s, limits, refusals)}
+	c := &Cluster{clock: clock, siteReader: site.NewReader(s, client, clock.Now, warn), builder: snapshot.NewBuilder(s, limits, refusals, setbacks)}
 	c.jobs = jobcache.New(jobcache.Config{
 		Client: client, Site: s, Controller: options.Controller, Now: clock.Now, Warn: warn,
 		OnGPUsChanged: c.siteReader.ExpireNodes, OnRunEnded: limits.Ease, OnJobEnded: refusals.Forget,
 	})
 	c.writes = enact.Config{
-		Client: client, Jobs: c.jobs, Site: s, Controller: options.Controller, DryRun: options.DryRun,
+		Client: client, Jobs: c.jobs, Site: s, Reader: c.siteReader, Controller: options.Controller, DryRun: options.DryRun,
 		Now: clock.Now, Sleep: clock.Sleep, Warn: warn,
 	}
-	c.enactor = enact.New(c.writes, limits, refusals)
+	c.enactor = enact.New(c.writes, limits, refusals, setbacks)
 	c.SetRound(options.Round)
 	c.SetMode(options.Mode)
 	return c
@@ -100,7 +100,7 @@ func (c *Cluster) Snapshot(ctx context.Context) (s cluster.Snapshot, err error) 
 	if err := c.survey(ctx); err != nil {
 		return s, err
 	}
-	effort := jobcache.Effort{Round: c.round, Budget: readBudget, UrgentOnly: c.holdBacklog}
+	effort := jobcache.Effort{Mode: c.mode, Round: c.round, Budget: readBudget, UrgentOnly: c.holdBacklog}
 	if !c.started {
 		effort.Budget = firstBudget
 	}
@@ -112,7 +112,7 @@ func (c *Cluster) Snapshot(ctx context.Context) (s cluster.Snapshot, err error) 
 		return s, err
 	}
 	c.started = true
-	s, c.view = c.builder.Build(c.jobs.Jobs(), c.clock.Now(), c.round)
+	s, c.view = c.builder.Build(c.jobs.Jobs(), c.clock.Now(), c.mode, c.round)
 	return s, nil
 }
 
@@ -134,6 +134,7 @@ func (c *Cluster) Enact(ctx context.Context, plan cluster.Plan) (busy bool, err 
 	}
 	result, err := c.enactor.Enact(ctx, c.view, plan, c.round)
 	c.view, c.holdBacklog = nil, result.HoldBacklog
+	c.lostHandOvers += result.LostHandOvers
 	return (result.Busy || c.readBacklog) && !result.Aborted && !c.writes.DryRun, err
 }
 
@@ -150,7 +151,7 @@ func (c *Cluster) LeftAlone() []Listed {
 }
 
 // LastHeard returns the newest heartbeat. A controller leaves one only while
-// it keeps a job waiting, which is also the only time that its death matters.
+// it keeps a job waiting or moves one, which is also the only time that its death matters.
 // Once Snapshots are being taken, it sends no request, and reports only on
 // other controllers, from the leases that have been read.
 func (c *Cluster) LastHeard(ctx context.Context) (Heartbeat, error) {
@@ -160,22 +161,30 @@ func (c *Cluster) LastHeard(ctx context.Context) (Heartbeat, error) {
 	if err := c.survey(ctx); err != nil {
 		return Heartbeat{}, err
 	}
-	beat, err := c.jobs.FindHeartbeat(ctx, firstBudget)
+	var guarded []cluster.JobID
+	for _, g := range c.writes.Site.Guards() {
+		guarded = append(guarded, g.Job)
+	}
+	beat, err := c.jobs.FindHeartbeat(ctx, firstBudget, guarded)
 	return Heartbeat(beat), err
 }
 
-// ReleaseAll lifts every hold of Gavel's, in any partition, and restores every
-// pending job's request. It needs nothing but Slurm. An error names the jobs
-// that could not be freed; the others are freed all the same.
+// ReleaseAll lifts every hold of Gavel's, in any partition, restores every pending
+// job's request, and ends every move. It needs nothing but Slurm. An error names
+// the jobs that could not be freed; the others are freed all the same.
 func (c *Cluster) ReleaseAll(ctx context.Context) (Released, error) {
 	c.view = nil
-	jobs, err := enact.ReleaseAll(ctx, c.writes, c.round)
+	jobs, err := enact.ReleaseAll(ctx, c.writes, c.mode, c.round)
 	var released Released
 	for _, j := range jobs.Freed {
 		released.Freed = append(released.Freed, listed(j, ""))
 	}
 	for _, j := range jobs.Pinned {
-		released.Pinned = append(released.Pinned, listed(j, "runs pinned to "+j.Lease.Pinned.Nodes))
+		reason := "is still stopping for a move"
+		if !j.Moving() {
+			reason = "runs pinned to " + cmp.Or(j.Lease.Pinned.Nodes, "one GPU type")
+		}
+		released.Pinned = append(released.Pinned, listed(j, reason))
 	}
 	return released, err
 }

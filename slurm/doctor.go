@@ -31,7 +31,11 @@ func Diagnose(ctx context.Context, options Options, needs Needs) (findings []Fin
 	if err != nil {
 		return nil, nil, err
 	}
-	wishes := doctor.Wishes{URL: options.URL, TokenFile: options.TokenFile, Partitions: options.Partitions, Sharing: needs.Shards}
+	cooperative := options.Mode == cluster.Cooperative
+	wishes := doctor.Wishes{
+		URL: options.URL, TokenFile: options.TokenFile, Partitions: options.Partitions,
+		Cooperative: cooperative, Sharing: needs.Shards && !cooperative,
+	}
 	for _, s := range needs.Switches {
 		wishes.Topology = append(wishes.Topology, s.Nodes...)
 	}

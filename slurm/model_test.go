@@ -85,7 +85,7 @@ func (m *model) arrive() {
 			func() { j.TRESPerJob = "gres/gpu:v100:1" },
 			func() { j.RequiredNodes = "v1" },
 			func() { j.TRESPerJob = "" },
-			func() { j.Partition = "other" },
+			func() { j.Partition, j.Owner.Partition = "other", "other" },
 			func() { j.Nice, j.TimeLimit, j.AdminComment = 5, rest.N(60), "site text" },
 			func() { j.Hold("JobHeldUser") },
 			func() { j.EligibleTime = rest.N(m.Clock.Unix() + 20) },
@@ -177,7 +177,7 @@ func (m *model) meddle() {
 	case j.Is("PENDING") && j.Held() && j.Owner.TRESPerJob == "gres/gpu:1" && j.TRESPerJob == "gres/gpu:1" && j.Lease().Pinned == nil:
 		j.TRESPerJob, j.Owner.TRESPerJob = "gres/gpu:v100:2", "gres/gpu:v100:2"
 	case j.Is("PENDING") && j.Held() && j.Lease().Held && m.chance(20):
-		j.Partition = "other"
+		j.Partition, j.Owner.Partition = "other", "other"
 	}
 }
 

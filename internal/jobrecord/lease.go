@@ -35,6 +35,9 @@ type Lease struct {
 	Pinned *Request `json:"pinned,omitempty"`
 	// Ignored is when this run let an order to stop lapse.
 	Ignored int64 `json:"ignored,omitempty"`
+	// Given and Move are cooperative mode's.
+	Given Given `json:"given,omitzero"`
+	Move  Move  `json:"move,omitzero"`
 
 	// Submitted is the first submission, Started the start of this run, and
 	// UsedSeconds the length of the runs before. A requeue makes Slurm forget them.
@@ -46,6 +49,43 @@ type Lease struct {
 	Controller string `json:"by,omitempty"`
 	Beat       int64  `json:"at,omitempty"`
 }
+
+// Given is where Slurm started a job that has been moved since, or is being moved.
+type Given struct {
+	GPUType   string `json:"type"`
+	Partition string `json:"partition"`
+	// Nodes is a host list.
+	Nodes string `json:"nodes"`
+}
+
+// Move is what a cooperative move has put on a job, until that is taken off again.
+type Move struct {
+	Stage Stage `json:"stage"`
+	// Guard names the reservation that keeps the job's next GPUs for it.
+	Guard string `json:"guard,omitempty"`
+	// GPUType and Nodes, a host list, say which those are.
+	GPUType string `json:"type,omitempty"`
+	Nodes   string `json:"nodes,omitempty"`
+	// Until is when the move is given up.
+	Until int64 `json:"until,omitempty"`
+	// Nice is the owner's value. The job has another, which puts it first in the queue.
+	Nice int64 `json:"nice,omitempty"`
+}
+
+// Stage is how far a move has come.
+type Stage string
+
+// The stages of a move.
+const (
+	// Planned means that the job has not been told to stop yet.
+	Planned Stage = "planned"
+	// Underway lasts from the order to stop until the job runs again.
+	Underway Stage = "underway"
+	// Lost means that the job did not get its GPUs, and waits for Slurm to start it.
+	Lost Stage = "lost"
+	// Overtaken means that Slurm has requeued or started the job by itself.
+	Overtaken Stage = "overtaken"
+)
 
 // Request holds the fields of a job that Gavel may rewrite, as Slurm spells them.
 type Request struct {
@@ -63,4 +103,6 @@ type Request struct {
 	// TimeLimit and TimeMin are in minutes; 0 if there is none.
 	TimeLimit int64 `json:"time,omitempty"`
 	TimeMin   int64 `json:"time_min,omitempty"`
+	// Partition may list several. A lease has it only if the pin changes it.
+	Partition string `json:"partition,omitempty"`
 }

@@ -28,9 +28,9 @@ type Finding struct {
 
 // Wishes is what Gavel's config asks of the site.
 type Wishes struct {
-	URL, TokenFile string
-	Partitions     []string
-	Sharing        bool
+	URL, TokenFile       string
+	Partitions           []string
+	Cooperative, Sharing bool
 	// Topology lists the nodes of the config's own network tree, if it has one.
 	Topology []string
 }
@@ -58,7 +58,11 @@ func Examine(ctx context.Context, client *rest.Client, wishes Wishes) ([]Finding
 		e.checkPartitions(ctx, partitions)
 		e.checkGRES()
 		e.checkSettings()
-		e.checkShards()
+		if e.Cooperative {
+			e.checkMoves(ctx)
+		} else {
+			e.checkShards()
+		}
 		e.checkTopology(ctx)
 	}
 	return e.findings, e.gpuTypes()

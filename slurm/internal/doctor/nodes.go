@@ -24,7 +24,11 @@ func (e *exam) checkPartitions(ctx context.Context, partitions []rest.Partition)
 		return
 	}
 	gpuNodes := e.readNodes(nodes)
-	e.section("partitions", fmt.Sprintf("%s: %d GPU nodes, shared with no other partition", some(e.Partitions), len(e.nodes)), func() {
+	allWell := fmt.Sprintf("%s: %d GPU nodes", some(e.Partitions), len(e.nodes))
+	if !e.Cooperative { // where a guard keeps other partitions out of a hand-over
+		allWell += ", shared with no other partition"
+	}
+	e.section("partitions", allWell, func() {
 		withGPUs := strings.Join(slices.Sorted(maps.Keys(gpuNodes)), ", ")
 		choose := "in Gavel's config: partitions: [" + withGPUs + "]"
 		for _, name := range e.Partitions {
@@ -39,7 +43,7 @@ func (e *exam) checkPartitions(ctx context.Context, partitions []rest.Partition)
 		}
 		for _, name := range slices.Sorted(maps.Keys(gpuNodes)) {
 			shared := e.nodesWhere(func(n node) bool { return slices.Contains(gpuNodes[name], n.name) })
-			if len(shared) > 0 && !slices.Contains(e.Partitions, name) {
+			if len(shared) > 0 && !e.Cooperative && !slices.Contains(e.Partitions, name) {
 				e.find(warning, "partitions", fmt.Sprintf("jobs of %s can take the GPUs of %s in the middle of a hand-over", name, some(shared)),
 					"in Gavel's config: partitions: ["+strings.Join(e.Partitions, ", ")+", "+name+"]")
 			}

@@ -15,7 +15,7 @@ const inSlurmConf = "in slurm.conf: "
 func (e *exam) readSettings(ctx context.Context) {
 	settings, err := e.client.Settings(ctx)
 	if err != nil {
-		e.find(fault, "scontrol", err.Error()+"; it is needed for arrays, topology and the checks of slurm.conf",
+		e.find(fault, "scontrol", err.Error()+"; it is needed for guards, arrays, topology and the checks of slurm.conf",
 			"install Slurm's client (apt install slurm-client) and the cluster's slurm.conf on this host",
 			"or in Gavel's config: slurm: {scontrol: /PATH/TO/scontrol}")
 		return
@@ -42,7 +42,7 @@ func (e *exam) checkSettings() {
 		e.checkClashes()
 		e.checkDelays()
 	})
-	if !slices.Contains(e.list("JobSubmitPlugins"), "lua") {
+	if !e.Cooperative && !slices.Contains(e.list("JobSubmitPlugins"), "lua") {
 		e.find(advice, "job_submit", "without Gavel's job_submit.lua, a new job can take idle GPUs before Gavel sees it",
 			"cp /usr/share/gavel/job_submit.lua /etc/slurm/", inSlurmConf+e.amended("JobSubmitPlugins", nil, "lua"))
 	}

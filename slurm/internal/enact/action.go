@@ -57,7 +57,7 @@ func sortActions(jobs []*jobcache.Job, view *snapshot.View, plan cluster.Plan, n
 			a.carriesHeartbeat, heartbeats = true, heartbeats+1
 		}
 		switch r := j.Record; {
-		case a.carriesHeartbeat || r.Pending() && !a.want.Placement.IsZero():
+		case a.carriesHeartbeat || r.Pending() && (!a.want.Placement.IsZero() || r.Moving()):
 			all.urgent = append(all.urgent, a)
 		case !r.Pending() || r.Pinned():
 			leaving = append(leaving, a)
@@ -80,7 +80,7 @@ func unheld(j *jobcache.Job, now time.Time) bool {
 // underway reports whether the job is in a hand-over that may end at any moment.
 func (a *jobAction) underway() bool {
 	r := a.job.Record
-	return a.job.Live() && (a.job.Stale() || a.seen != nil && (r.Starting() || r.Ordered() || r.State.Completing))
+	return a.job.Live() && (a.job.Stale() || r.Moving() || a.seen != nil && (r.Starting() || r.Ordered() || r.State.Completing))
 }
 
 func (a *jobAction) explanation() explanation {

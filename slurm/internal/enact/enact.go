@@ -2,7 +2,8 @@
 // plan wants them, and ReleaseAll gives them all back.
 //
 // For each job, a chooser picks the next step from its latest reading (next.go),
-// a stepper takes that step (steps.go), and a writer sends the requests.
+// a stepper takes that step (steps.go), and a writer sends the requests. The
+// rows and steps that only cooperative mode has are in cooperative.go and mover.go.
 package enact
 
 import (
@@ -51,6 +52,7 @@ type Config struct {
 	Client Client
 	Jobs   *jobcache.Cache
 	Site   *site.Site
+	Reader *site.Reader
 	// Controller names this process in the heartbeat.
 	Controller string
 	// DryRun says that the Client sends no write.
@@ -65,6 +67,8 @@ type Enactor struct {
 	config   Config
 	limits   misses.Limits
 	refusals misses.Refusals
+	setbacks misses.Setbacks
+	guards   *guards
 
 	// signalled has the time of each recent SIGCONT.
 	signalled map[cluster.JobID]time.Time
@@ -74,10 +78,10 @@ type Enactor struct {
 	shown map[*jobcache.Job]string
 }
 
-// New returns an Enactor that records its misses in limits and refusals.
-func New(config Config, limits misses.Limits, refusals misses.Refusals) *Enactor {
+// New returns an Enactor that records its misses in limits, refusals and setbacks.
+func New(config Config, limits misses.Limits, refusals misses.Refusals, setbacks misses.Setbacks) *Enactor {
 	return &Enactor{
-		config: config, limits: limits, refusals: refusals,
+		config: config, limits: limits, refusals: refusals, setbacks: setbacks, guards: newGuards(config),
 		signalled: map[cluster.JobID]time.Time{}, explanations: rate.NewLimiter(1, 20), shown: map[*jobcache.Job]string{},
 	}
 }
@@ -91,21 +95,23 @@ type Result struct {
 	HoldBacklog bool
 	// Aborted is set if Slurm failed in a way that concerns all jobs.
 	Aborted bool
+	// LostHandOvers counts the moves that were given up after the job had stopped.
+	LostHandOvers int
 }
 
 // Enact takes the steps towards a plan that are possible now, and never waits.
 // An error about one job does not keep the others from their steps.
-func (e *Enactor) Enact(ctx context.Context, view *snapshot.View, plan cluster.Plan, round time.Duration) (Result, error) {
+func (e *Enactor) Enact(ctx context.Context, view *snapshot.View, plan cluster.Plan, round time.Duration) (result Result, err error) {
 	now := e.config.Now
 	maps.DeleteFunc(e.signalled, func(_ cluster.JobID, at time.Time) bool { return now().Sub(at) >= signalInterval })
 	maps.DeleteFunc(e.shown, func(j *jobcache.Job, _ string) bool { return j.Gone() })
 
 	all := sortActions(e.config.Jobs.Jobs(), view, plan, now())
-	var result Result
 	if len(all.unheld) > maxUnheld && !e.config.DryRun {
 		result, all.others = Result{Busy: true, HoldBacklog: true}, nil
 	}
 	choose, steps := e.prepare(view, plan, round, result.HoldBacklog)
+	defer func() { result.LostHandOvers = steps.move.lost }()
 	var errs []error
 	denials := 0
 	for _, batch := range []struct {
@@ -133,18 +139,21 @@ func (e *Enactor) Enact(ctx context.Context, view *snapshot.View, plan cluster.P
 			result.Busy = result.Busy || a.underway()
 		}
 	}
-	return result, errors.Join(errs...)
+	// Guards come down last, since a job may just have been turned to their GPUs.
+	return result, errors.Join(append(errs, e.guards.tend(ctx, choose.moves.rival))...)
 }
 
 func (e *Enactor) prepare(view *snapshot.View, plan cluster.Plan, round time.Duration, holdBacklog bool) (*chooser, *stepper) {
-	w := newWriter(e.config, round)
+	w := newWriter(e.config, view.Mode, round)
+	moves := newMoves(e.config, view, plan)
 	choose := &chooser{
-		site: e.config.Site, view: view, pairs: newPairs(e.config.Jobs, view, plan),
+		site: e.config.Site, view: view, pairs: newPairs(e.config.Jobs, view, plan), moves: moves,
 		controller: w.controller, round: round, requeueDelay: w.requeueDelay, dryRun: w.dryRun, holdBacklog: holdBacklog,
 		signalled: e.signalled, explanations: e.explanations,
 	}
 	return choose, &stepper{
 		write: w, site: e.config.Site, view: view, limits: e.limits, refusals: e.refusals,
+		move:      &mover{write: w, site: e.config.Site, reader: e.config.Reader, view: view, moves: moves, guards: e.guards, setbacks: e.setbacks},
 		signalled: e.signalled, explanations: e.explanations,
 	}
 }

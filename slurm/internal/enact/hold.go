@@ -39,15 +39,52 @@ func (w *writer) hold(ctx context.Context, j *jobcache.Job, e explanation, reaso
 		return err
 	}
 	if imminent {
-		err := w.update(ctx, j, rest.JobUpdate{BeginTime: new(rest.N(l.Parked))}, "keep it from starting under the hold")
-		if errors.Is(err, rest.ErrRefused) {
-			err = cmp.Or(w.confirm(ctx, j, (*record.Job).Pending), err)
-		}
-		if err != nil {
+		if err := w.putOff(ctx, j, "keep it from starting under the hold"); err != nil {
 			return err
 		}
 	}
 	return w.update(ctx, j, rest.JobUpdate{Hold: new(true)}, "hold: "+reason)
+}
+
+// putOff sets the begin time that the lease has claimed.
+func (w *writer) putOff(ctx context.Context, j *jobcache.Job, reason string) error {
+	err := w.update(ctx, j, rest.JobUpdate{BeginTime: new(rest.N(j.Record.Lease.Parked))}, reason)
+	if errors.Is(err, rest.ErrRefused) {
+		err = cmp.Or(w.confirm(ctx, j, (*record.Job).Pending), err)
+	}
+	return err
+}
+
+// fence keeps a pending job from starting without holding it. Slurm's delay
+// after a requeue mostly does that already.
+func (w *writer) fence(ctx context.Context, j *jobcache.Job, e explanation) error {
+	if fenced(j.Record, w.now()) {
+		return nil
+	}
+	l := explainedLease(j.Record, e)
+	l.Parked = w.now().Add(briefPark).Unix()
+	if err := w.writeLease(ctx, j, l, "claim the begin time that follows"); err != nil {
+		return err
+	}
+	return w.putOff(ctx, j, "keep it from starting while its request is changed")
+}
+
+func fenced(r *record.Job, now time.Time) bool {
+	return r.Held() || r.Raw.EligibleTime.Time().After(now.Add(briefPark/2))
+}
+
+// letStart lifts any hold of Gavel's, and any delay that is not the owner's.
+func (w *writer) letStart(ctx context.Context, j *jobcache.Job, reason string) error {
+	switch r := j.Record; {
+	case r.HeldByGavel():
+		if err := w.release(ctx, j, reason); err != nil {
+			return err
+		}
+		return w.clearHeld(ctx, j)
+	case r.Delayed(w.requeueDelay):
+		return w.update(ctx, j, rest.JobUpdate{BeginTime: earliest(r)}, "lift its begin time: "+reason)
+	}
+	return nil
 }
 
 // release lifts Gavel's hold, and with it any delay that is not the owner's.

@@ -39,6 +39,14 @@ const (
 	stepSignal
 	stepWithdraw
 	stepRequeue
+
+	// The further steps of a cooperative move.
+	stepGuard
+	stepCallOff
+	stepFence
+	stepResume
+	stepLose
+	stepSettle
 )
 
 func stepIf(needed bool, s step) step {
@@ -53,6 +61,7 @@ type chooser struct {
 	site  *site.Site
 	view  *snapshot.View
 	pairs pairs
+	moves *moves
 
 	controller   string
 	round        time.Duration
@@ -75,6 +84,10 @@ func (c *chooser) next(a *jobAction, now time.Time) step {
 	case a.seen != nil && (a.seen.Run != r.Run() || r.Pending() != (a.seen.State <= cluster.Starting)):
 		// It has started or stopped since the Snapshot, so the plan is not about it.
 		return noStep
+	case c.view.Mode == cluster.Cooperative:
+		return c.nextCooperative(a, now)
+	case r.Lease.Move.Stage != "":
+		return stepSettle
 	case r.Running():
 		return c.nextRunning(a, now)
 	case !r.InScope || r.HasDeadline() || c.view.Rules.WhyLeftToSlurm(j) != "":

@@ -4,25 +4,26 @@ import (
 	"context"
 	"errors"
 
+	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/jobcache"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/record"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
 )
 
-// leastDelay is the shortest requeue delay, in seconds, within which Gavel counts on holding a job.
-const leastDelay = 10
-
 // orderStop tells a wrapper to save and requeue its job. Slurm's delay after a
 // requeue leaves time to hold the job. Only where a site has done away with that
 // delay is the running job held, which has no effect until it is requeued.
 func (w *writer) orderStop(ctx context.Context, j *jobcache.Job, e explanation, reason string) error {
-	if w.requeueDelay < leastDelay {
+	if w.requeueDelay < record.LeastRequeueDelay {
 		if err := w.hold(ctx, j, e, "it would start again at once after its requeue"); err != nil {
 			return err
 		}
 	}
 	l := explainedLease(j.Record, e)
 	l.StopUntil, l.Started = w.now().Add(record.OrderLife).Unix(), j.Record.Raw.StartTime.Int()
+	if l.Move.Stage == jobrecord.Planned {
+		l.Move.Stage = jobrecord.Underway
+	}
 	return w.writeLease(ctx, j, l, "order it to stop: "+reason)
 }
 

@@ -10,7 +10,7 @@ import (
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
 )
 
-// changeRequest changes the request of a held, pending job, and checks the
+// changeRequest changes the request of a held or fenced job, and checks the
 // result. Sent to a running job, a node list would shrink it.
 func (w *writer) changeRequest(ctx context.Context, j *jobcache.Job, u rest.JobUpdate, want jobrecord.Request, reason string) error {
 	if u == (rest.JobUpdate{}) {
@@ -30,7 +30,28 @@ func (w *writer) changeRequest(ctx context.Context, j *jobcache.Job, u rest.JobU
 	return nil
 }
 
-// unpin gives a held job its owner's request back.
+// pin saves the owner's request in a lease, and then narrows it.
+func (w *writer) pin(ctx context.Context, j *jobcache.Job, l jobrecord.Lease, pin jobrecord.Request, where string) error {
+	asked := j.Record.Asked
+	if pin.Partition == asked.Partition {
+		asked.Partition, pin.Partition = "", ""
+	}
+	l.Asked, l.Pinned = &asked, &pin
+	if err := w.writeLease(ctx, j, l, "save its request, and lease it "+where); err != nil {
+		return err
+	}
+	return w.changeRequest(ctx, j, record.PinUpdate(asked, pin), pin, "pin it to "+where)
+}
+
+// unpinUnheld is unpin for a job that may have neither a hold nor a pin.
+func (w *writer) unpinUnheld(ctx context.Context, j *jobcache.Job, e explanation) error {
+	if err := w.fence(ctx, j, e); err != nil || !j.Record.Pinned() {
+		return err
+	}
+	return w.unpin(ctx, j, e)
+}
+
+// unpin gives a held or fenced job its owner's request back.
 func (w *writer) unpin(ctx context.Context, j *jobcache.Job, e explanation) error {
 	if j.Record.PinImpossible() && !j.Record.Lease.Held {
 		// Slurm's hold on a bad pin is known as Gavel's only by that pin.
@@ -48,8 +69,10 @@ func (w *writer) unpin(ctx context.Context, j *jobcache.Job, e explanation) erro
 
 // giveBack leaves a pending job as its owner submitted it.
 func (w *writer) giveBack(ctx context.Context, j *jobcache.Job, e explanation) error {
+	// In cooperative mode, a job that Slurm has requeued by itself keeps its delay.
+	keepDelay := w.cooperative && j.Record.Lease.StopUntil == 0 && !j.Record.Moving()
 	if j.Record.Pinned() && !j.Record.Held() {
-		if err := w.hold(ctx, j, e, "it must not start while its request is restored"); err != nil {
+		if err := w.keepWaiting(ctx, j, e); err != nil {
 			return err
 		}
 		if err := w.confirm(ctx, j, (*record.Job).Pending); err != nil {
@@ -61,17 +84,28 @@ func (w *writer) giveBack(ctx context.Context, j *jobcache.Job, e explanation) e
 			return err
 		}
 	}
+	if err := w.undoMove(ctx, j); err != nil {
+		return err
+	}
 	r := j.Record
 	// A paused job passes to its owner's hold, which `gavel-srun --resume` can lift.
 	passedOn := r.HeldByGavel() && r.Report.Paused && w.client.Command(ctx, j.Why("it is paused"), "uhold", r.Label) == nil
 	var err error
 	if r.HeldByGavel() && !passedOn {
 		err = w.release(ctx, j, "give it back to Slurm")
-	} else if r.Delayed(w.requeueDelay) && r.Raw.EligibleTime.Time().After(w.now()) {
+	} else if r.Delayed(w.requeueDelay) && r.Raw.EligibleTime.Time().After(w.now()) && (r.Parked() || !keepDelay) {
 		err = w.update(ctx, j, rest.JobUpdate{BeginTime: earliest(r)}, "lift the begin time that Gavel caused")
 	}
 	if err != nil {
 		return err
 	}
 	return w.eraseLease(ctx, j)
+}
+
+// keepWaiting uses the mode's own means.
+func (w *writer) keepWaiting(ctx context.Context, j *jobcache.Job, e explanation) error {
+	if w.cooperative {
+		return w.fence(ctx, j, e)
+	}
+	return w.hold(ctx, j, e, "it must not start while its request is restored")
 }

@@ -1,12 +1,14 @@
 package enact
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
 
+	"github.com/gavel-slurm/gavel-slurm/cluster"
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/jobcache"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/record"
@@ -32,15 +34,27 @@ type releaser struct {
 	released Released
 	// denied has an error for each job that Slurm denies access to. Trying again would not help.
 	denied []error
+	// sawMove is set once a job has been found in a cooperative move.
+	sawMove bool
 }
 
-// ReleaseAll lifts every hold of Gavel's, and restores every pending job's
-// request. It needs no Snapshot.
-func ReleaseAll(ctx context.Context, config Config, round time.Duration) (Released, error) {
+// ReleaseAll lifts every hold of Gavel's, restores every pending job's request,
+// and takes down the guards. It needs no Snapshot.
+func ReleaseAll(ctx context.Context, config Config, mode cluster.Mode, round time.Duration) (Released, error) {
 	if err := config.Jobs.PollAll(ctx); err != nil {
 		return Released{}, err
 	}
-	r, left := releaser{write: newWriter(config, round)}, leasedFirst(config.Jobs.Jobs())
+	r := releaser{write: newWriter(config, mode, round)}
+	err := r.freeAll(ctx, config)
+	if (mode == cluster.Cooperative || r.sawMove) && !fatal(ctx, err) {
+		err = errors.Join(err, newGuards(config).removeAll(ctx))
+	}
+	return r.released, err
+}
+
+// freeAll tries again until every job is free, or none has been for a while.
+func (r *releaser) freeAll(ctx context.Context, config Config) error {
+	left := leasedFirst(config.Jobs.Jobs())
 	for deadline := config.Now().Add(releasePatience); ; config.Sleep(releasePause) {
 		last := config.Now().After(deadline) || ctx.Err() != nil
 		before := len(left)
@@ -49,10 +63,10 @@ func ReleaseAll(ctx context.Context, config Config, round time.Duration) (Releas
 			deadline = config.Now().Add(releasePatience)
 		}
 		if fatal(ctx, err) && (last || !errors.Is(err, rest.ErrUnavailable)) {
-			return r.released, errors.Join(append(r.denied, fmt.Errorf("%d jobs may still be held: %w", len(left), err))...)
+			return errors.Join(append(r.denied, fmt.Errorf("%d jobs may still be held: %w", len(left), err))...)
 		}
 		if len(left) == 0 || last {
-			return r.released, errors.Join(append(r.denied, err)...)
+			return errors.Join(append(r.denied, err)...)
 		}
 	}
 }
@@ -94,18 +108,33 @@ func (r *releaser) free(ctx context.Context, j *jobcache.Job, last bool) error {
 	if err := r.write.jobs.Read(ctx, j, "look for Gavel's marks on it"); err != nil || !j.Live() {
 		return err
 	}
+	read := j.Record
+	r.sawMove = r.sawMove || read.Lease.Move.Stage != ""
+	if read.Pending() && read.Moving() && !read.Held() && !last {
+		// If the guard is gone, nothing is kept for it, and it is given back as it is.
+		if err := r.restart(ctx, j); !errors.Is(err, rest.ErrRefused) {
+			return cmp.Or(err, errInFlight)
+		}
+	}
+	leaving := read.State.Completing || read.Ordered() && read.Reports(jobrecord.Saving, jobrecord.Saved)
 	var err error
-	switch read := j.Record; {
+	switch {
 	case read.LeaseErr != nil && read.Held():
 		return errors.New(read.Unsupported + "; release it with scontrol")
 	case !read.Leased:
 		return nil
 	case read.Pending():
-		if err = r.write.giveBack(ctx, j, explanation{}); err == nil {
+		listed := slices.ContainsFunc(r.released.Freed, func(freed *record.Job) bool { return freed.ID() == j.ID })
+		if err = r.write.giveBack(ctx, j, explanation{}); err == nil && !listed {
 			r.released.Freed = append(r.released.Freed, read)
 		}
-	case !last && (read.State.Completing || read.Ordered() && read.Reports(jobrecord.Saving, jobrecord.Saved)):
+	case !last && (leaving || read.Moving() && read.Ordered() && r.write.now().Before(read.OrderEnd())):
+		// A wrapper may have begun to save, and not said so yet.
 		return errInFlight
+	case leaving && read.Moving():
+		// Its stop cannot be undone, so it stays first in the queue.
+		r.released.Pinned = append(r.released.Pinned, read)
+		err = r.eraseHeartbeat(ctx, j)
 	default:
 		if err = r.letRun(ctx, j); err == nil && j.Record != nil && j.Record.Pinned() {
 			r.released.Pinned = append(r.released.Pinned, j.Record)
@@ -115,6 +144,26 @@ func (r *releaser) free(ctx context.Context, j *jobcache.Job, last bool) error {
 		return nil
 	}
 	return err
+}
+
+// restart lets a job in mid-move start under its guard with its owner's request,
+// so that it need not queue again.
+func (r *releaser) restart(ctx context.Context, j *jobcache.Job) error {
+	w := r.write
+	if !j.Record.Delayed(w.requeueDelay) {
+		return nil
+	}
+	if err := w.unpinUnheld(ctx, j, explanation{}); err != nil {
+		return err
+	}
+	if err := w.enterGuard(ctx, j); err != nil {
+		return err
+	}
+	if err := w.letStart(ctx, j, "end its move"); err != nil {
+		return err
+	}
+	r.released.Freed = append(r.released.Freed, j.Record)
+	return nil
 }
 
 // letRun undoes what can be undone on a job that is not pending.
@@ -129,6 +178,11 @@ func (r *releaser) letRun(ctx context.Context, j *jobcache.Job) error {
 			return err
 		}
 	}
+	if j.Record.Lease.Move.Stage != "" {
+		if err := w.settle(ctx, j); err != nil || j.Record == nil || !j.Record.Leased {
+			return err
+		}
+	}
 	if !j.Record.Pinned() {
 		return w.eraseLease(ctx, j)
 	}
@@ -137,9 +191,13 @@ func (r *releaser) letRun(ctx context.Context, j *jobcache.Job) error {
 			return err
 		}
 	}
+	return r.eraseHeartbeat(ctx, j)
+}
+
+func (r *releaser) eraseHeartbeat(ctx context.Context, j *jobcache.Job) error {
 	if l := j.Record.Lease; l.Beat != 0 {
 		l.Controller, l.Beat = "", 0
-		return w.storeLease(ctx, j, l, "erase the heartbeat")
+		return r.write.storeLease(ctx, j, l, "erase the heartbeat")
 	}
 	return nil
 }

@@ -25,6 +25,7 @@ type stepper struct {
 	view     *snapshot.View
 	limits   misses.Limits
 	refusals misses.Refusals
+	move     *mover
 
 	// These two are the Enactor's.
 	signalled    map[cluster.JobID]time.Time
@@ -50,11 +51,14 @@ func (s *stepper) take(ctx context.Context, next step, a *jobAction) error {
 	case stepRehold:
 		return s.rehold(ctx, a)
 	case stepUnpin:
-		return w.unpin(ctx, j, a.explanation())
+		return w.unpinUnheld(ctx, j, a.explanation())
 	case stepGiveBack:
 		s.view.NoteGivenBack(j)
 		return w.giveBack(ctx, j, a.explanation())
 	case stepStop:
+		if err := w.putFirst(ctx, j); err != nil {
+			return err
+		}
 		if err := w.orderStop(ctx, j, a.explanation(), cmp.Or(a.want.Reason, "its turn is over")); err != nil {
 			return err
 		}
@@ -65,6 +69,18 @@ func (s *stepper) take(ctx context.Context, next step, a *jobAction) error {
 		return w.withdrawOrder(ctx, j)
 	case stepRequeue:
 		return w.requeue(ctx, j)
+	case stepGuard:
+		return s.move.guard(ctx, a)
+	case stepCallOff:
+		s.move.callOff(a)
+	case stepFence:
+		return w.fence(ctx, j, a.explanation())
+	case stepResume:
+		return s.move.resume(ctx, a)
+	case stepLose:
+		return s.move.lose(ctx, a)
+	case stepSettle:
+		return w.settle(ctx, j)
 	}
 	return nil
 }
@@ -72,15 +88,11 @@ func (s *stepper) take(ctx context.Context, next step, a *jobAction) error {
 // start pins a held job to its placement, and lets it go.
 func (s *stepper) start(ctx context.Context, a *jobAction) error {
 	w, j, p := s.write, a.job, a.want.Placement
-	asked, pin := j.Record.Asked, j.Record.PinTo(p, s.site.Node(p.Slots[0].Node).Target(p.GPUType))
+	pin := j.Record.PinTo(p, s.site.Node(p.Slots[0].Node).Target(p.GPUType))
 	where := fmt.Sprintf("%s on %s", p.GPUType, pin.Nodes)
 	l := explainedLease(j.Record, explanation{reason: a.explanation().reason})
-	l.Asked, l.Pinned = &asked, &pin
 	l.GPUType, l.Shared, l.Started = p.GPUType, p.Partner != 0, w.now().Unix()
-	if err := w.writeLease(ctx, j, l, "save its request, and lease it "+where); err != nil {
-		return err
-	}
-	if err := w.changeRequest(ctx, j, record.PinUpdate(asked, pin), pin, "pin it to "+where); err != nil {
+	if err := w.pin(ctx, j, l, pin, where); err != nil {
 		if errors.Is(err, rest.ErrRefused) {
 			s.noteRefusal(j, p)
 		}
@@ -124,7 +136,7 @@ func (s *stepper) noteRefusal(j *jobcache.Job, p cluster.Placement) {
 // explain renews the heartbeat and the explanation in a waiting job's lease.
 func (s *stepper) explain(ctx context.Context, a *jobAction) error {
 	reason := "heartbeat"
-	if !a.carriesHeartbeat {
+	if !a.carriesHeartbeat && !a.job.Record.Moving() {
 		reason = "tell its owner why it waits"
 		s.explanations.AllowN(s.write.now(), 1)
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/gavel-slurm/gavel-slurm/cluster"
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/jobcache"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/record"
@@ -28,14 +29,15 @@ type writer struct {
 	controller string
 	round      time.Duration
 	// requeueDelay is the site's, in seconds.
-	requeueDelay int64
-	dryRun       bool
+	requeueDelay        int64
+	cooperative, dryRun bool
 }
 
-func newWriter(config Config, round time.Duration) *writer {
+func newWriter(config Config, mode cluster.Mode, round time.Duration) *writer {
 	return &writer{
 		client: config.Client, jobs: config.Jobs, now: config.Now, warn: config.Warn,
-		controller: config.Controller, round: round, requeueDelay: config.Site.Settings().RequeueDelay(), dryRun: config.DryRun,
+		controller: config.Controller, round: round, requeueDelay: config.Site.Settings().RequeueDelay(),
+		cooperative: mode == cluster.Cooperative, dryRun: config.DryRun,
 	}
 }
 

@@ -52,6 +52,7 @@ type Cache struct {
 	ended       []*Job
 	pollClasses [2]pollClass
 	scriptReads *rate.Limiter
+	head        queueHead
 	// otherController is the newest heartbeat of another controller in any job that was read.
 	otherController Heartbeat
 }
@@ -96,6 +97,7 @@ func (c *Cache) Read(ctx context.Context, j *Job, reason string) error {
 	if after != nil && after.Lease.Controller != c.config.Controller {
 		c.otherController = newer(c.otherController, after.Lease)
 	}
+	j.headDue = false
 	j.row.state, j.readAt, j.stale, j.unlisted, j.failedReads = state, c.config.Now(), false, false, 0
 	if after == nil || !after.Reports(jobrecord.Saved) {
 		j.savedAt = time.Time{}

@@ -2,8 +2,10 @@ package jobcache
 
 import (
 	"context"
+	"slices"
 	"time"
 
+	"github.com/gavel-slurm/gavel-slurm/cluster"
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
 )
 
@@ -19,24 +21,36 @@ type Heartbeat struct {
 // OtherController returns the newest heartbeat of another controller in any job that was read.
 func (c *Cache) OtherController() Heartbeat { return c.otherController }
 
-// FindHeartbeat reads the oldest waiting jobs, and returns the newest heartbeat
-// in them. A controller gives up after the budget, since it will come to the
-// other jobs anyway.
-func (c *Cache) FindHeartbeat(ctx context.Context, budget time.Duration) (Heartbeat, error) {
+// FindHeartbeat reads the jobs that have a guard and the oldest waiting ones, and
+// returns the newest heartbeat in them. A controller gives up after the budget,
+// since it will come to the other jobs anyway.
+func (c *Cache) FindHeartbeat(ctx context.Context, budget time.Duration, guarded []cluster.JobID) (Heartbeat, error) {
 	var last Heartbeat
 	found, deadline := 0, c.config.Now().Add(budget)
+	var candidates []*Job
 	for _, j := range c.jobs {
+		if slices.Contains(guarded, j.ID) {
+			candidates = slices.Insert(candidates, 0, j)
+		} else if j.row.state.Pending {
+			candidates = append(candidates, j)
+		}
+	}
+	for _, j := range candidates {
 		if found == heartbeatSample || c.config.Controller != "" && c.config.Now().After(deadline) {
 			break
-		}
-		if !j.row.state.Pending {
-			continue
 		}
 		if err := c.Read(ctx, j, "look for a controller's heartbeat"); err != nil {
 			return Heartbeat{}, err
 		}
-		if j.Live() && j.Record.KeptWaiting() {
-			last, found = newer(last, j.Record.Lease), found+1
+		switch r := j.Record; {
+		case !j.Live() || r.Lease.Beat == 0:
+		case r.KeptWaiting() || r.Moving():
+			last, found = newer(last, r.Lease), found+1
+		case r.Pending() && r.Pinned() && r.Lease.Given.GPUType != "" && !r.LeaseIsCurrent():
+			// Slurm has requeued it after a move. The controller owes it a write only since then.
+			l := r.Lease
+			l.Beat = max(l.Beat, r.Raw.SubmitTime.Int())
+			last, found = newer(last, l), found+1
 		}
 	}
 	return last, nil

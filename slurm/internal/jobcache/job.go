@@ -24,6 +24,8 @@ type Job struct {
 	readAt time.Time
 	// stale is set when the job is known to have changed since it was read.
 	stale bool
+	// headDue is set while a job at the head of the queue is to be read again.
+	headDue bool
 	// unlisted is set while jobs/state/ leaves it out, and gone once it is known to have ended.
 	unlisted, gone bool
 	// failedReads counts the readings in a row that have failed.
@@ -46,6 +48,9 @@ func (j *Job) Gone() bool { return j.gone }
 
 // Live reports whether the job has a Record and has not ended.
 func (j *Job) Live() bool { return !j.gone && j.Record != nil }
+
+// WasRead reports whether the job has been read at least once.
+func (j *Job) WasRead() bool { return !j.readAt.IsZero() }
 
 // Stale reports whether the job is known to have changed since it was read.
 func (j *Job) Stale() bool { return j.stale }

@@ -72,7 +72,7 @@ func (c *Cache) Poll(ctx context.Context, round time.Duration) error {
 	var watched []*Job
 	var ids []string
 	for _, j := range c.jobs {
-		if j.Live() && (!j.Record.Pending() || j.Record.Starting()) {
+		if j.Live() && (!j.Record.Pending() || j.Record.Starting() || j.Record.Moving()) {
 			watched, ids = append(watched, j), append(ids, fmt.Sprint(j.ID))
 		}
 	}

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"github.com/gavel-slurm/gavel-slurm/cluster"
 )
 
 const (
@@ -19,6 +21,7 @@ const (
 
 // Effort bounds one Refresh.
 type Effort struct {
+	Mode  cluster.Mode
 	Round time.Duration
 	// Budget is the time to spend on a backlog.
 	Budget time.Duration
@@ -38,9 +41,13 @@ func (c *Cache) Refresh(ctx context.Context, effort Effort) (behind bool, err er
 	start := c.config.Now()
 	watchDependents(c.jobs, c.ended, start)
 	c.ended = nil
+	cooperative := effort.Mode == cluster.Cooperative
+	if cooperative && start.Sub(c.head.at) >= min(effort.Round, headInterval) {
+		c.ExpireHead()
+	}
 	batches := dueBatches(c.jobs, start, effort.Round)
 	if !effort.UrgentOnly {
-		batches = append(batches, batch{c.takeWaiting(start, effort.Round), "look for its owner's edits"})
+		batches = append(batches, batch{c.takeWaiting(start, effort), "look for its owner's edits"})
 	}
 	for _, b := range batches {
 		for i, j := range b.jobs {
@@ -53,7 +60,7 @@ func (c *Cache) Refresh(ctx context.Context, effort Effort) (behind bool, err er
 			}
 		}
 	}
-	if !behind && !effort.UrgentOnly {
+	if !behind && !effort.UrgentOnly && !cooperative {
 		c.readScripts(ctx, start.Add(min(effort.Budget, scriptBudget)))
 	}
 	return behind, nil
@@ -61,7 +68,7 @@ func (c *Cache) Refresh(ctx context.Context, effort Effort) (behind bool, err er
 
 // dueBatches sorts out the jobs that are new or may have changed.
 func dueBatches(jobs []*Job, now time.Time, round time.Duration) []batch {
-	var changed, reporting, newRunning, arrived []*Job
+	var changed, reporting, head, newRunning, arrived []*Job
 	for _, j := range jobs {
 		switch {
 		case j.gone || j.failedReads > 0 && j.Resting(now):
@@ -73,11 +80,14 @@ func dueBatches(jobs []*Job, now time.Time, round time.Duration) []batch {
 			newRunning = append(newRunning, j)
 		case j.stale || j.unlisted || j.readAt.IsZero():
 			arrived = append(arrived, j)
+		case j.headDue:
+			head = append(head, j)
 		}
 	}
 	return []batch{
 		{changed, "its state has changed"},
 		{reporting, "follow its progress"},
+		{head, "see where and when Slurm plans to start it"},
 		{bothEnds(newRunning), "it is new"},
 		{bothEnds(arrived), "it is new, or has changed"},
 	}
@@ -98,7 +108,7 @@ func bothEnds(jobs []*Job) []*Job {
 func reportDue(j *Job, now time.Time, round time.Duration) bool {
 	r, age := j.Record, now.Sub(j.readAt)
 	switch {
-	case r.Starting() || r.Ordered():
+	case r.Starting() || r.Ordered() || r.Moving():
 		return age >= 400*time.Millisecond
 	case r.Running() && r.InScope:
 		// A young run is read more often, to see its wrapper come alive.
@@ -126,18 +136,19 @@ func newPollClasses() [2]pollClass {
 }
 
 // pollClassOf also gives the least time between two readings of the job.
-func pollClassOf(j *Job, round time.Duration) (class int, interval time.Duration) {
+func pollClassOf(j *Job, effort Effort) (class int, interval time.Duration) {
 	switch {
+	case effort.Mode == cluster.Cooperative && j.Outline() != nil:
 	case j.Record == nil:
 		return slowClass, 5 * time.Minute
 	case !j.Record.HeldByGavel() || j.Record.Report.Paused:
 		return fastClass, 2 * time.Second
 	}
-	return slowClass, min(round, 30*time.Second)
+	return slowClass, min(effort.Round, 30*time.Second)
 }
 
 // takeWaiting moves each class on to its next waiting jobs, and returns them.
-func (c *Cache) takeWaiting(now time.Time, round time.Duration) []*Job {
+func (c *Cache) takeWaiting(now time.Time, effort Effort) []*Job {
 	var taken []*Job
 	for i := range c.pollClasses {
 		p := &c.pollClasses[i]
@@ -147,7 +158,7 @@ func (c *Cache) takeWaiting(now time.Time, round time.Duration) []*Job {
 			}
 			p.next = (p.next + 1) % len(c.jobs)
 			j := c.jobs[p.next]
-			class, interval := pollClassOf(j, round)
+			class, interval := pollClassOf(j, effort)
 			if class == i && j.row.state.Pending && !j.gone && !j.stale && !j.readAt.IsZero() && now.Sub(j.readAt) >= interval {
 				p.limiter.AllowN(now, 1)
 				taken = append(taken, j)

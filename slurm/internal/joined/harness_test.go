@@ -109,17 +109,52 @@ func runs(j *slurmtest.Job) func() bool { return func() bool { return j.Is("RUNN
 // snapshot is what a controller would read now.
 func (s *site) snapshot() cluster.Snapshot {
 	s.t.Helper()
-	c, err := slurm.Connect(s.t.Context(), slurm.Options{
-		URL: "http://slurmrestd", Token: token, Partitions: []string{"gpu"}, Transport: s.slurm.Transport(), RunScontrol: s.slurm.Scontrol,
-	})
-	if err != nil {
-		s.t.Fatal(err)
-	}
-	snapshot, err := c.Snapshot(s.t.Context())
+	snapshot, err := s.connect().Snapshot(s.t.Context())
 	if err != nil {
 		s.t.Fatal(err)
 	}
 	return snapshot
+}
+
+// connect is what a command such as `release` does first.
+func (s *site) connect() *slurm.Cluster {
+	s.t.Helper()
+	c, err := slurm.Connect(s.t.Context(), slurm.Options{
+		URL: "http://slurmrestd", Token: token, Partitions: []string{"gpu"}, Transport: s.slurm.Transport(), RunScontrol: s.slurm.Scontrol,
+		Mode: s.mode(),
+	})
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	return c
+}
+
+// releaseAll is `release --all`. Time passes while it waits for jobs.
+func (s *site) releaseAll() {
+	s.t.Helper()
+	v := s.newService()
+	v.running = true
+	go func() {
+		c, err := system{v}.Connect(s.t.Context(), slurm.Options{
+			URL: "http://slurmrestd", Partitions: []string{"gpu"}, Mode: s.mode(), Audit: func(slurm.Call) {},
+		})
+		if err == nil {
+			_, err = c.ReleaseAll(s.t.Context())
+		}
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		v.running, v.err = false, err
+	}()
+	if s.await("the release", time.Minute, v.ended); v.err != nil {
+		s.t.Fatal(v.err)
+	}
+}
+
+func (s *site) mode() cluster.Mode {
+	if s.slurm.Cooperative {
+		return cluster.Cooperative
+	}
+	return cluster.Full
 }
 
 // A service is a controller with its config file and state directory. It can be
@@ -131,6 +166,7 @@ type service struct {
 	// killAfter, if set, ends the process at once after the request for which it holds.
 	killAfter func(slurm.Call) bool
 
+	cluster       *slurm.Cluster
 	log, auditLog bytes.Buffer
 	hangUp        chan os.Signal
 	terminate     context.CancelFunc
@@ -263,7 +299,9 @@ func (s system) Connect(ctx context.Context, options slurm.Options) (*slurm.Clus
 		defer site.mu.Unlock()
 		return site.slurm.Scontrol(command)
 	}
-	return slurm.Connect(ctx, options)
+	var err error
+	v.cluster, err = slurm.Connect(ctx, options)
+	return v.cluster, err
 }
 
 type roundTripper func(*http.Request) (*http.Response, error)

@@ -118,6 +118,9 @@ func (t *Table) HasRoom(r cluster.Request, p cluster.Placement) bool {
 	})
 }
 
+// FreeGPUs counts those of a type that nobody holds on a node, or was released to.
+func (t *Table) FreeGPUs(node, gpuType string) int { return t.use[node].freeGPUs(gpuType) }
+
 // HasRoomBeside is HasRoom for a job that joins another on its GPU.
 func (t *Table) HasRoomBeside(r cluster.Request, node string) bool { return t.use[node].admits(r, 1) }
 

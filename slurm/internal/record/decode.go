@@ -83,7 +83,7 @@ func unsupported(j *Job, partitions []string, demandErr error, site Site) string
 		return "its AdminComment cannot be read: " + j.LeaseErr.Error()
 	case j.Raw.HetJobID.Int() != 0:
 		return "it is part of a heterogeneous job"
-	case slices.ContainsFunc(partitions, func(name string) bool { return !site.ManagesPartition(name) }):
+	case !j.Moving() && slices.ContainsFunc(partitions, func(name string) bool { return !site.ManagesPartition(name) }):
 		return "it may also run in a partition that Gavel does not manage"
 	case demandErr != nil:
 		return demandErr.Error()

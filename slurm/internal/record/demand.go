@@ -57,6 +57,9 @@ func decodeDemand(raw *rest.Job, asked jobrecord.Request, settings rest.Settings
 		cpus:     int(asked.CPUs), cpusPerNode: int(asked.CPUsPerNode), tasks: int(raw.Tasks.Int()),
 		Exclusive: raw.Shared.Has("none", "user", "mcs", "topo"),
 	}
+	if _, isGuard := GuardedJob(raw.ResvName); isGuard {
+		d.Place.Reservations = ""
+	}
 	if err := cmp.Or(requiredErr, excludedErr, featuresErr, d.countGPUs(raw, asked)); err != nil {
 		return d, err
 	}

@@ -12,6 +12,8 @@ const (
 	OrderLife = 30 * time.Second
 	// RequeuePatience is how long a wrapper that has saved gets to requeue its job.
 	RequeuePatience = 30 * time.Second
+	// LeastRequeueDelay is the shortest delay, in seconds, within which Gavel counts on reaching a requeued job.
+	LeastRequeueDelay = 10
 )
 
 // HeldByGavel includes Slurm's own hold on a job whose pin it found impossible.
@@ -49,8 +51,8 @@ func (j *Job) OrderEnd() time.Time {
 	return end
 }
 
-// parked reports whether the job's begin time is of Gavel's making.
-func (j *Job) parked() bool {
+// Parked reports whether the job's begin time is of Gavel's making.
+func (j *Job) Parked() bool {
 	return j.Lease.Parked != 0 && j.Lease.Parked == j.Raw.EligibleTime.Int()
 }
 
@@ -58,12 +60,12 @@ func (j *Job) parked() bool {
 // job, or this is the delay, in seconds, that Slurm puts on every requeue.
 func (j *Job) Delayed(requeueDelay int64) bool {
 	gap := j.Raw.EligibleTime.Int() - j.Raw.SubmitTime.Int() - requeueDelay
-	return j.parked() || j.Run() > 0 && gap >= -1 && gap <= 1
+	return j.Parked() || j.Run() > 0 && gap >= -1 && gap <= 1
 }
 
 // KeptWaiting reports whether the job waits because a controller has made it.
 func (j *Job) KeptWaiting() bool {
-	return j.Pending() && j.Lease.Beat != 0 && (j.Lease.Held && j.HeldByGavel() || j.parked() && j.Depends() && !j.Held())
+	return j.Pending() && j.Lease.Beat != 0 && (j.Lease.Held && j.HeldByGavel() || j.Parked() && j.Depends() && !j.Held())
 }
 
 // Submitted is the first submission, in Unix seconds; a requeue resets Slurm's own.
@@ -110,12 +112,13 @@ func (j *Job) RenewedLease() jobrecord.Lease {
 	l := j.Lease
 	if l.Run != j.Run() {
 		l.UsedSeconds = j.usedSeconds()
+		l.Given, l.Move = j.Given(), j.renewedMove()
 		if l = WithoutRun(l); j.Running() && j.Pinned() {
 			// Slurm has restarted it under the old pin.
 			l.GPUType, l.Shared = j.Lease.GPUType, j.Lease.Shared
 		}
 	}
-	if !j.parked() {
+	if !j.Parked() {
 		l.Parked = 0
 	}
 	l.Job, l.Run, l.Submitted = j.Label, j.Run(), j.Submitted()

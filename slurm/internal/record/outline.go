@@ -11,12 +11,13 @@ import (
 
 // Outline is the little that is kept of an outside job. It is never changed.
 type Outline struct {
-	Label, User string
-	Place       Place
-	Priority    int64
+	Label, User, Account, QOS string
+	Place                     Place
+	Priority                  int64
 	// HetJob is the id that the components of a heterogeneous job share; else 0.
 	HetJob int64
-	// Submitted, Eligible and Started are Unix seconds.
+	// Submitted, Eligible and Started are Unix seconds. For a pending job,
+	// Started is when Slurm expects to start it, and 0 if it has not looked yet.
 	Submitted, Eligible, Started int64
 	// TimeLimit is the most that a run may take; 0 if there is no limit.
 	TimeLimit time.Duration
@@ -24,6 +25,10 @@ type Outline struct {
 	Pending bool
 	// Blocked is set by a hold, a dependency or a limit.
 	Blocked bool
+	// Next is set if no job of its partition comes before it.
+	Next bool
+	// PlannedNodes are those that Slurm's backfill scheduler keeps for a pending job.
+	PlannedNodes []string
 	// Need is a pending job's, less the nodes allowed, which change with the site.
 	Need cluster.Need
 	// Nodes and GRESDetail are a running job's, as Slurm prints them.
@@ -49,7 +54,8 @@ func OutlineOf(j *Job) *Outline {
 		return nil
 	}
 	o := &Outline{
-		Label: j.Label, User: j.Raw.UserName, Place: j.Demand.Place, Priority: j.Raw.Priority.Int(), HetJob: j.Raw.HetJobID.Int(),
+		Label: j.Label, User: j.Raw.UserName, Account: j.Raw.Account, QOS: j.Raw.QOS,
+		Place: j.Demand.Place, Priority: j.Raw.Priority.Int(), HetJob: j.Raw.HetJobID.Int(),
 		Submitted: j.Submitted(), Eligible: j.Raw.EligibleTime.Int(), Started: j.Raw.StartTime.Int(),
 		TimeLimit: time.Duration(j.SecondsLeft()) * time.Second, Pending: j.Pending(),
 	}
@@ -58,7 +64,8 @@ func OutlineOf(j *Job) *Outline {
 		return o
 	}
 	o.Blocked = j.Held() || j.Depends() || j.AtLimit()
-	o.Need = cluster.Need{GPUs: leastGPUs(j), MinNodes: j.Demand.MinNodes, Required: SortedHosts(j.Asked.Nodes)}
+	o.Next, o.PlannedNodes = j.Raw.StateReason == "Resources", SortedHosts(j.Raw.ScheduledNodes)
+	o.Need = cluster.Need{GPUs: leastGPUs(j), MinNodes: j.Demand.MinNodes, MaxNodes: j.Demand.MaxNodes, Required: SortedHosts(j.Asked.Nodes)}
 	if _, err := feature.Parse(o.Place.Features); err != nil {
 		// A constraint with counts rules out no single node.
 		o.Place.Features = ""

@@ -27,14 +27,27 @@ type Target struct {
 	Shards int
 }
 
-// PinTo narrows a job's request to a placement. The type goes into each field
-// that the owner filled, since a typed request in another would add to it.
-func (j *Job) PinTo(p cluster.Placement, target Target) jobrecord.Request {
-	pin, nodes, each := j.Asked, int64(len(p.Slots)), p.Slots[0].GPUs
+// PinToType narrows a job's request to a GPU type, and to the time that it has left. The
+// type goes into each field that the owner filled, since a typed request in another would add to it.
+func (j *Job) PinToType(target Target) jobrecord.Request {
+	pin := j.Asked
 	for _, field := range gpuFields(&pin) {
-		if list, _ := gres.Parse(*field); list.Total(gres.GPU) > 0 && p.Partner == 0 {
+		if list, _ := gres.Parse(*field); list.Total(gres.GPU) > 0 {
 			*field = list.WithGPUs(gres.GPU, target.GPUType, int(list.Total(gres.GPU)))
-		} else if list.Total(gres.GPU) > 0 {
+		}
+	}
+	if left := j.MinutesLeft(); left > 0 {
+		// A limit below the minimum is refused.
+		pin.TimeLimit, pin.TimeMin = left, min(pin.TimeMin, left)
+	}
+	return pin
+}
+
+// PinTo narrows a job's request to a placement.
+func (j *Job) PinTo(p cluster.Placement, target Target) jobrecord.Request {
+	pin, nodes, each := j.PinToType(target), int64(len(p.Slots)), p.Slots[0].GPUs
+	for _, field := range gpuFields(&pin) {
+		if list, _ := gres.Parse(*field); list.Total(gres.GPU) > 0 && p.Partner != 0 {
 			*field = list.WithGPUs(gres.GPU, "", 0)
 		}
 	}
@@ -58,10 +71,6 @@ func (j *Job) PinTo(p cluster.Placement, target Target) jobrecord.Request {
 		}
 	}
 	pin.Nice = startNice
-	if left := j.MinutesLeft(); left > 0 {
-		// A limit below the minimum is refused.
-		pin.TimeLimit, pin.TimeMin = left, min(pin.TimeMin, left)
-	}
 	return pin
 }
 
@@ -91,7 +100,7 @@ func Shown(raw *rest.Job) jobrecord.Request {
 		Nodes:    raw.RequiredNodes,
 		MinNodes: cmp.Or(totals.Total("node"), raw.NodeCount.Int()), MaxNodes: raw.MaxNodes.Int(),
 		CPUs: cmp.Or(totals.Total("cpu"), raw.CPUs.Int()), CPUsPerNode: raw.MinimumCPUsPerNode.Int(),
-		Nice: raw.Nice, TimeLimit: raw.TimeLimit.Int(), TimeMin: raw.TimeMinimum.Int(),
+		Nice: raw.Nice, TimeLimit: raw.TimeLimit.Int(), TimeMin: raw.TimeMinimum.Int(), Partition: raw.Partition,
 	}
 }
 
@@ -108,6 +117,9 @@ func WithoutPin(now jobrecord.Request, l jobrecord.Lease) jobrecord.Request {
 	}
 	if sameNodes(now.Nodes, pin.Nodes) {
 		now.Nodes = asked.Nodes
+	}
+	if now.Partition == pin.Partition {
+		now.Partition = asked.Partition
 	}
 	if now.Nice == pin.Nice {
 		now.Nice = asked.Nice
@@ -135,6 +147,11 @@ func sameGPUs(a, b string) bool {
 }
 
 func sameNodes(a, b string) bool { return a == b || slices.Equal(SortedHosts(a), SortedHosts(b)) }
+
+// samePartitions ignores the order, since Slurm sorts a list by tier.
+func samePartitions(a, b string) bool {
+	return slices.Equal(slices.Sorted(strings.SplitSeq(a, ",")), slices.Sorted(strings.SplitSeq(b, ",")))
+}
 
 // SortedHosts expands a host list; one that cannot be read is empty.
 func SortedHosts(list string) []string {

@@ -30,6 +30,9 @@ func rewrite(from, to jobrecord.Request) rest.JobUpdate {
 		// Only a list of one empty name clears the field.
 		u.RequiredNodes = &rest.Words{to.Nodes}
 	}
+	if to.Partition != "" && !samePartitions(from.Partition, to.Partition) {
+		u.Partition = &to.Partition
+	}
 	if from.Nice != to.Nice {
 		u.Nice = &to.Nice
 	}
@@ -106,6 +109,8 @@ func Predict(raw rest.Job, u rest.JobUpdate) rest.Job {
 	assign(&raw.AdminComment, u.AdminComment)
 	assign(&raw.EligibleTime, u.BeginTime)
 	assign(&raw.Nice, u.Nice)
+	assign(&raw.Partition, u.Partition)
+	assign(&raw.ResvName, u.Reservation)
 	assign(&raw.TimeLimit, u.TimeLimit)
 	assign(&raw.TimeMinimum, u.TimeMinimum)
 	assign(&raw.TRESPerJob, u.TRESPerJob)

@@ -23,61 +23,66 @@ type Failure struct {
 
 // Job defines model for Job.
 type Job struct {
-	Account            string `json:"account,omitempty"`
-	AdminComment       string `json:"admin_comment,omitempty"`
-	ArrayJobID         Number `json:"array_job_id,omitempty"`
-	ArrayMaxTasks      Number `json:"array_max_tasks,omitempty"`
-	ArrayTaskID        Number `json:"array_task_id,omitempty"`
-	ArrayTaskString    string `json:"array_task_string,omitempty"`
-	BatchFlag          bool   `json:"batch_flag,omitempty"`
-	Comment            string `json:"comment,omitempty"`
-	CPUs               Number `json:"cpus,omitempty"`
-	CPUsPerTask        Number `json:"cpus_per_task,omitempty"`
-	CPUsPerTRES        string `json:"cpus_per_tres,omitempty"`
-	Deadline           Number `json:"deadline,omitempty"`
-	Dependency         string `json:"dependency,omitempty"`
-	EligibleTime       Number `json:"eligible_time,omitempty"`
-	ExcludedNodes      string `json:"excluded_nodes,omitempty"`
-	Extra              string `json:"extra,omitempty"`
-	Features           string `json:"features,omitempty"`
-	Flags              Words  `json:"flags,omitempty"`
-	GRESDetail         Words  `json:"gres_detail,omitempty"`
-	HetJobID           Number `json:"het_job_id,omitempty"`
-	JobID              int64  `json:"job_id,omitempty"`
-	JobState           Words  `json:"job_state,omitempty"`
-	MaxNodes           Number `json:"max_nodes,omitempty"`
-	MemoryPerCPU       Number `json:"memory_per_cpu,omitempty"`
-	MemoryPerNode      Number `json:"memory_per_node,omitempty"`
-	MemoryPerTRES      string `json:"memory_per_tres,omitempty"`
-	MinimumCPUsPerNode Number `json:"minimum_cpus_per_node,omitempty"`
-	Name               string `json:"name,omitempty"`
-	Nice               int64  `json:"nice,omitempty"`
-	NodeCount          Number `json:"node_count,omitempty"`
-	Nodes              string `json:"nodes,omitempty"`
-	Partition          string `json:"partition,omitempty"`
-	Priority           Number `json:"priority,omitempty"`
-	QOS                string `json:"qos,omitempty"`
-	Requeue            bool   `json:"requeue,omitempty"`
-	RequiredNodes      string `json:"required_nodes,omitempty"`
-	RestartCnt         int64  `json:"restart_cnt,omitempty"`
-	ResvName           string `json:"resv_name,omitempty"`
-	Shared             Words  `json:"shared,omitempty"`
-	SocketsPerNode     Number `json:"sockets_per_node,omitempty"`
-	StartTime          Number `json:"start_time,omitempty"`
-	StateReason        string `json:"state_reason,omitempty"`
-	SubmitTime         Number `json:"submit_time,omitempty"`
-	Tasks              Number `json:"tasks,omitempty"`
-	TasksPerNode       Number `json:"tasks_per_node,omitempty"`
-	TasksPerTRES       Number `json:"tasks_per_tres,omitempty"`
-	TimeLimit          Number `json:"time_limit,omitempty"`
-	TimeMinimum        Number `json:"time_minimum,omitempty"`
-	TRESAllocStr       string `json:"tres_alloc_str,omitempty"`
-	TRESPerJob         string `json:"tres_per_job,omitempty"`
-	TRESPerNode        string `json:"tres_per_node,omitempty"`
-	TRESPerSocket      string `json:"tres_per_socket,omitempty"`
-	TRESPerTask        string `json:"tres_per_task,omitempty"`
-	TRESReqStr         string `json:"tres_req_str,omitempty"`
-	UserName           string `json:"user_name,omitempty"`
+	Account             string `json:"account,omitempty"`
+	AdminComment        string `json:"admin_comment,omitempty"`
+	ArrayJobID          Number `json:"array_job_id,omitempty"`
+	ArrayMaxTasks       Number `json:"array_max_tasks,omitempty"`
+	ArrayTaskID         Number `json:"array_task_id,omitempty"`
+	ArrayTaskString     string `json:"array_task_string,omitempty"`
+	BatchFlag           bool   `json:"batch_flag,omitempty"`
+	Comment             string `json:"comment,omitempty"`
+	CPUs                Number `json:"cpus,omitempty"`
+	CPUsPerTask         Number `json:"cpus_per_task,omitempty"`
+	CPUsPerTRES         string `json:"cpus_per_tres,omitempty"`
+	Deadline            Number `json:"deadline,omitempty"`
+	Dependency          string `json:"dependency,omitempty"`
+	EligibleTime        Number `json:"eligible_time,omitempty"`
+	ExcludedNodes       string `json:"excluded_nodes,omitempty"`
+	Extra               string `json:"extra,omitempty"`
+	Features            string `json:"features,omitempty"`
+	Flags               Words  `json:"flags,omitempty"`
+	GRESDetail          Words  `json:"gres_detail,omitempty"`
+	HetJobID            Number `json:"het_job_id,omitempty"`
+	JobID               int64  `json:"job_id,omitempty"`
+	JobState            Words  `json:"job_state,omitempty"`
+	Licenses            string `json:"licenses,omitempty"`
+	MaxNodes            Number `json:"max_nodes,omitempty"`
+	MemoryPerCPU        Number `json:"memory_per_cpu,omitempty"`
+	MemoryPerNode       Number `json:"memory_per_node,omitempty"`
+	MemoryPerTRES       string `json:"memory_per_tres,omitempty"`
+	MinimumCPUsPerNode  Number `json:"minimum_cpus_per_node,omitempty"`
+	Name                string `json:"name,omitempty"`
+	Nice                int64  `json:"nice,omitempty"`
+	NodeCount           Number `json:"node_count,omitempty"`
+	Nodes               string `json:"nodes,omitempty"`
+	Partition           string `json:"partition,omitempty"`
+	Priority            Number `json:"priority,omitempty"`
+	PriorityByPartition []struct {
+		Partition string `json:"partition,omitempty"`
+	} `json:"priority_by_partition,omitempty"`
+	QOS            string `json:"qos,omitempty"`
+	Requeue        bool   `json:"requeue,omitempty"`
+	RequiredNodes  string `json:"required_nodes,omitempty"`
+	RestartCnt     int64  `json:"restart_cnt,omitempty"`
+	ResvName       string `json:"resv_name,omitempty"`
+	ScheduledNodes string `json:"scheduled_nodes,omitempty"`
+	Shared         Words  `json:"shared,omitempty"`
+	SocketsPerNode Number `json:"sockets_per_node,omitempty"`
+	StartTime      Number `json:"start_time,omitempty"`
+	StateReason    string `json:"state_reason,omitempty"`
+	SubmitTime     Number `json:"submit_time,omitempty"`
+	Tasks          Number `json:"tasks,omitempty"`
+	TasksPerNode   Number `json:"tasks_per_node,omitempty"`
+	TasksPerTRES   Number `json:"tasks_per_tres,omitempty"`
+	TimeLimit      Number `json:"time_limit,omitempty"`
+	TimeMinimum    Number `json:"time_minimum,omitempty"`
+	TRESAllocStr   string `json:"tres_alloc_str,omitempty"`
+	TRESPerJob     string `json:"tres_per_job,omitempty"`
+	TRESPerNode    string `json:"tres_per_node,omitempty"`
+	TRESPerSocket  string `json:"tres_per_socket,omitempty"`
+	TRESPerTask    string `json:"tres_per_task,omitempty"`
+	TRESReqStr     string `json:"tres_req_str,omitempty"`
+	UserName       string `json:"user_name,omitempty"`
 }
 
 // JobUpdate defines model for JobUpdate.
@@ -90,7 +95,9 @@ type JobUpdate struct {
 	MinimumCPUsPerNode *int64  `json:"minimum_cpus_per_node,omitempty"`
 	MinimumNodes       *int64  `json:"minimum_nodes,omitempty"`
 	Nice               *int64  `json:"nice,omitempty"`
+	Partition          *string `json:"partition,omitempty"`
 	RequiredNodes      *Words  `json:"required_nodes,omitempty"`
+	Reservation        *string `json:"reservation,omitempty"`
 	Tasks              *int64  `json:"tasks,omitempty"`
 	TimeLimit          *Number `json:"time_limit,omitempty"`
 	TimeMinimum        *Number `json:"time_minimum,omitempty"`

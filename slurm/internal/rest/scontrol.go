@@ -15,7 +15,7 @@ func (c *Client) Show(ctx context.Context, why Why, args ...string) (string, err
 	return c.scontrol(ctx, why, false, args)
 }
 
-// Command runs an scontrol command that changes a job.
+// Command runs an scontrol command that changes a job or a reservation.
 func (c *Client) Command(ctx context.Context, why Why, args ...string) error {
 	_, err := c.scontrol(ctx, why, true, args)
 	return err

@@ -29,6 +29,8 @@ func newMemo() memo {
 type reach struct {
 	place        record.Place
 	reservations int
+	// sheltered rules out the nodes on which the job could be pre-empted.
+	sheltered bool
 }
 
 // Fit is a demand on the fewest nodes of this site that can hold it.
@@ -79,16 +81,18 @@ func (s *Site) Fit(d record.Demand) Fit {
 // Allowed returns the nodes that a job may use if it starts now and runs up to
 // its limit. The set is shared, and must not be changed.
 func (s *Site) Allowed(p record.Place, now time.Time, limit time.Duration) map[string]bool {
+	return s.allowed(p, now, limit, false)
+}
+
+func (s *Site) allowed(p record.Place, now time.Time, limit time.Duration, sheltered bool) map[string]bool {
 	// Slurm gives a job with no limit a year.
-	r := reach{p, s.reservations.startingBefore(now.Add(cmp.Or(limit, 365*24*time.Hour)))}
+	r := reach{p, s.reservations.startingBefore(now.Add(cmp.Or(limit, 365*24*time.Hour))), sheltered}
 	if nodes, ok := s.memo.allowed[r]; ok {
 		return nodes
 	}
 	nodes := map[string]bool{}
 	for _, n := range matching(s.nodes, p) {
-		up := slices.ContainsFunc(strings.Split(p.Partitions, ","), func(name string) bool {
-			return !s.partitions[name].down && slices.Contains(n.partitions, name)
-		})
+		up := slices.ContainsFunc(strings.Split(p.Partitions, ","), func(name string) bool { return s.leadsTo(name, n, sheltered) })
 		if up && !s.reservations.exclude(n.Name, r) {
 			nodes[n.Name] = true
 		}

@@ -28,6 +28,8 @@ type Node struct {
 	Unavailable string
 	// Delayed is set while the node holds jobs back for a reason that passes.
 	Delayed bool
+	// Planned is set while Slurm's backfill scheduler keeps the node's idle part for a waiting job.
+	Planned bool
 
 	partitions, features rest.Words
 	gres                 string
@@ -50,7 +52,7 @@ func DecodeNode(raw rest.Node) (*Node, error) {
 	n := &Node{
 		Name: raw.Name, GPUs: map[string]int{}, Taken: map[string]int{}, Shards: map[string]int{}, devices: map[string][]gres.Device{},
 		CPUs: int(raw.EffectiveCPUs), TakenCPUs: int(raw.AllocCPUs), MemoryMB: raw.RealMemory - raw.SpecializedMemory, TakenMemoryMB: raw.AllocMemory,
-		Unavailable: whyUnavailable(raw), Delayed: raw.State.Has("COMPLETING", "POWERING_UP"),
+		Unavailable: whyUnavailable(raw), Delayed: raw.State.Has("COMPLETING", "POWERING_UP"), Planned: raw.State.Has("PLANNED"),
 		partitions: raw.Partitions, features: raw.ActiveFeatures, gres: raw.GRES, threads: int(raw.Threads),
 	}
 	for _, entry := range has {

@@ -66,7 +66,19 @@ func (s *Site) OutsidePlacement(o *record.Outline) cluster.Placement {
 
 // PinnedPlacement is where a starting job was released to; zero if that no longer exists.
 func (s *Site) PinnedPlacement(j *record.Job) cluster.Placement {
-	p, names := cluster.Placement{GPUType: j.Lease.GPUType}, record.SortedHosts(j.Lease.Pinned.Nodes)
+	return s.evenSplit(j, j.Lease.GPUType, j.Lease.Pinned.Nodes)
+}
+
+// Destination is where a job that has been told to stop for a move is heading; else zero.
+func (s *Site) Destination(j *record.Job) cluster.Placement {
+	if !j.Moving() || j.Running() && !j.Ordered() {
+		return cluster.Placement{}
+	}
+	return s.evenSplit(j, j.Lease.Move.GPUType, j.Lease.Move.Nodes)
+}
+
+func (s *Site) evenSplit(j *record.Job, gpuType, hostList string) cluster.Placement {
+	p, names := cluster.Placement{GPUType: gpuType}, record.SortedHosts(hostList)
 	for _, name := range names {
 		if s.byName[name] == nil || j.Demand.GPUs%len(names) != 0 {
 			return cluster.Placement{}

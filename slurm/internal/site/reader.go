@@ -40,6 +40,14 @@ func NewReader(site *Site, client Client, now func() time.Time, warn func(string
 // because what outside jobs hold is the difference between the nodes' use and the jobs'.
 func (r *Reader) ExpireNodes() { r.nodes = pollTimer{} }
 
+// ExpireReservations makes the reservations and the partitions due.
+func (r *Reader) ExpireReservations() { r.partitions = pollTimer{} }
+
+// ExpireAll makes due whatever a move depends on.
+func (r *Reader) ExpireAll() {
+	r.nodes, r.partitions, r.scontrol = pollTimer{}, pollTimer{}, pollTimer{}
+}
+
 // ReadNodes reads the nodes.
 func (r *Reader) ReadNodes(ctx context.Context) error {
 	start := r.now()
@@ -134,7 +142,7 @@ func (r *Reader) askScontrol(ctx context.Context) {
 	if text, err = r.client.Show(ctx, rest.Why{Reason: "read the partitions' defaults"}, "--oneliner", "show", "partition"); err != nil {
 		r.warn("the partitions' defaults cannot be read: %v", err)
 	} else {
-		s.jobDefaults = parseJobDefaults(text)
+		s.rules, s.memo = parsePartitionRules(text), newMemo()
 	}
 	r.scontrol.done(start, r.now())
 }
@@ -142,7 +150,11 @@ func (r *Reader) askScontrol(ctx context.Context) {
 // readPartitions reads the partitions and the reservations.
 func (r *Reader) readPartitions(ctx context.Context, round time.Duration) error {
 	s, start := r.site, r.now()
-	if !r.partitions.due(start, min(max(round, 3*time.Second), 30*time.Second)) {
+	interval := min(max(round, 3*time.Second), 30*time.Second)
+	if len(s.guards) > 0 {
+		interval = 2 * time.Second
+	}
+	if !r.partitions.due(start, interval) {
 		return nil
 	}
 	rawPartitions, err := r.client.Partitions(ctx)
@@ -162,6 +174,7 @@ func (r *Reader) readPartitions(ctx context.Context, round time.Duration) error 
 	if err != nil {
 		return err
 	}
+	s.guards = guardsAmong(rawReservations, start)
 	if !maps.Equal(partitions, s.partitions) || !reflect.DeepEqual(reservations(current), s.reservations) {
 		s.partitions, s.reservations, s.memo = partitions, current, newMemo()
 	}

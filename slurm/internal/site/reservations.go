@@ -23,10 +23,13 @@ type Reservation struct {
 // reservations are those that have not ended, earliest first.
 type reservations []Reservation
 
-// DecodeReservations returns those that have not ended, earliest first.
+// DecodeReservations returns those that have not ended, earliest first. It leaves out the guards.
 func DecodeReservations(listed []rest.Reservation, now time.Time) ([]Reservation, error) {
 	var all []Reservation
 	for _, raw := range listed {
+		if _, isGuard := record.GuardedJob(raw.Name); isGuard {
+			continue
+		}
 		names, err := hostlist.Expand(raw.NodeList)
 		if err != nil {
 			return nil, fmt.Errorf("reservation %s: %w", raw.Name, err)

@@ -40,13 +40,3 @@ func parseTopology(text string) ([]cluster.Switch, error) {
 	}
 	return switches, nil
 }
-
-// parseJobDefaults reads `scontrol --oneliner show partition`.
-func parseJobDefaults(text string) map[string]string {
-	defaults := map[string]string{}
-	for line := range strings.Lines(text) {
-		fields := fieldsOf(line)
-		defaults[fields["PartitionName"]] = fields["JobDefaults"]
-	}
-	return defaults
-}

@@ -32,9 +32,11 @@ type Site struct {
 	// threads is the least number of CPUs that a core counts for.
 	threads int
 
-	partitions   map[string]partition
-	jobDefaults  map[string]string
+	partitions map[string]partition
+	rules      map[string]partitionRules
+	// reservations leaves out the guards.
 	reservations reservations
+	guards       []Guard
 	switches     []cluster.Switch
 	tree         tree
 
@@ -56,7 +58,7 @@ func New(scope Scope, settings rest.Settings) *Site {
 func (s *Site) Settings() rest.Settings { return s.settings }
 
 // JobDefaults returns a partition's, such as "DefCpuPerGPU=4".
-func (s *Site) JobDefaults(partition string) string { return s.jobDefaults[partition] }
+func (s *Site) JobDefaults(partition string) string { return s.rules[partition].jobDefaults }
 
 // ManagesPartition reports whether a partition is in scope.
 func (s *Site) ManagesPartition(name string) bool { return slices.Contains(s.scope.Partitions, name) }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
@@ -44,6 +45,9 @@ func (s *Slurm) write(why rest.Why, do func(j *Job, keep func() bool) error) err
 	s.Writes = append(s.Writes, why.Job+" "+why.Reason)
 	if why.Reason == "" || wants(&j.Owner).Count == 0 || j.Partition != "gpu" && j.AdminComment == "" {
 		s.t.Errorf("job %d is none of Gavel's business, or no reason is given: %q", id, why.Reason)
+	}
+	if s.Cooperative && !j.StartTime.Set {
+		s.t.Errorf("job %d is written to before it has started: %q", id, why.Reason)
 	}
 	return s.request(func(keep func() bool) error {
 		if j.Ended() {
@@ -99,7 +103,7 @@ func (c Client) Partitions(context.Context) ([]rest.Partition, error) {
 
 // Reservations lists the reservations.
 func (c Client) Reservations(context.Context) ([]rest.Reservation, error) {
-	return answer(c.slurm, func() []rest.Reservation { return c.slurm.Reservations })
+	return answer(c.slurm, func() []rest.Reservation { return slices.Clone(c.slurm.Reservations) })
 }
 
 // Shares lists the associations of the fair-share tree.
@@ -112,7 +116,7 @@ func (c Client) Settings(context.Context) (rest.Settings, error) {
 	return answer(c.slurm, c.slurm.Settings)
 }
 
-// Show prints the settings and batch scripts, and nothing for any other command.
+// Show prints the settings, batch scripts and what is in Shown.
 func (c Client) Show(_ context.Context, _ rest.Why, args ...string) (string, error) {
 	return answer(c.slurm, func() (text string) {
 		switch args[1] {
@@ -123,6 +127,8 @@ func (c Client) Show(_ context.Context, _ rest.Why, args ...string) (string, err
 		case "batch_script":
 			id, _ := strconv.Atoi(args[2])
 			text = c.slurm.Jobs[id-1].Script
+		case "show":
+			text = c.slurm.Shown[args[2]]
 		}
 		return text
 	})
@@ -133,8 +139,11 @@ func (c Client) SendSIGCONT(_ context.Context, why rest.Why) error {
 	return c.slurm.write(why, func(*Job, func() bool) error { return nil })
 }
 
-// Command runs `scontrol uhold` or `scontrol requeue incomplete`.
+// Command runs `scontrol uhold` or `scontrol requeue incomplete`, or changes a reservation.
 func (c Client) Command(_ context.Context, why rest.Why, args ...string) error {
+	if changesReservation(args) {
+		return c.slurm.request(func(func() bool) error { return c.slurm.changeReservation(args) })
+	}
 	return c.slurm.write(why, func(j *Job, _ func() bool) error {
 		switch {
 		case args[0] == "uhold":
@@ -172,6 +181,14 @@ func (c Client) Update(_ context.Context, why rest.Why, _ int64, u rest.JobUpdat
 		if whilePending(u.BeginTime != nil) {
 			j.EligibleTime = rest.N(max(u.BeginTime.Int(), s.Clock.Unix()))
 		}
+		if whilePending(u.Partition != nil) {
+			j.Partition = *u.Partition
+		}
+		if u.Reservation != nil && *u.Reservation != "" && s.reservation(*u.Reservation) < 0 {
+			errs = append(errs, fmt.Errorf("%w: requested reservation is invalid", rest.ErrRefused))
+		} else if u.Reservation != nil && keep() {
+			j.ResvName = *u.Reservation
+		}
 		if u.AdminComment != nil && keep() {
 			j.AdminComment = *u.AdminComment
 		}
@@ -192,7 +209,11 @@ func (c Client) Update(_ context.Context, why rest.Why, _ int64, u rest.JobUpdat
 
 // checkUpdate fails the test on what the real Slurm would accept, to the job's harm.
 func (s *Slurm) checkUpdate(j *Job, u rest.JobUpdate) {
-	if u.RequiredNodes != nil && (j.Is("RUNNING") || j.Is("PENDING") && !j.Held()) {
+	if s.Cooperative && u.Hold != nil && *u.Hold {
+		s.t.Errorf("job %d is held in cooperative mode", j.JobID)
+	}
+	fenced := j.Held() || s.Cooperative && j.EligibleTime.Int() > s.Clock.Unix()+10
+	if u.RequiredNodes != nil && (j.Is("RUNNING") || j.Is("PENDING") && !fenced) {
 		s.t.Errorf("job %d gets a node list while it may run, which would shrink it", j.JobID)
 	}
 	if u.Hold != nil && *u.Hold && j.Is("RUNNING") && s.RequeueDelay > 0 && s.Fault == nil {

@@ -11,7 +11,7 @@ import (
 )
 
 // Job is a job's record, and the wrapper and the program in it. A save takes a
-// second, and so do the requeue after it and the epilog.
+// second or more, and so do the requeue after it and the epilog.
 type Job struct {
 	rest.Job
 	// Owner is what the owner wants, which no write of Gavel's changes.
@@ -26,17 +26,24 @@ type Job struct {
 	// IgnoresOrders and NeverRequeues are faults of the wrapper.
 	IgnoresOrders, NeverRequeues bool
 	Phase                        jobrecord.Phase
+	// SaveSeconds makes each save that much longer.
+	SaveSeconds int
 	// Work is the seconds still to run; 0 means for ever.
 	Work int
 
 	// Speeds are the program's true steps per second, by GPU type. Without them it counts no steps.
 	Speeds map[string]float64
+	// Declares has the wrapper state them, as with --throughputs.
+	Declares bool
 	// Steps is how far it has come, and LostSteps what requeues have made it do again.
 	Steps, LostSteps float64
 	// Seconds is the time that it has worked on each GPU type.
 	Seconds map[string]int
 
 	savedSteps, runSteps, runSeconds float64
+
+	// saving is the seconds that the present save has taken.
+	saving int
 
 	node  *Node
 	shard bool
@@ -85,6 +92,10 @@ func (j *Job) Report(phase jobrecord.Phase) {
 	}
 	j.Phase = phase
 	report := jobrecord.Report{Job: fmt.Sprint(j.JobID), Run: int(j.RestartCnt), Phase: phase, Movable: true, Share: j.Share}
+	report.GraceSeconds = float64(2 * j.SaveSeconds)
+	if j.Declares {
+		report.Throughputs = j.Speeds
+	}
 	if j.Speeds != nil {
 		report.Model, report.GPUType = j.Name, j.node.GPUType
 		report.Steps, report.RunSteps, report.RunSeconds = j.Steps, j.runSteps, j.runSeconds
@@ -98,8 +109,10 @@ func (j *Job) runWrapper(now time.Time) {
 	case j.Phase == jobrecord.Saved && !j.NeverRequeues:
 		j.End("PENDING")
 	case j.Phase == jobrecord.Saved:
+	case j.Phase == jobrecord.Saving && j.saving < j.SaveSeconds:
+		j.saving++
 	case j.Phase == jobrecord.Saving:
-		j.savedSteps = j.Steps
+		j.savedSteps, j.saving = j.Steps, 0
 		j.Report(jobrecord.Saved)
 	case j.Work == 1:
 		j.Report(jobrecord.Exited)

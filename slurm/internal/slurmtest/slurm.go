@@ -19,7 +19,8 @@ import (
 )
 
 // Slurm has the partitions "gpu" and "other", of tiers 1 and 10, both on all
-// its nodes. It starts jobs in the order of their ids, each on one node.
+// its nodes. It starts jobs, each on one node, in Slurm's order: those in a
+// reservation, then by tier, by nice value and by id.
 type Slurm struct {
 	t testing.TB
 	// Clock moves only with Tick, or when a test sets it.
@@ -32,6 +33,10 @@ type Slurm struct {
 	RequeueDelay int64
 	Reservations []rest.Reservation
 	Shares       []rest.Share
+	// Cooperative fails the test on a hold, and on any write to a job that has not started yet.
+	Cooperative bool
+	// Shown has the output of further `scontrol show` commands, by their subject.
+	Shown map[string]string
 	// Limit gives the reason, if any, why a job may not start on a type.
 	Limit func(j *Job, gpuType string) string
 
@@ -94,19 +99,20 @@ func (s *Slurm) Tick() {
 			j.runWrapper(s.Clock)
 		}
 	}
+	s.purgeReservations()
 	s.Schedule()
 }
 
 // Schedule starts every job that can start.
 func (s *Slurm) Schedule() {
-	for _, j := range s.Jobs {
+	for _, j := range slices.SortedStableFunc(slices.Values(s.Jobs), byPriority) {
 		if !j.Is("PENDING") || j.Held() || j.Dependency != "" || j.EligibleTime.Int() > s.Clock.Unix() {
 			continue
 		}
 		j.StateReason = "Resources"
 		want := wants(&j.Job)
 		for _, n := range s.Nodes {
-			if len(n.State) > 0 || !suits(n, &j.Job) {
+			if len(n.State) > 0 || !suits(n, &j.Job) || s.guardedAgainst(j, n) {
 				continue
 			}
 			var devices []int
@@ -123,6 +129,19 @@ func (s *Slurm) Schedule() {
 			}
 		}
 	}
+}
+
+func byPriority(a, b *Job) int {
+	rank := func(j *Job) int {
+		switch {
+		case j.ResvName != "":
+			return 0
+		case j.Partition == "other":
+			return 1
+		}
+		return 2
+	}
+	return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a.Nice, b.Nice))
 }
 
 // wants returns the resource that a record asks for.
@@ -199,7 +218,7 @@ func (s *Slurm) showNode(n *Node) rest.Node {
 func (s *Slurm) CheckAsSubmitted(j *Job) {
 	s.t.Helper()
 	facts := func(r rest.Job) []any {
-		return []any{r.TRESPerJob, r.TRESPerNode, r.RequiredNodes, r.Nice, r.TimeLimit, r.AdminComment, r.Priority}
+		return []any{r.TRESPerJob, r.TRESPerNode, r.RequiredNodes, r.Nice, r.TimeLimit, r.AdminComment, r.Priority, r.Partition, r.ResvName}
 	}
 	if want, got := facts(j.Owner), facts(j.Job); !slices.Equal(want, got) {
 		s.t.Errorf("job %d is not as its owner wants it: %v, want %v", j.JobID, got, want)

@@ -22,6 +22,7 @@ type Builder struct {
 	site     *site.Site
 	limits   misses.Limits
 	refusals misses.Refusals
+	setbacks misses.Setbacks
 
 	// leftToSlurm says why a job was left to Slurm when it last waited.
 	leftToSlurm map[*jobcache.Job]string
@@ -30,22 +31,29 @@ type Builder struct {
 }
 
 // NewBuilder returns a Builder that remembers nothing yet.
-func NewBuilder(s *site.Site, limits misses.Limits, refusals misses.Refusals) *Builder {
-	return &Builder{site: s, limits: limits, refusals: refusals, leftToSlurm: map[*jobcache.Job]string{}, last: occupancy.New(nil)}
+func NewBuilder(s *site.Site, limits misses.Limits, refusals misses.Refusals, setbacks misses.Setbacks) *Builder {
+	return &Builder{
+		site: s, limits: limits, refusals: refusals, setbacks: setbacks,
+		leftToSlurm: map[*jobcache.Job]string{}, last: occupancy.New(nil),
+	}
 }
 
 // Build describes the cluster. The View is for enacting a plan that follows from the Snapshot.
-func (b *Builder) Build(jobs []*jobcache.Job, now time.Time, round time.Duration) (cluster.Snapshot, *View) {
-	rules := &Rules{site: b.site, limits: b.limits, refusals: b.refusals, leftToSlurm: b.leftToSlurm, round: round}
+func (b *Builder) Build(jobs []*jobcache.Job, now time.Time, mode cluster.Mode, round time.Duration) (cluster.Snapshot, *View) {
+	rules := &Rules{
+		site: b.site, limits: b.limits, refusals: b.refusals, setbacks: b.setbacks, leftToSlurm: b.leftToSlurm,
+		cooperative: mode == cluster.Cooperative, round: round,
+	}
 	b.limits.Expire(now)
+	b.setbacks.Expire(now)
 	managed := b.sortOut(jobs, rules)
 
 	described := make([]cluster.Job, 0, len(managed))
-	view := &View{Rules: rules, Occupancy: occupancy.New(b.site.Nodes()), seen: make(map[*jobcache.Job]*cluster.Job, len(managed))}
+	view := &View{Mode: mode, Rules: rules, Occupancy: occupancy.New(b.site.Nodes()), seen: make(map[*jobcache.Job]*cluster.Job, len(managed))}
 	var occupants []*occupancy.Occupant
 	var inReservations []record.Place
 	for _, j := range managed {
-		p, device := b.locate(j)
+		p, device := b.locate(j, rules)
 		if p.IsZero() && !j.Record.Pending() {
 			// It holds GPUs beyond the managed nodes, so it counts as an outside job.
 			continue
@@ -66,11 +74,17 @@ func (b *Builder) Build(jobs []*jobcache.Job, now time.Time, round time.Duration
 		view.Occupancy.Add(o)
 	}
 	b.last = view.Occupancy
+	nodes := view.Occupancy.Offers(b.site.ReservedForOthers(inReservations, now))
+	view.Outside = outsideJobs(jobs, view, now)
+	if rules.cooperative {
+		view.PlannedAt = plannedStarts(jobs, view, now)
+		notePlannedStarts(nodes, described, view)
+	}
 	return cluster.Snapshot{
 		Time:     now,
-		Nodes:    view.Occupancy.Offers(b.site.ReservedForOthers(inReservations, now)),
+		Nodes:    nodes,
 		Jobs:     described,
-		Outside:  outsideJobs(jobs, view, now),
+		Outside:  view.Outside,
 		Accounts: b.site.Accounts(),
 		Switches: b.site.Switches(),
 	}, view
@@ -78,12 +92,19 @@ func (b *Builder) Build(jobs []*jobcache.Job, now time.Time, round time.Duration
 
 // sortOut notes which jobs are left to Slurm, and returns the managed ones,
 // oldest first. A job that was left to Slurm is among them once it runs, so
-// that it counts against its owner's share.
+// that it counts against its owner's share. In cooperative mode a job that
+// waits is among them only in the middle of a move.
 func (b *Builder) sortOut(jobs []*jobcache.Job, rules *Rules) []*jobcache.Job {
 	maps.DeleteFunc(b.leftToSlurm, func(j *jobcache.Job, _ string) bool { return j.Gone() })
 	managed := make([]*jobcache.Job, 0, len(jobs))
 	for _, j := range jobs {
 		if !j.Live() || !j.Record.InScope {
+			continue
+		}
+		if rules.cooperative && j.Record.Pending() {
+			if delete(b.leftToSlurm, j); j.Record.Moving() {
+				managed = append(managed, j)
+			}
 			continue
 		}
 		reason := rules.WhyLeftToSlurm(j)
@@ -104,11 +125,11 @@ func (b *Builder) sortOut(jobs []*jobcache.Job, rules *Rules) []*jobcache.Job {
 }
 
 // locate returns the GPUs that a job holds or was released to, and the device of its shards.
-func (b *Builder) locate(j *jobcache.Job) (cluster.Placement, int) {
+func (b *Builder) locate(j *jobcache.Job, rules *Rules) (cluster.Placement, int) {
 	switch r := j.Record; {
 	case r.Running():
 		return b.site.RunningPlacement(r)
-	case r.Starting():
+	case rules.Starting(r):
 		return b.site.PinnedPlacement(r), site.NoDevice
 	case r.State.Completing:
 		if o := b.last.Of(j); o != nil {

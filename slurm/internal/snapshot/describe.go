@@ -18,6 +18,7 @@ func describe(j *jobcache.Job, p cluster.Placement, rules *Rules, now time.Time)
 	job := cluster.Job{
 		ID: j.ID, Label: r.Label, Name: r.Raw.Name, User: r.Raw.UserName, Account: r.Leaf,
 		Submitted: time.Unix(r.Submitted(), 0), Run: r.Run(), Placement: p,
+		GivenType: r.Given().GPUType, Destination: rules.site.Destination(r),
 		TimeLeft: time.Duration(r.SecondsLeft()) * time.Second,
 		Reason:   rules.WhyFixed(j, now),
 		Profile: cluster.Profile{
@@ -38,7 +39,7 @@ func describe(j *jobcache.Job, p cluster.Placement, rules *Rules, now time.Time)
 	case !r.Pending():
 		return describeActive(j, job, rules, now)
 	case !p.IsZero():
-		job.State, job.Request = cluster.Starting, rules.request(j, rules.site.Fit(j.Demand()), now)
+		job.State, job.Request = cluster.Starting, rules.Request(j, now)
 	default:
 		var obstacle string
 		if job.Request, obstacle = rules.NextStart(j, now); obstacle != "" {
@@ -68,7 +69,7 @@ func describeActive(j *jobcache.Job, job cluster.Job, rules *Rules, now time.Tim
 	}
 
 	if r.Unsupported == "" {
-		job.Request = rules.request(j, rules.site.Fit(j.Demand()), now)
+		job.Request = rules.Request(j, now)
 	}
 	var asAsked bool
 	if job.Request, asAsked = covering(job.Request, job.Placement, r); !asAsked {

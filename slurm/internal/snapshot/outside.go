@@ -50,8 +50,11 @@ func describeOutside(j *jobcache.Job, rules *Rules, now time.Time) (_ cluster.Ou
 		job.State, job.Placement, job.TimeLeft = cluster.Running, s.OutsidePlacement(o), timeLeft(o.TimeLimit, time.Unix(o.Started, 0), now)
 		return job, !job.Placement.IsZero()
 	}
-	need := o.Need
-	if need.Nodes = s.Allowed(o.Place, now, o.TimeLimit); len(need.Nodes) == 0 && job.LeftToSlurm == "" {
+	need, place := o.Need, o.Place
+	if rules.cooperative {
+		place.Partitions = s.OpenTo(place.Partitions, o.Account, o.QOS, o.TimeLimit)
+	}
+	if need.Nodes = s.Allowed(place, now, o.TimeLimit); len(need.Nodes) == 0 && job.LeftToSlurm == "" {
 		return job, false
 	}
 	if len(need.Nodes) == len(s.Nodes()) {

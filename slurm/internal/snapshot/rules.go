@@ -25,7 +25,9 @@ type Rules struct {
 	site        *site.Site
 	limits      misses.Limits
 	refusals    misses.Refusals
+	setbacks    misses.Setbacks
 	leftToSlurm map[*jobcache.Job]string
+	cooperative bool
 	round       time.Duration
 }
 
@@ -35,6 +37,8 @@ func (rs *Rules) WhyLeftToSlurm(j *jobcache.Job) string {
 	switch r := j.Record; {
 	case r.Unsupported != "":
 		return r.Unsupported
+	case rs.cooperative:
+		return ""
 	case !r.Pending():
 		return rs.leftToSlurm[j]
 	case rs.refusals.TooMany(j.ID):
@@ -73,6 +77,8 @@ func (rs *Rules) WhyFixed(j *jobcache.Job, now time.Time) string {
 		return "it did not answer the last order to stop"
 	case !r.Ordered() && endsBefore(r, now.Add(min(max(rs.round, 30*time.Second), 10*time.Minute))):
 		return "it is near its time limit"
+	case rs.cooperative && !r.Ordered():
+		return rs.whyUnsafeToMove(r)
 	}
 	return ""
 }
@@ -84,6 +90,9 @@ func endsBefore(r *record.Job, t time.Time) bool {
 // NextStart gives what binds the start of a waiting job. The obstacle says why
 // it could not start even if it were given GPUs; "" if it could.
 func (rs *Rules) NextStart(j *jobcache.Job, now time.Time) (request cluster.Request, obstacle string) {
+	if rs.cooperative {
+		return rs.moveRequest(j, now), ""
+	}
 	fit := rs.site.Fit(j.Demand())
 	request = rs.request(j, fit, now)
 	if obstacle = rs.obstacle(j.Record, &request, now); obstacle != "" {
@@ -96,11 +105,27 @@ func (rs *Rules) NextStart(j *jobcache.Job, now time.Time) (request cluster.Requ
 	return request, ""
 }
 
-// request is what the owner and the wrapper ask of the job's next placement.
+// Starting reports whether a job was released to a placement, and still waits.
+// Cooperative mode releases a job by lifting its begin time.
+func (rs *Rules) Starting(r *record.Job) bool {
+	return r.Starting() && (!rs.cooperative || !r.Delayed(rs.site.Settings().RequeueDelay()))
+}
+
+// Request is what the owner and the wrapper ask of the job's next placement.
+func (rs *Rules) Request(j *jobcache.Job, now time.Time) cluster.Request {
+	if rs.cooperative {
+		return rs.moveRequest(j, now)
+	}
+	return rs.request(j, rs.site.Fit(j.Demand()), now)
+}
+
 func (rs *Rules) request(j *jobcache.Job, fit site.Fit, now time.Time) cluster.Request {
+	return rs.requestOn(j, fit, rs.site.Allowed(j.Record.Demand.Place, now, time.Duration(j.Record.MinutesLeft())*time.Minute), now)
+}
+
+func (rs *Rules) requestOn(j *jobcache.Job, fit site.Fit, allowed map[string]bool, now time.Time) cluster.Request {
 	r, profile := fit.Request, j.Profile()
-	r.Interactive = !j.Record.Raw.BatchFlag
-	r.Nodes = rs.site.Allowed(j.Record.Demand.Place, now, time.Duration(j.Record.MinutesLeft())*time.Minute)
+	r.Interactive, r.Nodes = !j.Record.Raw.BatchFlag, allowed
 	if avoided := rs.refusals.Avoided(j.ID, now); avoided != nil {
 		r.Nodes = maps.Clone(r.Nodes)
 		maps.DeleteFunc(r.Nodes, func(name string, _ bool) bool { return slices.Contains(avoided, name) })

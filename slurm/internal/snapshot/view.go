@@ -1,6 +1,8 @@
 package snapshot
 
 import (
+	"time"
+
 	"github.com/gavel-slurm/gavel-slurm/cluster"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/jobcache"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/occupancy"
@@ -9,8 +11,12 @@ import (
 
 // View ties a Snapshot to the cached jobs, and follows the steps taken since.
 type View struct {
+	Mode      cluster.Mode
 	Rules     *Rules
 	Occupancy *occupancy.Table
+	// Outside is the Snapshot's. PlannedAt has, by node, the earliest start that Slurm has planned.
+	Outside   []cluster.OutsideJob
+	PlannedAt map[string]time.Time
 
 	seen       map[*jobcache.Job]*cluster.Job
 	splitTasks map[cluster.JobID]int

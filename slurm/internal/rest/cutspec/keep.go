@@ -32,9 +32,10 @@ var records = []record{
 		tres_per_job tres_per_node tres_per_socket tres_per_task tres_req_str tres_alloc_str
 		cpus cpus_per_task cpus_per_tres minimum_cpus_per_node memory_per_cpu memory_per_node memory_per_tres
 		node_count max_nodes tasks tasks_per_node tasks_per_tres sockets_per_node shared
-		features required_nodes excluded_nodes nodes gres_detail`},
+		features required_nodes excluded_nodes nodes gres_detail
+		licenses scheduled_nodes priority_by_partition.partition`},
 	{name: "JobUpdate", from: "job_desc_msg", request: true, fields: `
-		admin_comment hold begin_time nice time_limit time_minimum required_nodes
+		admin_comment hold begin_time nice time_limit time_minimum required_nodes partition reservation
 		tres_per_job tres_per_node tres_per_socket tres_per_task
 		minimum_nodes maximum_nodes minimum_cpus minimum_cpus_per_node tasks`},
 	{name: "Signal", from: "kill_jobs_msg", fields: "jobs signal flags"},

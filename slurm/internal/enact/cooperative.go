@@ -1,0 +1,104 @@
+package enact
+
+import (
+	"time"
+
+	"github.com/gavel-slurm/gavel-slurm/cluster"
+	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/occupancy"
+)
+
+// moveHeartbeat is how often the lease of a job is renewed during a long move.
+const moveHeartbeat = 30 * time.Second
+
+// nextCooperative is the table of steps for cooperative mode. A move goes
+// guard, stop, unpin, resume, settle. A job that waits is written to only in
+// the middle of a move, or to take off what Gavel has left on it.
+func (c *chooser) nextCooperative(a *jobAction, now time.Time) step {
+	switch r := a.job.Record; {
+	case c.moves.rival && r.Lease.Controller != c.controller:
+		return noStep
+	case r.Ordered():
+		return c.nextStopping(a, now)
+	case r.Running():
+		return c.nextMovable(a, now)
+	case r.Lost() && !r.HeldByGavel():
+		return noStep
+	case !r.Moving() || !r.InScope || r.HeldByOthers() || r.Report.Paused:
+		return stepIf(r.Leased, stepGiveBack)
+	case a.seen == nil:
+		return noStep
+	}
+	return c.nextStopped(a, now)
+}
+
+// nextMovable is for a job that runs, and has no order to stop.
+func (c *chooser) nextMovable(a *jobAction, now time.Time) step {
+	r, m := a.job.Record, a.move()
+	stage, begins := r.Lease.Move.Stage, c.moves.begins(m, now)
+	switch {
+	case r.Lease.Held:
+		return stepWithdraw
+	case stage != "" && (stage != jobrecord.Planned || !r.Moving() || !begins):
+		return stepSettle
+	case !begins:
+		return noStep
+	case c.moves.obstacle(m, now) != "":
+		return stepCallOff
+	case stage == "" || !c.dryRun && !c.moves.guarded(m, now):
+		return stepGuard
+	}
+	return stepIf(c.moves.ready, stepStop)
+}
+
+// nextStopping is for a job that has been told to stop.
+func (c *chooser) nextStopping(a *jobAction, now time.Time) step {
+	r := a.job.Record
+	if !r.Moving() && r.Reports(jobrecord.Running) {
+		return stepWithdraw // the order is full mode's
+	}
+	if next := c.nextRunning(a, now); next != noStep || !r.Moving() || c.dryRun {
+		return next
+	}
+	if !a.want.Placement.IsZero() && now.Unix() < r.Lease.Move.Until && !c.moves.guarded(a.move(), now) {
+		return stepGuard
+	}
+	return c.nextHeartbeat(a, now)
+}
+
+// nextStopped is for a job that waits in the middle of a move.
+func (c *chooser) nextStopped(a *jobAction, now time.Time) step {
+	r, m := a.job.Record, a.move()
+	starting := c.view.Rules.Starting(r)
+	switch {
+	case m.to.IsZero() || now.Unix() >= r.Lease.Move.Until:
+		return stepLose
+	case starting && occupancy.Together(m.to, c.site.PinnedPlacement(r)):
+		if c.startMissed(a, now) {
+			return stepLose
+		}
+		return c.nextHeartbeat(a, now)
+	case c.moves.partition(m, now) == "":
+		return stepLose
+	case !c.dryRun && !c.moves.guarded(m, now):
+		return stepGuard
+	case r.Pinned():
+		return stepUnpin
+	case a.seen.State == cluster.Waiting && c.view.Occupancy.HasRoom(a.seen.Request, m.to):
+		return stepResume
+	case !fenced(r, now):
+		return stepFence
+	}
+	return c.nextHeartbeat(a, now)
+}
+
+// startMissed does not go by a reason that speaks of a reservation, which the guard itself can cause.
+func (c *chooser) startMissed(a *jobAction, now time.Time) bool {
+	r := a.job.Record
+	miss := missOf(r, c.site, now)
+	return miss != noMiss && (miss != refused || r.PinImpossible() || now.Sub(time.Unix(r.Lease.Started, 0)) > startPatience)
+}
+
+func (c *chooser) nextHeartbeat(a *jobAction, now time.Time) step {
+	return stepIf(!c.dryRun && now.Sub(time.Unix(a.job.Record.Lease.Beat, 0)) >= moveHeartbeat, stepExplain)
+}

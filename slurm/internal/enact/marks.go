@@ -1,0 +1,68 @@
+package enact
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/jobcache"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/record"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
+)
+
+// Beside the pin, a cooperative move leaves two marks on a job: a nice value and
+// its guard's name. Unlike a pin, both can be taken off a running job.
+
+// putFirst comes before the stop, so that the job leads the queue even if the
+// controller dies. It does nothing to a job without a move.
+func (w *writer) putFirst(ctx context.Context, j *jobcache.Job) error {
+	if r := j.Record; r.Lease.Move.Stage == "" || r.Raw.Nice == record.MoveNice {
+		return nil
+	}
+	return w.update(ctx, j, rest.JobUpdate{Nice: new(int64(record.MoveNice))}, "put it first in the queue, in case its hand-over is lost")
+}
+
+// enterGuard lets the job start while the guard keeps all others out. If the
+// guard came down first, a job of a higher tier would win, whatever its priority.
+func (w *writer) enterGuard(ctx context.Context, j *jobcache.Job) error {
+	name := j.Record.Lease.Move.Guard
+	if name == "" {
+		return fmt.Errorf("%w: it has no guard", rest.ErrRefused)
+	}
+	return w.update(ctx, j, rest.JobUpdate{Reservation: &name}, "let it into its guard")
+}
+
+func (w *writer) leaveGuard(ctx context.Context, j *jobcache.Job) error {
+	if !j.Record.InGuard() {
+		return nil
+	}
+	return w.update(ctx, j, rest.JobUpdate{Reservation: new("")}, "take it out of its guard")
+}
+
+// undoMove takes both marks off. A nice value that someone has changed since stays.
+func (w *writer) undoMove(ctx context.Context, j *jobcache.Job) error {
+	move := j.Record.Lease.Move
+	if move.Stage == "" {
+		return nil
+	}
+	if err := w.leaveGuard(ctx, j); err != nil || j.Record.Raw.Nice != record.MoveNice {
+		return err
+	}
+	return w.update(ctx, j, rest.JobUpdate{Nice: &move.Nice}, "restore its nice value")
+}
+
+// settle ends a move, however far it has come. The lease stays only if it has more to tell.
+func (w *writer) settle(ctx context.Context, j *jobcache.Job) error {
+	if err := w.undoMove(ctx, j); err != nil {
+		return err
+	}
+	r := j.Record
+	l := r.RenewedLease()
+	if l.Move = (jobrecord.Move{}); r.Lost() || !r.Pinned() || !w.cooperative {
+		l.Given = jobrecord.Given{}
+	}
+	if w.cooperative && r.Running() && !r.Pinned() && l.Ignored == 0 {
+		return w.eraseLease(ctx, j)
+	}
+	return w.writeLease(ctx, j, l, "its move is over")
+}

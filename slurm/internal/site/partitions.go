@@ -1,0 +1,200 @@
+package site
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/record"
+)
+
+// partitionRules are the settings of a partition that REST serves only in part.
+// An empty list allows all, and a bound of 0 is none.
+type partitionRules struct {
+	jobDefaults, qos string
+
+	allowAccounts, denyAccounts, allowQOS, denyQOS []string
+	maxTime                                        time.Duration
+	minNodes, maxNodes, maxCPUsPerNode             int64
+	// Memory is in MB.
+	maxMemoryPerNode, maxMemoryPerCPU int64
+	// opaque has, by name, the settings in force whose effect on a job Gavel cannot work out.
+	opaque map[string]string
+
+	// preemptMode is empty if the partition's jobs are never pre-empted.
+	preemptMode  string
+	graceSeconds int64
+}
+
+// opaqueDefaults has the value at which each such setting has no effect.
+var opaqueDefaults = map[string]string{
+	"AllowGroups": "ALL", "AllocNodes": "ALL", "RootOnly": "NO", "ReqResv": "NO", "MaxCPUsPerSocket": "UNLIMITED",
+	"OverSubscribe": "NO", "Exclusive": "NO", "ExclusiveUser": "NO", "ExclusiveTopo": "NO",
+}
+
+// parsePartitionRules reads `scontrol --oneliner show partition`.
+func parsePartitionRules(text string) map[string]partitionRules {
+	all := map[string]partitionRules{}
+	for line := range strings.Lines(text) {
+		fields := fieldsOf(line)
+		except := func(key, none string) string {
+			if fields[key] == none {
+				return ""
+			}
+			return fields[key]
+		}
+		list := func(key string) []string {
+			return strings.FieldsFunc(except(key, "ALL"), func(r rune) bool { return r == ',' })
+		}
+		number := func(key string) int64 {
+			n, _ := strconv.ParseInt(fields[key], 10, 64) // 0 for UNLIMITED
+			return n
+		}
+		rules := partitionRules{
+			jobDefaults: fields["JobDefaults"], qos: except("QoS", "N/A"),
+			allowAccounts: list("AllowAccounts"), denyAccounts: list("DenyAccounts"), allowQOS: list("AllowQos"), denyQOS: list("DenyQos"),
+			maxTime:  parseTimeLimit(fields["MaxTime"]),
+			minNodes: number("MinNodes"), maxNodes: number("MaxNodes"), maxCPUsPerNode: number("MaxCPUsPerNode"),
+			maxMemoryPerNode: number("MaxMemPerNode"), maxMemoryPerCPU: number("MaxMemPerCPU"),
+			opaque: map[string]string{}, preemptMode: except("PreemptMode", "OFF"), graceSeconds: number("GraceTime"),
+		}
+		for key, none := range opaqueDefaults {
+			if value := except(key, none); value != "" {
+				rules.opaque[key] = value
+			}
+		}
+		all[fields["PartitionName"]] = rules
+	}
+	return all
+}
+
+// parseTimeLimit reads "7-00:00:00" or "00:30:00". It returns 0 for UNLIMITED.
+func parseTimeLimit(text string) time.Duration {
+	if !strings.Contains(text, "-") {
+		text = "0-" + text
+	}
+	var days, hours, minutes, seconds time.Duration
+	if _, err := fmt.Sscanf(text, "%d-%d:%d:%d", &days, &hours, &minutes, &seconds); err != nil {
+		return 0
+	}
+	return (24*days+hours)*time.Hour + minutes*time.Minute + seconds*time.Second
+}
+
+// OpenTo returns those of some partitions, which commas separate, that do not
+// refuse a job for its account, QOS or time limit. A limit of 0 passes.
+func (s *Site) OpenTo(partitions, account, qos string, limit time.Duration) string {
+	names := slices.DeleteFunc(strings.Split(partitions, ","), func(name string) bool { return !s.opensTo(name, account, qos, limit) })
+	return strings.Join(names, ",")
+}
+
+func (s *Site) opensTo(partition, account, qos string, limit time.Duration) bool {
+	rules := s.rules[partition]
+	passes := func(allow, deny, own []string) bool {
+		among := func(list []string) bool {
+			return slices.ContainsFunc(own, func(name string) bool { return slices.Contains(list, name) })
+		}
+		return among(allow) || len(allow) == 0 && !among(deny)
+	}
+	return passes(rules.allowAccounts, rules.denyAccounts, append(s.tree.lineage(account), account)) &&
+		passes(rules.allowQOS, rules.denyQOS, strings.Split(qos, ",")) && (rules.maxTime == 0 || limit <= rules.maxTime)
+}
+
+// leadsTo reports whether a partition starts jobs on a node; if sheltered, also
+// that none of them can be pre-empted there.
+func (s *Site) leadsTo(partition string, n *Node, sheltered bool) bool {
+	return !s.partitions[partition].down && slices.Contains(n.partitions, partition) && (!sheltered || !s.exposes(partition, n))
+}
+
+// exposes reports whether a partition's jobs can be pre-empted on a node by those of another.
+func (s *Site) exposes(partition string, n *Node) bool {
+	return s.preemptsByTier() && s.rules[partition].preemptMode != "" &&
+		slices.ContainsFunc(n.partitions, func(other string) bool { return s.partitions[other].tier > s.partitions[partition].tier })
+}
+
+// preemptsByTier is false under preempt/qos, where a job's place has no bearing.
+func (s *Site) preemptsByTier() bool { return s.settings["PreemptType"] == "preempt/partition_prio" }
+
+// Mover is what partitions ask about a job that is to move.
+type Mover struct {
+	// Named are the partitions of the owner's request.
+	Named []string
+	// Slurm started it in GivenPartition, on GivenNodes.
+	GivenPartition string
+	GivenNodes     []string
+
+	Account, QOS string
+	// TimeLeft is 0 if there is no limit.
+	TimeLeft time.Duration
+	record.Totals
+}
+
+// Range is where a job may be moved: the partitions that would take it, and in
+// which pre-emption can do no more to it than where Slurm started it.
+type Range struct {
+	site       *Site
+	partitions []string
+	sheltered  bool
+}
+
+// RangeOf puts the given partition first, so that a job changes it only if it must.
+func (s *Site) RangeOf(m Mover) Range {
+	exposed := slices.ContainsFunc(m.GivenNodes, func(name string) bool {
+		return s.byName[name] != nil && s.exposes(m.GivenPartition, s.byName[name])
+	})
+	r := Range{site: s, sheltered: !exposed}
+	for _, name := range m.Named {
+		if name == m.GivenPartition {
+			r.partitions = slices.Insert(r.partitions, 0, name)
+		} else if s.ManagesPartition(name) && s.takes(name, m) && (r.sheltered || s.preemptsNoWorse(name, m.GivenPartition)) {
+			r.partitions = append(r.partitions, name)
+		}
+	}
+	return r
+}
+
+// takes reports whether a partition is known to take a job that another has taken.
+func (s *Site) takes(partition string, m Mover) bool {
+	rules, known := s.rules[partition]
+	for key, value := range rules.opaque {
+		if s.rules[m.GivenPartition].opaque[key] != value {
+			return false
+		}
+	}
+	within := func(total, parts, bound int64) bool { return bound == 0 || total <= parts*bound }
+	return known && s.opensTo(partition, m.Account, m.QOS, m.TimeLeft) && (m.TimeLeft > 0 || rules.maxTime == 0) &&
+		m.Nodes >= rules.minNodes && within(m.Nodes, 1, rules.maxNodes) && within(m.CPUs, m.Nodes, rules.maxCPUsPerNode) &&
+		within(m.MemoryMB, m.Nodes, rules.maxMemoryPerNode) && within(m.MemoryMB, m.CPUs, rules.maxMemoryPerCPU)
+}
+
+func (s *Site) preemptsNoWorse(partition, given string) bool {
+	to, from := s.rules[partition], s.rules[given]
+	return to.preemptMode == "" ||
+		to.preemptMode == from.preemptMode && to.graceSeconds >= from.graceSeconds && s.partitions[partition].tier >= s.partitions[given].tier
+}
+
+// Fit is Site.Fit within the range.
+func (r Range) Fit(d record.Demand) Fit {
+	d.Place.Partitions = strings.Join(r.partitions, ",")
+	return r.site.Fit(d)
+}
+
+// Allowed is Site.Allowed within the range.
+func (r Range) Allowed(p record.Place, now time.Time, limit time.Duration) map[string]bool {
+	p.Partitions = strings.Join(r.partitions, ",")
+	return r.site.allowed(p, now, limit, r.sheltered)
+}
+
+// PartitionOf returns the first partition of the range that has all the nodes; "" if there is none.
+func (r Range) PartitionOf(nodes []string) string {
+	for _, partition := range r.partitions {
+		if !slices.ContainsFunc(nodes, func(name string) bool {
+			n := r.site.byName[name]
+			return n == nil || !r.site.leadsTo(partition, n, r.sheltered)
+		}) {
+			return partition
+		}
+	}
+	return ""
+}
