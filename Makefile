@@ -44,8 +44,9 @@ bench-live: highs sudo ## Run one workload three times under plain Slurm and und
 bench-scale: highs sudo ## Measure the controller with 1,000 and 10,000 queued jobs
 	@go run ./test/bench/scale
 
-chaos: highs sudo ## Run 200 jobs through at least 50 faults; SEED=N picks another run
+chaos: highs sudo ## Run 200 jobs through at least 50 faults, and 100 hand-overs beside a queue; SEED=N picks another run
 	go test -count=1 -timeout 60m -v ./test/chaos -full $(if $(SEED),-seed $(SEED))
+	go test -count=1 -timeout 60m -v ./test/cooperative -full
 
 reproduce: highs ## Compare the simulator with the Gavel authors' figures
 	@go run ./test/reproduce
