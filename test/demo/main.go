@@ -61,13 +61,17 @@ func main() {
 		}
 		listJobs(jobs)
 		controller := s.StartController(fmt.Sprint("round: ", round))
-		watch(s, jobs)
+		heading("Who runs where")
+		fmt.Print("One line a round, as Slurm reports it. A letter is a GPU held by that job.\n" +
+			"Jobs take turns by GPU time, so the wide ones wait longer.\n\n")
+		watch(s, jobs, nil)
 		controller.Stop()
 		if err := summarize(s, jobs); err != nil {
 			t.Fatalf("The demo failed: %v", err)
 		}
 		fmt.Printf("\nThe timeline of this run is in %s.\n", bold(saveReport(t, s)))
-		fmt.Printf("Next: %s opens a shell in this cluster, to try sbatch by hand.\n", bold("make sandbox"))
+		cooperate(t)
+		fmt.Printf("\nNext: %s opens a shell in this cluster, to try sbatch by hand.\n", bold("make sandbox"))
 	})
 }
 
@@ -86,8 +90,8 @@ func introduce(s *sandbox.Sandbox) {
 	heading("The cluster")
 	fmt.Printf(`A real, unmodified Slurm %s: six nodes with 8 V100, 10 P100 and 6 K80 GPUs.
 The GPUs are fake. Each job's trainer computes nothing: it stands in for a GPU by
-pacing itself to the type that it finds itself on. Gavel shares the GPUs fairly
-(policy "las") in rounds of %.0f seconds; a real site would take minutes.
+pacing itself to the type that it finds itself on. In full mode Gavel shares the
+GPUs fairly (policy "las"), in rounds of %.0f seconds; a real site would take minutes.
 `, s.Run("root", `sinfo --version | cut -d' ' -f2`), round.Seconds())
 }
 

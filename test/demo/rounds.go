@@ -23,11 +23,8 @@ var columns = []column{
 	{"K80", "k1", 0, 4}, {"K80", "k2", 0, 2},
 }
 
-// watch prints a line for each round, until all jobs have ended.
-func watch(s *sandbox.Sandbox, jobs []job) {
-	heading("Who runs where")
-	fmt.Print("One line a round, as Slurm reports it. A letter is a GPU held by that job.\n" +
-		"Jobs take turns by GPU time, so the wide ones wait longer.\n\n")
+// watch prints a line for each round, until the jobs have ended. The plain ones need not.
+func watch(s *sandbox.Sandbox, jobs []job, plain []string) {
 	fmt.Println(bold(fmt.Sprintf("%12s%s", "", row(typeLabel))))
 	fmt.Println(dim(fmt.Sprintf("round  time %s   done  waiting", row(func(i int) string { return pad(columns[i].node, i) }))))
 
@@ -39,7 +36,7 @@ func watch(s *sandbox.Sandbox, jobs []job) {
 			return false
 		}
 		shown = now.Number
-		view := look(s, jobs)
+		view := look(s, jobs, plain)
 		elapsed := int(time.Since(start).Seconds())
 		fmt.Printf("%5d %2d:%02d %s   %4d  %s\n", shown, elapsed/60, elapsed%60, row(view.cell), view.ended, strings.Join(view.waiting, " "))
 		return view.ended == len(jobs)
@@ -81,7 +78,7 @@ type view struct {
 	ended   int
 }
 
-func look(s *sandbox.Sandbox, jobs []job) view {
+func look(s *sandbox.Sandbox, jobs []job, plain []string) view {
 	v := view{holders: map[gpu]string{}}
 	for _, j := range jobs {
 		letter := colorOf(j.Model, j.letter)
@@ -89,14 +86,30 @@ func look(s *sandbox.Sandbox, jobs []job) view {
 		case record.Ended():
 			v.ended++
 		case record.State == "RUNNING":
-			for _, index := range indexes(record.GresDetail[0]) {
-				v.holders[gpu{record.Nodes, index}] = letter
-			}
+			v.draw(record, letter)
 		default:
 			v.waiting = append(v.waiting, letter)
 		}
 	}
+	pending := 0
+	for _, id := range plain {
+		switch record := s.Job(id); record.State {
+		case "RUNNING":
+			v.draw(record, dim("+"))
+		case "PENDING":
+			pending++
+		}
+	}
+	if pending > 0 {
+		v.waiting = append(v.waiting, dim(fmt.Sprint(pending, " plain")))
+	}
 	return v
+}
+
+func (v view) draw(running sandbox.Job, mark string) {
+	for _, index := range indexes(running.GresDetail[0]) {
+		v.holders[gpu{running.Nodes, index}] = mark
+	}
 }
 
 func (v view) cell(i int) string {

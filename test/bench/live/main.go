@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gavel-slurm/gavel-slurm/cluster"
 	"github.com/gavel-slurm/gavel-slurm/test/sandbox"
 	"github.com/gavel-slurm/gavel-slurm/test/trainer/journal"
 )
@@ -24,15 +25,17 @@ const (
 type scheduler struct {
 	name string
 	// policy is the simulator's name for it.
-	policy      string
-	gavel       bool
+	policy string
+	// mode is empty for plain Slurm.
+	mode        cluster.Mode
 	fastestNode bool
 }
 
 var schedulers = []scheduler{
 	{name: "Slurm", policy: "slurm"},
 	{name: "Slurm, fastest type first", policy: "slurm-fastest", fastestNode: true},
-	{name: "Gavel", policy: "las", gavel: true},
+	{name: "Gavel, cooperative", policy: "cooperative", mode: cluster.Cooperative},
+	{name: "Gavel, full", policy: "las", mode: cluster.Full},
 }
 
 // outcome is in seconds.
@@ -52,19 +55,19 @@ func main() {
 			t.Fatalf("-jobs and -runs must be at least 1")
 		}
 		jobs := workload(*count, *seed)
-		t.Logf("Running %d jobs %d times, each on three clusters side by side. Three runs take half an hour ...", len(jobs), *runs)
+		t.Logf("Running %d jobs %d times, each on a cluster for each scheduler, side by side. Three runs take half an hour ...", len(jobs), *runs)
 		results := make([]result, len(schedulers))
 		for i := range results {
 			results[i].runs = make([]outcome, *runs)
 		}
 		var all sync.WaitGroup
 		for run := range *runs {
-			// Once Gavel has finished, plain Slurm has only a few slow jobs left, and the next run can begin beside them.
+			// Once full mode has finished, the others have only a few slow jobs left, and the next run can begin beside them.
 			var gavel sync.WaitGroup
 			for i, sched := range schedulers {
 				own := &scope{T: t}
 				s, group := sched.start(own), &all
-				if sched.gavel {
+				if sched.mode == cluster.Full {
 					group = &gavel
 				}
 				results[i].predicted = sched.predict(t, s, jobs)
@@ -118,13 +121,15 @@ func (sched scheduler) start(t sandbox.T) *sandbox.Sandbox {
 			"NodeName=%s NodeAddr=127.0.0.1 NodeHostname=ctl Port=%d Gres=gpu:%s:4 Weight=%d", node, 17001+i, gpuType, weight))
 	}
 	options.Files = map[string]string{"/etc/slurm/gres.conf": gres}
-	if !sched.gavel {
+	switch sched.mode {
+	case "":
 		return sandbox.Start(t, options)
+	case cluster.Full:
+		options.JobSubmit = sandbox.GavelJobSubmit(t)
 	}
-	options.JobSubmit = sandbox.GavelJobSubmit(t)
 	s := sandbox.Start(t, options)
 	// The cap on restarts is the default, which is what the simulator uses.
-	s.StartController(fmt.Sprintf("round: %v\nrestart_cost: %v\nmax_restart_share: 0.1", round, restartCost))
+	s.StartController(fmt.Sprintf("mode: %s\nround: %v\nrestart_cost: %v\nmax_restart_share: 0.1", sched.mode, round, restartCost))
 	return s
 }
 
@@ -149,7 +154,7 @@ func (sched scheduler) run(t sandbox.T, s *sandbox.Sandbox, jobs []job) outcome 
 	start, ids := time.Now(), make([]string, len(jobs))
 	for i, j := range jobs {
 		time.Sleep(time.Until(start.Add(j.arrival)))
-		j.Plain = !sched.gavel
+		j.Plain = sched.mode == ""
 		ids[i] = s.Submit(j.Training)
 	}
 	s.AwaitFor(time.Hour, "the end of all jobs", func() bool {

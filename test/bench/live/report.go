@@ -13,13 +13,12 @@ type result struct {
 	predicted outcome
 }
 
-// report takes the results in the order of schedulers, whose last is Gavel.
+// report takes the results in the order of schedulers.
 func report(results []result) {
-	last := len(results) - 1
-	gavel := results[last].runs
+	runs := len(results[0].runs)
 	// overRuns prints a figure as its median and range.
 	overRuns := func(format string, figure func(run int) float64) string {
-		values := make([]float64, len(gavel))
+		values := make([]float64, runs)
 		for run := range values {
 			values[run] = figure(run)
 		}
@@ -29,7 +28,7 @@ func report(results []result) {
 	}
 
 	fmt.Printf("\n8 V100, 8 P100 and 8 K80, all fake; rounds of %v; every job can checkpoint.\n", round)
-	fmt.Printf("Each figure is the median and range of %d runs.\n\n", len(gavel))
+	fmt.Printf("Each figure is the median and range of %d runs.\n\n", runs)
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "\taverage JCT, s\tsimulated\tmakespan, s\tsimulated\trestarts\tsimulated")
 	for i, r := range results {
@@ -39,14 +38,22 @@ func report(results []result) {
 			overRuns("%.0f", func(run int) float64 { return float64(r.runs[run].restarts) }), r.predicted.restarts)
 	}
 	table.Flush()
-	fmt.Println()
-	for i, r := range results[:last] {
-		fmt.Printf("Gavel against %q: average JCT %s, makespan %s.\n", schedulers[i].name,
-			overRuns("%+.0f%%", func(run int) float64 { return 100 * (gavel[run].jct/r.runs[run].jct - 1) }),
-			overRuns("%+.0f%%", func(run int) float64 { return 100 * (gavel[run].makespan/r.runs[run].makespan - 1) }))
-	}
-	if !slices.ContainsFunc(gavel, func(o outcome) bool { return len(o.handOvers) == 0 }) {
-		fmt.Printf("A run's median hand-over took %s s; the simulator charged %.1f s a restart.\n",
-			overRuns("%.1f", func(run int) float64 { return gavel[run].handOvers[len(gavel[run].handOvers)/2].Seconds() }), restartCost.Seconds())
+	for i, sched := range schedulers {
+		if sched.mode == "" {
+			continue
+		}
+		fmt.Printf("\n%s:\n", sched.name)
+		gavel := results[i].runs
+		for k, other := range schedulers {
+			if plain := results[k].runs; other.mode == "" {
+				fmt.Printf("  against %q: average JCT %s, makespan %s\n", other.name,
+					overRuns("%+.0f%%", func(run int) float64 { return 100 * (gavel[run].jct/plain[run].jct - 1) }),
+					overRuns("%+.0f%%", func(run int) float64 { return 100 * (gavel[run].makespan/plain[run].makespan - 1) }))
+			}
+		}
+		if !slices.ContainsFunc(gavel, func(o outcome) bool { return len(o.handOvers) == 0 }) {
+			fmt.Printf("  a run's median hand-over took %s s; the simulator charged %.1f s a restart\n",
+				overRuns("%.1f", func(run int) float64 { return gavel[run].handOvers[len(gavel[run].handOvers)/2].Seconds() }), restartCost.Seconds())
+		}
 	}
 }
