@@ -21,8 +21,8 @@ partitions: [gpu]
 #   accounts: [vision]
 
 ## cooperative: Slurm decides who starts and when, and Gavel moves jobs to faster GPUs.
-## full: Gavel's policy decides too, in place of Slurm's priorities. It is the default.
-# mode: cooperative
+## full: Gavel's policy decides too, in place of Slurm's priorities. No mode means full.
+mode: cooperative
 ## In cooperative mode, how many times slower a moved job may run. With 1, none loses.
 # max_slowdown: 1
 
@@ -57,7 +57,7 @@ round: 6m
 #   - {name: spine, switches: "leaf[1-2]", gbps: 25}
 
 # estimator:
-#   ## Relative speeds, assumed for a job of which nothing is known yet.
+#   ## Relative speeds, assumed for a job of which nothing is known yet. Cooperative mode needs them.
 #   speed_factors: {v100: 4, p100: 2.5, k80: 1}
 #   throughputs_file: /etc/gavel/throughputs.csv
 #   ## Let one user's measurements inform another's estimates.

@@ -74,6 +74,11 @@ func TestTheAdminGuideLeadsFromThePackageToAMovedJob(t *testing.T) {
 	s.Run("root", "scontrol update NodeName=k1 State=DRAIN Reason=test")
 	waiting := s.Sbatch("bob", "--gpus=k80:1", "--wrap", "true")
 	isHeld := func(want bool) func(sandbox.Job) bool { return func(j sandbox.Job) bool { return j.Held == want } }
+	s.AwaitRounds(2)
+	if job := s.Job(waiting); job.Held || job.AdminComment != "" {
+		t.Errorf("the shipped config touches a waiting job: %s", job.Raw)
+	}
+	follow(t, s, "Go on to full mode")
 	s.AwaitJob(waiting, "Gavel's hold", isHeld(true))
 	s.Run("root", `systemctl start gavel-failsafe; kill -KILL "$(cut -d' ' -f1 /run/systemd/system/gavel-slurmctl.service.pids)"`)
 	s.AwaitJob(waiting, "the release after a crash", isHeld(false))
