@@ -3,6 +3,7 @@ package rounds
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -88,4 +89,25 @@ func (c *crowd) round() time.Duration {
 	}
 	c.snapshot.Time = c.snapshot.Time.Add(round)
 	return took
+}
+
+// BenchmarkExchange times the end of a round in cooperative mode, on a full
+// cluster whose jobs Slurm has placed with no regard to their speeds.
+func BenchmarkExchange(b *testing.B) {
+	for _, gpus := range []int{1_000, 10_000} {
+		b.Run(fmt.Sprint(gpus, "-gpus"), func(b *testing.B) {
+			c := newCrowd(b, gpus, gpus)
+			c.snapshot.Jobs = slices.DeleteFunc(c.snapshot.Jobs, func(j cluster.Job) bool { return j.State != cluster.Running })
+			options := defaults
+			options.Mode, options.MaxSlowdown = cluster.Cooperative, 3
+			for b.Loop() {
+				p, snapshot := newPlanner(b, options, c.planner.advisor), c.snapshot
+				for range 2 {
+					p.Observe(snapshot)
+					p.Plan()
+					snapshot.Time = snapshot.Time.Add(round)
+				}
+			}
+		})
+	}
 }

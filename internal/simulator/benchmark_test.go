@@ -14,13 +14,19 @@ import (
 // authorsData reads one of the Gavel authors' traces, with their speeds.
 func authorsData(tb testing.TB, name string) (workload.Trace, throughput.Table) {
 	tb.Helper()
-	const folder = "../../../shared/gavel-data/"
-	data, err := os.ReadFile(folder + "traces/" + name + ".trace")
+	return sharedData(tb, "gavel-data/traces/"+name+".trace", "gavel-data/simulation_throughputs.json")
+}
+
+// sharedData reads a trace and speeds that are kept beside the repository.
+func sharedData(tb testing.TB, traceFile, speedsFile string) (workload.Trace, throughput.Table) {
+	tb.Helper()
+	const folder = "../../../shared/"
+	data, err := os.ReadFile(folder + traceFile)
 	if errors.Is(err, fs.ErrNotExist) {
-		tb.Skip("the Gavel authors' data is not beside the repository")
+		tb.Skip(traceFile, "is not beside the repository")
 	}
-	trace, parseErr := workload.ParseTrace(name, data)
-	speeds, readErr := throughput.Read(folder + "simulation_throughputs.json")
+	trace, parseErr := workload.ParseTrace(traceFile, data)
+	speeds, readErr := throughput.Read(folder + speedsFile)
 	if err := errors.Join(err, parseErr, readErr); err != nil {
 		tb.Fatal(err)
 	}
