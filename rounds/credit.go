@@ -59,8 +59,11 @@ func (m creditMechanism) rank(bids []bid, in bidders) []bid {
 		}
 	}
 	slices.SortFunc(bids, func(a, b bid) int {
-		if a.score != b.score {
-			return cmp.Compare(b.score, a.score)
+		switch {
+		case a.score > b.score:
+			return -1
+		case a.score < b.score:
+			return 1
 		}
 		return breakTie(&a, &b)
 	})

@@ -26,7 +26,7 @@ func exchange(d *draft, rules moveRules) {
 	for _, c := range d.claims {
 		moves = append(moves, rules.movesFrom(c)...)
 	}
-	slices.SortStableFunc(moves, func(a, b *move) int { return cmp.Compare(b.gainPerGPU(), a.gainPerGPU()) })
+	slices.SortStableFunc(moves, func(a, b *move) int { return cmp.Compare(b.gainPerGPU, a.gainPerGPU) })
 	x := exchanger{nodes: d.nodes, rules: rules, away: map[int][][]*move{}}
 	for _, m := range moves {
 		x.addWayOut(m)
@@ -119,7 +119,7 @@ func (x *exchanger) settle(moves []*move, gain float64, chain int) bool {
 func (x *exchanger) displace(unplaced, others []*move, gain float64) (displaced, rest []*move) {
 	for _, m := range unplaced {
 		for placed := len(displaced) > 0 && x.place(m); !placed; others = others[1:] {
-			if len(others) == 0 || x.steps == 0 || gain+others[0].gainPerGPU() <= leastGain {
+			if len(others) == 0 || x.steps == 0 || gain+others[0].gainPerGPU <= leastGain {
 				return nil, nil
 			}
 			other := others[0]

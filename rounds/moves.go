@@ -38,13 +38,12 @@ type move struct {
 	from *claim
 	to   *option
 	// gain is the change in weight × GPUs × log(speed), net of the restart. It may be negative.
-	gain float64
+	gain, gainPerGPU float64
 	// place is where it would go, while an exchange is being tried.
 	place placement.Place
 }
 
-func (m *move) job() *job           { return m.from.members[0] }
-func (m *move) gainPerGPU() float64 { return m.gain / float64(m.to.offer.gpus) }
+func (m *move) job() *job { return m.from.members[0] }
 
 // movesFrom returns the moves that the job of a claim may make.
 func (r *moveRules) movesFrom(c *claim) (moves []*move) {
@@ -66,8 +65,8 @@ func (r *moveRules) movesFrom(c *claim) (moves []*move) {
 		takes := restart + work*from.best/to.best
 		if takes < work || r.mayLose(j, to, work, takes) {
 			// A job that is about to end has that much less to gain, or to lose.
-			gain := j.weight * float64(to.offer.gpus) * math.Log(work/takes) * work / payback
-			moves = append(moves, &move{from: c, to: to, gain: gain})
+			each := j.weight * math.Log(work/takes) * work / payback
+			moves = append(moves, &move{from: c, to: to, gain: each * float64(to.offer.gpus), gainPerGPU: each})
 		}
 	}
 	return moves

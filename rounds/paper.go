@@ -40,18 +40,30 @@ type paperBid struct {
 // from before, then by share. Jobs with no share of a type come last in it, but
 // ahead of the next type.
 func (m paperMechanism) rank(bids []bid, in bidders) []bid {
-	var ofType []paperBid
+	ofType, ranked := make([]paperBid, 0, len(in.jobs)), make([]*paperBid, 0, len(in.jobs))
 	for _, t := range m.typeOrder(in) {
-		ofType = m.appendBids(ofType[:0], in, t)
-		slices.SortFunc(ofType, func(a, b paperBid) int {
-			return cmp.Or(cmp.Compare(b.bid.score, a.bid.score), cmp.Compare(b.owed, a.owed), cmp.Compare(b.share, a.share),
-				cmp.Compare(a.bid.members[0].order, b.bid.members[0].order))
-		})
-		for _, b := range ofType {
+		ofType, ranked = m.appendBids(ofType[:0], in, t), ranked[:0]
+		for i := range ofType {
+			ranked = append(ranked, &ofType[i])
+		}
+		slices.SortFunc(ranked, (*paperBid).compare)
+		for _, b := range ranked {
 			bids = append(bids, b.bid)
 		}
 	}
 	return bids
+}
+
+func (a *paperBid) compare(b *paperBid) int {
+	switch {
+	case a.bid.score != b.bid.score:
+		return cmp.Compare(b.bid.score, a.bid.score)
+	case a.owed != b.owed:
+		return cmp.Compare(b.owed, a.owed)
+	case a.share != b.share:
+		return cmp.Compare(b.share, a.share)
+	}
+	return cmp.Compare(a.bid.members[0].order, b.bid.members[0].order)
 }
 
 func (m paperMechanism) appendBids(bids []paperBid, in bidders, gpuType int) []paperBid {
