@@ -156,20 +156,6 @@ func (c *claim) freeAt(now *clock) time.Time {
 	return now.roundEndFrom(at)
 }
 
-// dropClaim takes the job out of its claim, and reports whether it had one. A partner stays.
-func (j *job) dropClaim() bool {
-	had := j.claim.drop(j)
-	j.claim = nil
-	return had
-}
-
-// dropLeaving does the same for the claim that the job is leaving.
-func (j *job) dropLeaving() bool {
-	had := j.leaving.drop(j)
-	j.leaving = nil
-	return had
-}
-
 func (c *claim) drop(j *job) bool {
 	if c != nil {
 		c.members = slices.DeleteFunc(c.members, func(m *job) bool { return m == j })

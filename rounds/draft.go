@@ -4,7 +4,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/gavel-slurm/gavel-slurm/cluster"
 	"github.com/gavel-slurm/gavel-slurm/rounds/internal/placement"
 )
 
@@ -74,11 +73,6 @@ func (d *draft) begin(jobs []*job, nodes *placement.Map, now *clock, fixedCap in
 
 // unranked is the rank of a claim that no bid wants to stay on.
 const unranked = math.MaxInt
-
-// released reports whether Slurm has been let start the job on its claim.
-func (j *job) released() bool {
-	return j.leaving == nil && (j.seen.State == cluster.Starting || j.seen.State == cluster.Running)
-}
 
 // canBeKept reports whether a promised claim is still free, and still suits its members.
 func (c *claim) canBeKept() bool {

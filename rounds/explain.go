@@ -31,7 +31,7 @@ func (e *explainer) explain(in bidders, m mechanism, out outcome, capped bool, k
 		d := cluster.Decision{Job: j.id}
 		switch {
 		case j.claim != nil:
-			d.Placement, d.Reason, j.expected = j.placement(), "it has its turn", time.Time{}
+			d.Placement, d.Reason, j.expected = plannedPlacement(j), "it has its turn", time.Time{}
 			if j.claim.known() {
 				d.Reason = e.turns[j.claim.offer.gpuType]
 			}
@@ -43,14 +43,14 @@ func (e *explainer) explain(in bidders, m mechanism, out outcome, capped bool, k
 			d.Reason = j.standing.LeftOut
 		default:
 			f.revise(j)
-			d.Reason, d.Expected = j.whyWaiting(out.reserved, capped), j.expected
+			d.Reason, d.Expected = whyWaiting(j, out.reserved, capped), j.expected
 		}
 		e.decisions[i] = d
 	}
 }
 
-// placement returns the job's claim as a plan gives it.
-func (j *job) placement() cluster.Placement {
+// plannedPlacement returns the job's claim as a plan gives it.
+func plannedPlacement(j *job) cluster.Placement {
 	p := j.claim.placement
 	if partner := j.claim.partner(j); partner != nil {
 		p.Partner = partner.id
@@ -60,7 +60,7 @@ func (j *job) placement() cluster.Placement {
 	return p
 }
 
-func (j *job) whyWaiting(reserved backfillReservations, capped bool) string {
+func whyWaiting(j *job, reserved backfillReservations, capped bool) string {
 	switch {
 	case j.standing.Fixed && capped:
 		return "it cannot be stopped, and waits for its turn on the GPUs that the site allows such jobs"
@@ -68,13 +68,13 @@ func (j *job) whyWaiting(reserved backfillReservations, capped bool) string {
 		return "it gets the next free GPUs"
 	case reserved.of(j) != nil:
 		return "GPUs are being kept for it until all that it needs is free at once"
-	case j.allotted && !j.hasShare():
+	case j.allotted && !hasShare(j):
 		return "the policy puts other jobs first"
 	}
 	return "it is waiting for its turn"
 }
 
-func (j *job) hasShare() bool {
+func hasShare(j *job) bool {
 	for i := range j.options {
 		if j.options[i].share() > 0 {
 			return true
@@ -95,7 +95,7 @@ func explainMove(j *job) cluster.Decision {
 	d := cluster.Decision{Job: j.id}
 	c := j.claim
 	if c != nil {
-		d.Placement = j.placement()
+		d.Placement = plannedPlacement(j)
 	}
 	switch {
 	case c == nil && j.status.state == cluster.Stopping:

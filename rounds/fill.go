@@ -122,7 +122,7 @@ func gather(d *draft, f *finder) {
 		if !c.cycle.open || !c.place.Occupied() || len(c.place.Slots) < 2 {
 			continue
 		}
-		if j := c.members[0]; j.option(c.offer).best != 0 && !j.accepts(c.offer, placement.ReachOf(c.place.Slots), nearFullSpeed) {
+		if j := c.members[0]; j.option(c.offer).best != 0 && !accepts(j, c.offer, placement.ReachOf(c.place.Slots), nearFullSpeed) {
 			relocate(d, c, c.offer, f.find)
 		}
 	}

@@ -79,5 +79,5 @@ func (f *finder) find(a applicant, least standard) []placement.Slot {
 
 // findIn pays no heed to backfill reservations.
 func (a applicant) findIn(nodes *placement.Map, least standard) []placement.Slot {
-	return nodes.Find(a.shape, a.offer.gpuType, func(r placement.Reach) bool { return a.members[0].accepts(a.offer, r, least) })
+	return nodes.Find(a.shape, a.offer.gpuType, func(r placement.Reach) bool { return accepts(a.members[0], a.offer, r, least) })
 }

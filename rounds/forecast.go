@@ -103,25 +103,3 @@ func claimEnds(jobs []*job, gpus int) (ends []float64) {
 	slices.Sort(ends)
 	return ends
 }
-
-// secondsLeft guesses how long the job has yet to run, from its steps or else its time limit.
-func (j *job) secondsLeft() float64 {
-	if j.seen.TimeLeft > 0 {
-		return min(j.secondsOfSteps(), j.seen.TimeLeft.Seconds())
-	}
-	return j.secondsOfSteps()
-}
-
-// secondsOfSteps returns how long the job's remaining steps take where it is,
-// or else on its best offer. It is infinite if the steps or the speed are unknown.
-func (j *job) secondsOfSteps() float64 {
-	steps := j.profile.steps - j.seen.Progress.Steps
-	if !(steps > 0) || j.standing.Relative || len(j.spare) == 0 {
-		return math.Inf(1)
-	}
-	on := j.spare[0]
-	if j.claim != nil && j.claim.known() {
-		on = j.claim.offer
-	}
-	return steps / j.option(on).best
-}

@@ -54,7 +54,7 @@ func (h *handOvers) follow(j *job) (changed bool) {
 		}
 	case !stillThere && j.claim.isAt(seen.Placement) && h.partnerAgrees(j):
 		changed = j.dropLeaving() || changed
-		return j.settle() || changed
+		return settle(j) || changed
 	default: // it started without us, or elsewhere, or can no longer be stopped, or does not stop
 		j.dropLeaving()
 		j.dropClaim()
@@ -86,7 +86,7 @@ func (h *handOvers) seenPartner(j *job) *job {
 }
 
 // settle notes that a job is where its claim is, and reports whether that completes the claim's start.
-func (j *job) settle() (taken bool) {
+func settle(j *job) (taken bool) {
 	if j.seen.State != cluster.Running || j.claim.taken {
 		return false
 	}

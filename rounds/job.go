@@ -1,6 +1,7 @@
 package rounds
 
 import (
+	"math"
 	"slices"
 	"time"
 
@@ -124,4 +125,45 @@ func (j *job) runsAloneOn(o *option) bool {
 // wanted reports whether the policy, or someone at a terminal, still wants the job to run.
 func (j *job) wanted() bool {
 	return j.interactive() || slices.ContainsFunc(j.options, func(o option) bool { return o.balances[alone].share > 0 })
+}
+
+// dropClaim takes the job out of its claim, and reports whether it had one. A partner stays.
+func (j *job) dropClaim() bool {
+	had := j.claim.drop(j)
+	j.claim = nil
+	return had
+}
+
+// dropLeaving does the same for the claim that the job is leaving.
+func (j *job) dropLeaving() bool {
+	had := j.leaving.drop(j)
+	j.leaving = nil
+	return had
+}
+
+// secondsLeft guesses how long the job has yet to run, from its steps or else its time limit.
+func (j *job) secondsLeft() float64 {
+	if j.seen.TimeLeft > 0 {
+		return min(j.secondsOfSteps(), j.seen.TimeLeft.Seconds())
+	}
+	return j.secondsOfSteps()
+}
+
+// secondsOfSteps returns how long the job's remaining steps take where it is,
+// or else on its best offer. It is infinite if the steps or the speed are unknown.
+func (j *job) secondsOfSteps() float64 {
+	steps := j.profile.steps - j.seen.Progress.Steps
+	if !(steps > 0) || j.standing.Relative || len(j.spare) == 0 {
+		return math.Inf(1)
+	}
+	on := j.spare[0]
+	if j.claim != nil && j.claim.known() {
+		on = j.claim.offer
+	}
+	return steps / j.option(on).best
+}
+
+// released reports whether Slurm has been let start the job on its claim.
+func (j *job) released() bool {
+	return j.leaving == nil && (j.seen.State == cluster.Starting || j.seen.State == cluster.Running)
 }

@@ -30,7 +30,7 @@ func (p *Planner) Observe(snapshot cluster.Snapshot) News {
 	} else {
 		p.clearer.Observe(clearing.Tick{
 			Snapshot: snapshot, Round: p.clock.round, RoundEnded: p.clock.atRoundEnd,
-			StoppableAt: func(i int) time.Time { return p.queue.jobs[i].stoppableAt(&p.clock) },
+			StoppableAt: func(i int) time.Time { return leavesBy(p.queue.jobs[i], &p.clock) },
 		})
 	}
 	before := p.nodes
@@ -77,9 +77,9 @@ func (p *Planner) observeJobs(seconds float64, readvise bool) (changed, moved bo
 	return changed, moved
 }
 
-// stoppableAt returns when a job that has GPUs can be made to leave them. One
+// leavesBy returns when a job that has GPUs can be made to leave them. One
 // that is new there, or whose wrapper has yet to report, is given a round.
-func (j *job) stoppableAt(now *clock) time.Time {
+func leavesBy(j *job, now *clock) time.Time {
 	switch {
 	case j.leaving != nil || j.seen.State == cluster.Stopping:
 		return now.now

@@ -49,7 +49,7 @@ func allot(pairs []pairShare, q *queue, types placement.Types, shares []Share) [
 			continue
 		}
 		a, b := jobs.seek(share.Job), jobs.seek(share.Partner)
-		ofA, ofB := a.optionForShare(t), b.optionForShare(t)
+		ofA, ofB := optionForShare(a, t), optionForShare(b, t)
 		if ofA != nil && ofB != nil && a != b {
 			ofA.balances[paired].share += share.Fraction
 			ofB.balances[paired].share += share.Fraction
@@ -67,7 +67,7 @@ func allot(pairs []pairShare, q *queue, types placement.Types, shares []Share) [
 }
 
 // optionForShare returns nil unless the job, which may be nil, can use a share of the type.
-func (j *job) optionForShare(gpuType int) *option {
+func optionForShare(j *job, gpuType int) *option {
 	if j == nil || j.standing.LeftOut != "" {
 		return nil
 	}

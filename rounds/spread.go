@@ -16,7 +16,7 @@ const (
 )
 
 // accepts reports whether the job would run on an offer that is spread that far.
-func (j *job) accepts(of offer, r placement.Reach, least standard) bool {
+func accepts(j *job, of offer, r placement.Reach, least standard) bool {
 	o := j.option(of)
 	kept := o.speedAt(r, j.profile.gradientBytes) / o.best
 	if least == halfSpeed {
