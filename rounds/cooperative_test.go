@@ -126,6 +126,7 @@ func TestASwapIsCalledOffIfOneJobCannotStop(t *testing.T) {
 	})
 	t.Run("and the other returns to its own GPU", func(t *testing.T) {
 		s := swapping(t)
+		s.Nodes[0].PlannedAt = s.Time.Add(time.Hour)
 		s.Job(1).State, s.Job(1).GivenType, s.Job(2).Movable = cluster.Stopping, "k80", false
 		s.Look()
 		s.expect(t, nil, "k:1", "v:1")

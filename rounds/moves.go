@@ -115,7 +115,9 @@ func (r *moveRules) find(nodes *placement.Map, j *job, to *option) []placement.S
 		ends := r.clock.now.Add(cmp.Or(max(j.seen.TimeLeft, 0), forever) + j.standing.RestartCost + time.Minute)
 		shape = shape.Only(func(node string) bool {
 			at, planned := r.planned[node]
-			return !planned || !ends.After(at)
+			// Slurm has planned around a job that is still there, so it may always stay.
+			stays := j.leaving != nil && slices.ContainsFunc(j.leaving.placement.Slots, func(s cluster.Slot) bool { return s.Node == node })
+			return !planned || !ends.After(at) || stays && j.leaving.offer == to.offer
 		})
 	}
 	return nodes.Find(shape, to.offer.gpuType, func(reach placement.Reach) bool {
