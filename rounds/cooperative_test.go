@@ -3,6 +3,7 @@ package rounds
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -138,6 +139,9 @@ func TestASwapOutlastsTheControllerWhileOneJobSaves(t *testing.T) {
 	first, second := s.Job(1), s.Job(2)
 	first.State, first.GivenType, first.Destination = cluster.Stopping, "k80", second.Placement
 	second.State, second.GivenType, second.Destination, second.Placement = cluster.Waiting, "v100", first.Placement, cluster.Placement{}
+	// Another node of that type is free, and a start is planned elsewhere.
+	s.Nodes = append(s.Nodes, gpuNode("a", "v100", 1), cluster.Node{Name: "z", PlannedAt: s.Time})
+	slices.SortFunc(s.Nodes, func(a, b cluster.Node) int { return strings.Compare(a.Name, b.Name) })
 	s.planner = newPlanner(t, s.planner.options, s.advisor)
 	s.Look()
 	s.expect(t, nil, "v:1", "k:1")

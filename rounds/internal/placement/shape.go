@@ -91,7 +91,7 @@ func Pair(s, t *Shape) *Shape {
 // Only returns the shape for the nodes that pass a test.
 func (s *Shape) Only(admits func(node string) bool) *Shape {
 	narrowed := *s
-	narrowed.admits = admits
+	narrowed.admits = func(node string) bool { return admits(node) && (s.admits == nil || s.admits(node)) }
 	return &narrowed
 }
 
