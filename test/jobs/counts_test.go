@@ -114,7 +114,7 @@ func TestTasksByTheGPUOutlastTheSplitOfAnArray(t *testing.T) {
 	drain(s, "v1")
 	s.StartController(shortRounds)
 	array := s.Sbatch("alice", "--array=1-3", "--gpus=2", "--ntasks-per-gpu=2", "--wrap", "echo $SLURM_NTASKS $SLURM_CPUS_ON_NODE")
-	s.Await("the split", func() bool { return s.Run("root", "squeue -h -o %A | sort -u | wc -l") == "3" })
+	s.Await("the split", func() bool { return s.Run("root", "scontrol -o show job | wc -l") == "3" })
 	resume(s, "v1")
 	for _, task := range []string{"_1", "_2", "_3"} {
 		if s.AwaitState(array+task, "COMPLETED"); s.Output(array+task) != "4 4" {
