@@ -25,8 +25,8 @@ end
 
 local function wants_gpus(job)
 	for _, field in ipairs({ "tres_per_job", "tres_per_node", "tres_per_socket", "tres_per_task" }) do
-		for item in string.gmatch(job[field] or "", "[^,]+") do
-			item = item:gsub("^gres[/:]", "")
+		for tres in string.gmatch(job[field] or "", "[^,]+") do
+			local item = tres:gsub("^gres[/:]", "")
 			if (item .. ":"):match("^gpu[:=]") and not item:match("[:=]0$") then
 				return true
 			end
