@@ -59,7 +59,7 @@ func newClient(options Options) (*rest.Client, error) {
 // explainFirstRead names both causes of a failure behind slurmrestd, since
 // Slurm 24.05 reports a bad token as an unspecified error.
 func explainFirstRead(err error, server rest.Server) error {
-	up := slices.ContainsFunc(server.Pings, func(p rest.Ping) bool { return p.Pinged == "UP" })
+	up := slices.ContainsFunc(server.Pings, rest.Ping.Up)
 	if errors.Is(err, ErrUnavailable) && !up {
 		return fmt.Errorf("%w; slurmrestd runs, but slurmctld is down or does not accept the token: try `scontrol ping`", err)
 	}
@@ -86,7 +86,7 @@ func checkPartitions(ctx context.Context, client *rest.Client, managed []string)
 // checkRights passes when it cannot tell, as on a site without slurmdbd. No
 // job is harmed then: the lease is written first, and needs the highest rights.
 func checkRights(ctx context.Context, client *rest.Client, settings rest.Settings) error {
-	claims, err := client.Claims()
+	claims, err := client.Claims(settings)
 	if err != nil || slices.Contains([]string{"", "root", settings.SlurmUser()}, claims.User) {
 		return err
 	}

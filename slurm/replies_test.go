@@ -1,13 +1,13 @@
 package slurm
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -17,93 +17,70 @@ import (
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/site"
 )
 
-// replies holds what Slurm 24.05, 24.11 and 25.11 answered in the tests of
-// rackslab/Slurm-web. It is not part of this project.
-const replies = "../../shared/slurmrestd-replies"
-
-// meanings gives what a reply says; "24.11/" marks where that release's differs.
-var meanings = map[string]string{
-	"job-gpus-completed":   "finished",
-	"job-gpus-gres":        "asks 4, has [{gpu1 4 }] of h100",
-	"job-gpus-multi-nodes": "asks 8, has [{gpu1 4 } {gpu2 4 }] of h100",
-	"job-gpus-multi-types": "asks 1h100, has [{gpu1 1 }] of h100",
-	"job-gpus-pending":     "asks 4, has [] of ",
-	"job-gpus-per-node":    "asks 2, has [{gpu1 1 } {gpu2 1 }] of h100",
-	"job-gpus-per-socket":  "asks 4, has [{gpu1 2 }] of h100",
-	"job-gpus-per-task":    "asks 4, has [{gpu1 4 }] of h100",
-	"job-gpus-running":     "asks 4, has [{gpu1 4 }] of h100",
-	"job-gpus-type":        "asks 1h100, has [{gpu1 1 }] of h100",
-	"job-completed":        "finished", "job-failed": "finished", "job-timeout": "finished",
-	"job-pending": "no GPUs", "job-running": "no GPUs",
-
-	"24.11/job-gpus-gres":        "asks 6, has [{ia1 2 } {ia1 4 h200}] of h100",
-	"24.11/job-gpus-multi-nodes": "asks 12, has [{ia1 2 } {ia1 4 h200} {ia2 2 } {ia2 4 h200}] of h100",
-	"24.11/job-gpus-multi-types": "it asks for several GPU types at once",
-	"24.11/job-gpus-pending":     "asks 6, has [] of ",
-	"24.11/job-gpus-per-node":    "asks 2, has [{ia1 1 } {ia2 1 }] of h100",
-	"24.11/job-gpus-per-socket":  "asks 4, has [{ia1 2 }] of h100",
-	"24.11/job-gpus-per-task":    "asks 4, has [{ia1 2 } {ia1 2 h200}] of h100",
-	"24.11/job-gpus-running":     "asks 6, has [{ia1 2 } {ia1 4 h200}] of h100",
-	"24.11/job-gpus-type":        "asks 1h100, has [{ia1 1 }] of h100",
-	"25.11/job-gpus-running":     "asks 4, has [{gpu2 4 }] of h100",
-
-	"node-allocated": "open, 0 of 0", "node-idle": "open, 0 of 0", "node-mixed": "open, 0 of 0", "node-without-gpu": "open, 0 of 0",
-	"node-down": "down, 0 of 0", "node-drain": "drain, 0 of 0", "node-draining": "drain, 0 of 0",
-	"node-planned": "open, 0 of 4", "25.11/node-idle": "open, 0 of 4",
-	"node-with-gpus-idle": "open, 0 of 4", "node-with-gpus-mixed": "open, 1 of 4", "node-with-gpus-allocated": "open, 4 of 4",
-	"node-with-gpus-model-idle": "open, 0 of 4", "node-with-gpus-model-mixed": "open, 1 of 4", "node-with-gpus-model-allocated": "open, 4 of 4",
-	"24.11/node-idle": "open, 0 of 6", "24.11/node-planned": "open, 0 of 6",
-	"24.11/node-with-gpus-model-idle": "open, 0 of 6", "24.11/node-with-gpus-model-allocated": "open, 6 of 6",
-
-	"ping": "UP", "reservations": "", "24.05/reservations": "training on 512 nodes for 24h0m0s",
-	"nodes": "all read", "jobs": "all read", "partitions": "all read",
-	// Gavel does not ask for these.
-	"qos": "no error", "slurmdb-associations": "no error",
+// A captured reply is a line of testdata/replies-RELEASE.jsonl, which TestCapture writes.
+type captured struct {
+	Name   string `json:"name"`
+	Path   string `json:"path"`
+	Status int    `json:"status"`
+	// Text is a reply that is not JSON.
+	JSON json.RawMessage `json:"json,omitempty"`
+	Text string          `json:"text,omitempty"`
 }
 
-var failures = map[string]error{
-	"job-archived": rest.ErrNoJob, "job-gpus-archived": rest.ErrNoJob, "job-unfound": rest.ErrNoJob,
-	"jwt-expired-token": ErrToken, "jwt-invalid-token": ErrToken, "jwt-invalid-headers": ErrToken, "jwt-missing-headers": ErrToken,
-	"24.05/jwt-invalid-token": ErrUnavailable, // It says "Unspecified error".
-	"node-unfound":            ErrUnavailable, "not-found": ErrConfig,
+// ourMeanings gives what a reply says, or the kind of its error. A name that
+// begins with a release is of that one only.
+var ourMeanings = map[string]any{
+	"job-gres":       "asks 1, has [{v1 1 }] of v100",
+	"job-typed":      "asks 2p100, has [{k2 2 }] of p100",
+	"job-per-node":   "asks 2, has [{v1 1 } {v2 1 }] of v100",
+	"job-per-task":   "asks 2, has [{p1 2 }] of p100",
+	"job-per-socket": "asks 1, has [{p1 1 }] of p100",
+	"job-exclusive":  "asks 1 and whole nodes, has [] of ",
+	"job-array":      "asks 1, has [] of ",
+	"job-two-types":  "it asks for several GPU types at once",
+	"job-het":        "it is part of a heterogeneous job",
+	"job-no-gpus":    "no GPUs",
+	"job-completed":  "finished",
+
+	"node-mixed": "open, 2 of 4", "node-shard": "open, 2 of 4", "node-two-types": "open, 2 of 4",
+	"node-drain": "drain, 0 of 4", "node-down": "down, 0 of 4", "26.05/node-external": "external, 0 of 4",
+
+	"ping":         "UP",
+	"states":       "1 COMPLETED, 2 RUNNING",
+	"partitions":   "all read",
+	"reservations": "repair on 2 nodes for 1h0m0s",
+	"shares":       "research 60, vision 2, alice 3",
+	"user":         "Administrator",
+
+	"job-unknown": rest.ErrNoJob, "jwt-invalid": ErrToken, "jwt-missing": ErrToken, "not-found": ErrConfig,
 }
 
-func TestCapturedReplies(t *testing.T) {
-	files, _ := filepath.Glob(replies + "/*/slurm*")
-	if len(files) == 0 {
-		t.Skipf("%s is absent", replies)
-	}
-	for _, file := range files {
-		release, base := filepath.Base(filepath.Dir(file))[:5], strings.TrimSuffix(filepath.Base(file), filepath.Ext(file))
-		name := strings.TrimPrefix(base, "slurm-")
-		t.Run(release+"/"+name, func(t *testing.T) {
-			var statuses map[string]struct{ Status int }
-			if err := json.Unmarshal(readFile(t, filepath.Join(filepath.Dir(file), "status.json")), &statuses); err != nil {
+func TestOurReplies(t *testing.T) {
+	for _, release := range []string{"24.11", "26.05"} {
+		replies := map[string]captured{}
+		for line := range bytes.Lines(readFile(t, "testdata/replies-"+release+".jsonl")) {
+			var reply captured
+			if err := json.Unmarshal(line, &reply); err != nil {
 				t.Fatal(err)
 			}
-			body := readFile(t, file)
-			server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-				w.WriteHeader(max(statuses[base].Status, http.StatusOK))
-				_, _ = w.Write(body)
-			}))
-			defer server.Close()
-			client, err := newClient(Options{URL: server.URL, Token: "s3cret", RequestsPerSecond: 1e6})
-			if err != nil {
-				t.Fatal(err)
+			replies[reply.Name] = reply
+		}
+		for name, want := range ourMeanings {
+			if name = strings.TrimPrefix(name, release+"/"); strings.Contains(name, "/") {
+				continue
 			}
-			got, err := meaning(t, client, name, body)
-			if want := lookUp(meanings, release, name); !errors.Is(err, lookUp(failures, release, name)) || err == nil && got != want {
-				t.Errorf("%q, %v; want %q", got, err, want)
-			}
-		})
+			t.Run(release+"/"+name, func(t *testing.T) {
+				reply, ok := replies[name]
+				if !ok {
+					t.Fatal("it has not been captured")
+				}
+				got, err := meaning(t, name, reply.Status, append(reply.JSON, reply.Text...))
+				if kind, _ := want.(error); !errors.Is(err, kind) || err == nil && got != want {
+					t.Errorf("%q, %v; want %v", got, err, want)
+				}
+			})
+		}
 	}
-}
-
-func lookUp[T any](table map[string]T, release, name string) T {
-	if value, ok := table[release+"/"+name]; ok {
-		return value
-	}
-	return table[name]
 }
 
 func readFile(t *testing.T, path string) []byte {
@@ -116,7 +93,16 @@ func readFile(t *testing.T, path string) []byte {
 }
 
 // meaning sends the request that a reply answers, and describes the result.
-func meaning(t *testing.T, client *rest.Client, name string, body []byte) (string, error) {
+func meaning(t *testing.T, name string, status int, body []byte) (string, error) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(status)
+		_, _ = w.Write(body)
+	}))
+	defer server.Close()
+	client, err := newClient(Options{URL: server.URL, Token: "s3cret", RequestsPerSecond: 1e6})
+	if err != nil {
+		t.Fatal(err)
+	}
 	var lists struct {
 		Jobs              []rest.Job
 		Nodes, Partitions []struct{ Name string }
@@ -129,7 +115,7 @@ func meaning(t *testing.T, client *rest.Client, name string, body []byte) (strin
 		if err != nil {
 			return "", err
 		}
-		return server.Pings[0].Pinged, nil
+		return map[bool]string{true: "UP"}[server.Pings[0].Up()], nil
 	case name == "jobs":
 		for _, raw := range lists.Jobs {
 			if got := describeJob(raw); strings.HasPrefix(got, "asks") != strings.Contains(raw.TRESPerJob+raw.TRESPerNode+raw.TRESPerTask, "gpu") && got != "finished" {
@@ -162,6 +148,18 @@ func meaning(t *testing.T, client *rest.Client, name string, body []byte) (strin
 			text += fmt.Sprintf("%s on %d nodes for %v", r.Name, len(r.Nodes), r.End.Sub(r.Start))
 		}
 		return text, errors.Join(err, decodeErr)
+	case name == "states":
+		states, err := client.JobStates(ctx, rest.Why{}, nil)
+		var rows []string
+		for _, row := range states {
+			rows = append(rows, row.JobID+" "+strings.Join(row.State, ","))
+		}
+		return strings.Join(rows, ", "), err
+	case name == "user":
+		return client.AdminLevel(ctx, "gavel")
+	case name == "shares":
+		shares, err := client.Shares(ctx)
+		return describeBranch(shares, "vision"), err
 	default:
 		_, err := client.Shares(ctx)
 		return "no error", err
@@ -169,10 +167,10 @@ func meaning(t *testing.T, client *rest.Client, name string, body []byte) (strin
 }
 
 func describeJob(raw rest.Job) string {
-	s := site.New(site.Scope{Partitions: []string{raw.Partition}}, nil)
+	s := site.New(site.Scope{Partitions: []string{raw.Partition}}, rest.Settings{})
 	var nodes []*site.Node
 	for _, name := range record.SortedHosts(raw.Nodes) {
-		nodes = append(nodes, &site.Node{Name: name, GPUs: gpus{"h100": 4, "h200": 4}})
+		nodes = append(nodes, &site.Node{Name: name, GPUs: gpus{"h100": 4, "h200": 4, "v100": 4, "p100": 4}})
 	}
 	s.SetNodes(nodes)
 	switch j := record.Decode(raw, nil, s); {
@@ -184,8 +182,24 @@ func describeJob(raw rest.Job) string {
 		return j.Unsupported
 	default:
 		p, _ := s.RunningPlacement(j)
-		return fmt.Sprintf("asks %d%s, has %v of %s", j.Demand.GPUs, j.Demand.GPUType, p.Slots, p.GPUType)
+		whole := map[bool]string{true: " and whole nodes"}[j.Demand.Exclusive]
+		return fmt.Sprintf("asks %d%s%s, has %v of %s", j.Demand.GPUs, j.Demand.GPUType, whole, p.Slots, p.GPUType)
 	}
+}
+
+// describeBranch gives the shares of an account's parent, of itself and of its users.
+func describeBranch(shares []rest.Share, account string) string {
+	var parent string
+	if at := slices.IndexFunc(shares, func(s rest.Share) bool { return s.Name == account }); at >= 0 {
+		parent = shares[at].Parent
+	}
+	var rows []string
+	for _, s := range shares {
+		if s.Name == parent || s.Name == account || s.Parent == account && s.Type.Has("USER") {
+			rows = append(rows, fmt.Sprint(s.Name, " ", s.Shares.Int()))
+		}
+	}
+	return strings.Join(rows, ", ")
 }
 
 // describeNode gives the state, and how many of the GPUs are taken; "" after an error.

@@ -27,7 +27,7 @@ func TestDoctorPassesAGoodSiteAndFindsWhatIsAway(t *testing.T) {
 	s := sandbox.Start(t, sandbox.Options{Nodes: []string{"v1", "v2"}})
 	s.Configure("sharing: true")
 	s.Run("gavel", `echo "$2" >"$1"`, sandbox.TokenFile, s.Run("root", "scontrol token username=gavel lifespan=604800"))
-	output := doctor(t, s, true, `^ok +API version +v0\.0\.42, Slurm 24\.11`, `^ok +GRES .* 8 v100$`, `^ok +shards`, `^ok +topology`)
+	output := doctor(t, s, true, `^ok +API version +(v0\.0\.42, Slurm 24\.11|v0\.0\.45, Slurm 26\.05)`, `^ok +GRES .* 8 v100$`, `^ok +shards`, `^ok +topology`)
 	if regexp.MustCompile(`(?m)^(warning|fault)`).MatchString(output) {
 		t.Errorf("a good site is found wanting:\n%s", output)
 	}

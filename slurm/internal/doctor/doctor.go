@@ -5,9 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
+	"slices"
 	"strings"
-	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
 )
@@ -43,7 +42,7 @@ type exam struct {
 
 	server rest.Server
 	// settings is "scontrol show config"; nil if that failed.
-	settings map[string]string
+	settings rest.Settings
 	// nodes are the GPU nodes of the managed partitions.
 	nodes []node
 }
@@ -65,6 +64,7 @@ func Examine(ctx context.Context, client *rest.Client, wishes Wishes) ([]Finding
 		}
 		e.checkTopology(ctx)
 	}
+	e.checkServicePath()
 	return e.findings, e.gpuTypes()
 }
 
@@ -84,74 +84,36 @@ func (e *exam) section(check, allWell string, checks func()) {
 func (e *exam) reach(ctx context.Context) ([]rest.Partition, bool) {
 	var err error
 	if e.server, err = e.client.Probe(ctx); err != nil {
-		e.unreachable("slurmrestd", err, "or in Gavel's config: slurm: {url: http://HOST:6820}")
+		e.unreachable(ctx, "slurmrestd", err, "or in Gavel's config: slurm: {url: http://HOST:6820}")
 		return nil, false
 	}
 	e.find(fine, "slurmrestd", fmt.Sprintf("%s answers, for the cluster %s", e.URL, e.server.Cluster))
 	api := fmt.Sprintf("%s, Slurm %s", e.server.Version, e.server.Release)
-	if strings.HasPrefix(e.server.Release, testedRelease) {
+	if slices.Contains(testedReleases, e.release()) {
 		e.find(fine, "API version", api)
 	} else {
-		e.find(advice, "API version", api+"; Gavel's tests run on "+testedRelease+", so begin with a pilot",
+		e.find(advice, "API version", api+"; Gavel's tests run on "+strings.Join(testedReleases, " and ")+", so begin with a pilot",
 			"in Gavel's config: pilot: {users: [NAME]}")
 	}
 	partitions, err := e.client.Partitions(ctx)
 	if err != nil {
-		e.unreachable("slurmctld", err)
+		e.unreachable(ctx, "slurmctld", err)
 	}
 	return partitions, err == nil
 }
 
-const testedRelease = "24.11"
+var testedReleases = []string{"24.11", "26.05"}
 
-func (e *exam) unreachable(daemon string, err error, otherCures ...string) {
+// release is Slurm's year and month, which sort as text.
+func (e *exam) release() string { return fmt.Sprintf("%.5s", e.server.Release) }
+
+func (e *exam) unreachable(ctx context.Context, daemon string, err error, otherCures ...string) {
 	if errors.Is(err, rest.ErrToken) {
-		e.find(fault, "token", err.Error(), e.renewal()...)
+		settings, _ := e.client.SettingsWithoutToken(ctx) // they only add to the explanation
+		e.findNoRenewal(fault, err.Error(), settings)
 		return
 	}
 	e.find(fault, daemon, err.Error(), append([]string{"on its host: systemctl start " + daemon}, otherCures...)...)
-}
-
-// soon leaves a working day to mend a renewal that has stopped.
-const soon = 24 * time.Hour
-
-func (e *exam) checkToken(ctx context.Context) {
-	claims, _ := e.client.Claims() // it has just been used
-	e.checkRights(ctx, claims.User)
-	switch left := time.Until(claims.Expires); {
-	case claims.Expires.IsZero():
-	case left < soon:
-		e.find(warning, "token", "it expires in "+left.Round(time.Minute).String(), e.renewal()...)
-	default:
-		e.find(fine, "token", "valid until "+claims.Expires.Format("2006-01-02 15:04 MST"))
-	}
-	if info, err := os.Stat(e.TokenFile); err == nil && info.Mode()&0o004 != 0 {
-		e.find(fault, "token", "every user can read "+e.TokenFile+", and so act as a Slurm administrator", "chmod 600 "+e.TokenFile)
-	}
-}
-
-func (e *exam) checkRights(ctx context.Context, user string) {
-	slurmUser, _, _ := strings.Cut(e.settings["SlurmUser"], "(")
-	if user == "root" || (user != "" && user == slurmUser) {
-		e.find(fine, "rights", user+" is a Slurm administrator")
-		return
-	}
-	cure := []string{"sacctmgr -i add user " + user + " account=root", "sacctmgr -i modify user " + user + " set adminlevel=admin"}
-	switch level, err := e.client.AdminLevel(ctx, user); {
-	case err != nil:
-		e.find(warning, "rights", "cannot ask slurmdbd whether "+user+" is an administrator: "+err.Error(), cure...)
-	case level != "Administrator":
-		e.find(fault, "rights", fmt.Sprintf("%s has AdminLevel=%s, and only an administrator can write admin_comment", user, level), cure...)
-	default:
-		e.find(fine, "rights", user+" is a Slurm administrator")
-	}
-}
-
-func (e *exam) renewal() []string {
-	if e.TokenFile == "" {
-		return []string{"in Gavel's config: slurm: {token_file: /etc/gavel/token}", "systemctl start gavel-token.service"}
-	}
-	return []string{"systemctl start gavel-token.service", "systemctl enable --now gavel-token.timer"}
 }
 
 // some names the first few of many.

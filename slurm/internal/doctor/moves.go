@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/record"
-	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
 )
 
 // checkMoves looks at what cooperative mode needs beyond scontrol and an administrator's rights.
@@ -17,7 +16,7 @@ func (e *exam) checkMoves(ctx context.Context) {
 		if _, err := e.client.Reservations(ctx); err != nil {
 			e.find(fault, "guard", "the reservations cannot be read: "+err.Error())
 		}
-		if delay := rest.Settings(e.settings).RequeueDelay(); delay < record.LeastRequeueDelay {
+		if delay := e.settings.RequeueDelay(); delay < record.LeastRequeueDelay {
 			e.find(fault, "guard", fmt.Sprintf("no job is moved, since Slurm starts a requeued job again after %d s, before Gavel can place it", delay),
 				inSlurmConf+"remove requeue_delay from SchedulerParameters, and cred_expire from AuthInfo")
 		}

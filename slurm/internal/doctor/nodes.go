@@ -20,7 +20,7 @@ type node struct {
 func (e *exam) checkPartitions(ctx context.Context, partitions []rest.Partition) {
 	nodes, err := e.client.Nodes(ctx)
 	if err != nil {
-		e.unreachable("slurmctld", err)
+		e.unreachable(ctx, "slurmctld", err)
 		return
 	}
 	gpuNodes := e.readNodes(nodes)

@@ -29,6 +29,17 @@ func (e *exam) readSettings(ctx context.Context) {
 	e.find(fine, "scontrol", "works with the token")
 }
 
+// servicePath is the PATH that systemd gives a service.
+var servicePath = []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"}
+
+// checkServicePath looks for an scontrol that only our own PATH or the config leads to.
+func (e *exam) checkServicePath() {
+	if path := e.client.ScontrolOutside(servicePath); path != "" {
+		e.find(warning, "scontrol", path+" is outside systemd's PATH, so gavel-token.service will not find it, and will make no token",
+			"ln -s "+path+" /usr/local/bin/scontrol")
+	}
+}
+
 func (e *exam) checkSettings() {
 	if e.settings == nil {
 		return
@@ -42,9 +53,19 @@ func (e *exam) checkSettings() {
 		e.checkClashes()
 		e.checkDelays()
 	})
+	e.checkProlog()
 	if !e.Cooperative && !slices.Contains(e.list("JobSubmitPlugins"), "lua") {
 		e.find(advice, "job_submit", "without Gavel's job_submit.lua, a new job can take idle GPUs before Gavel sees it",
 			"cp /usr/share/gavel/job_submit.lua /etc/slurm/", inSlurmConf+e.amended("JobSubmitPlugins", nil, "lua"))
+	}
+}
+
+// checkProlog knows that slurmd, before 25.11, remembers by job id alone where it has
+// run the Prolog. It forgets that for a new batch script or allocation, but not for a step.
+func (e *exam) checkProlog() {
+	if e.settings["Prolog[0]"] != "" && e.release() < "25.11" && !slices.Contains(e.list("PrologFlags"), "alloc") {
+		e.find(warning, "Prolog", "a job on several nodes that returns to them within two minutes runs it only on the first",
+			inSlurmConf+e.amended("PrologFlags", nil, "Alloc"))
 	}
 }
 

@@ -62,9 +62,13 @@ type Why struct{ Job, Reason string }
 type Client struct {
 	config  Config
 	server  string
-	version string
 	http    *http.Client
 	limiter *rate.Limiter
+
+	// version is the API's, and jobVersion the one in which a job is read.
+	version, jobVersion string
+	// shared holds the answers of addShared.
+	shared map[int64]Words
 }
 
 // New checks the settings, and sends nothing.
@@ -93,6 +97,7 @@ func New(config Config) (*Client, error) {
 	return &Client{
 		config: config,
 		server: server,
+		shared: map[int64]Words{},
 		http: &http.Client{
 			Transport: cmp.Or(config.Transport, http.RoundTripper(transport)),
 			Timeout:   config.Timeout,

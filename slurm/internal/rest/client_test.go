@@ -49,7 +49,7 @@ func client(t *testing.T, config Config) (*Client, *[]Call) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	c.version = versions[0]
+	c.version, c.jobVersion = "v0.0.42", "v0.0.42"
 	return c, &calls
 }
 
@@ -125,7 +125,7 @@ func TestRequestsAsSent(t *testing.T) {
 }
 
 func TestProbeFindsTheVersionOfEachRelease(t *testing.T) {
-	for served, want := range map[string]string{"39 40 41": "v0.0.41", "40 41 42": "v0.0.42", "43 44 45 46": "v0.0.43", "38 39": ""} {
+	for served, want := range map[string]string{"39 40 41": "v0.0.41", "40 41 42": "v0.0.42", "41 42 43 44": "v0.0.44", "43 44 45 46": "v0.0.45", "38 39": ""} {
 		slurm, _ := client(t, Config{URL: serve(t, func(w http.ResponseWriter, r *http.Request) {
 			if !strings.Contains(served, r.URL.Path[len("/slurm/v0.0."):][:2]) {
 				w.WriteHeader(http.StatusNotFound)
@@ -244,7 +244,7 @@ func FuzzReply(f *testing.F) {
 	f.Add([]byte(`{"jobs":[{"job_state":"a,b","cpus":{"set":true,"number":1}}],"x":[inf,"inf"]}`))
 	f.Add([]byte("a.eyJzdW4iOiJ4In0.b"))
 	f.Fuzz(func(t *testing.T, body []byte) {
-		parseClaims(string(body))
+		parseClaims(string(body), "")
 		if err := new(reply[Job]).decode(http.StatusOK, false, body); err == nil && !json.Valid(mendInfinities(body)) {
 			t.Errorf("%q passes for a reply", body)
 		}

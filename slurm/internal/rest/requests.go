@@ -10,9 +10,9 @@ import (
 	"strings"
 )
 
-// versions are tried in this order. The first is the one the client was
-// generated from, and covers Slurm 24.11 to 26.05.
-var versions = []string{"v0.0.42", "v0.0.43", "v0.0.44", "v0.0.45", "v0.0.41", "v0.0.40"}
+// versions are tried newest first, since an older one leaves out the states and
+// flags that Slurm has gained since.
+var versions = []string{"v0.0.45", "v0.0.44", "v0.0.43", "v0.0.42", "v0.0.41", "v0.0.40"}
 
 // Server describes the slurmrestd that answered.
 type Server struct {
@@ -20,16 +20,31 @@ type Server struct {
 	Pings                     []Ping
 }
 
+// Up reports whether slurmctld answered. v0.0.42 added one field, and v0.0.45 dropped the other.
+func (p Ping) Up() bool { return p.Responding || p.Pinged == "UP" }
+
 // Probe chooses the API version. A ping succeeds even with slurmctld down or a
 // bad token, so it shows only that slurmrestd is there.
 func (c *Client) Probe(ctx context.Context) (Server, error) {
 	for _, c.version = range versions {
-		answer, err := call[Job](ctx, c, Why{Reason: "find the API version"}, NewGetPingRequest)
-		if !errors.Is(err, errNoPath) {
-			return Server{c.version, answer.Meta.Slurm.Release, answer.Meta.Slurm.Cluster, answer.Pings}, err
+		answer, err := c.ping(ctx, c.version)
+		if errors.Is(err, errNoPath) {
+			continue
 		}
+		if c.jobVersion = c.version; err == nil && c.version == withoutShared {
+			if _, err := c.ping(ctx, lastWithShared); err == nil {
+				c.jobVersion = lastWithShared
+			}
+		}
+		return Server{c.version, answer.Meta.Slurm.Release, answer.Meta.Slurm.Cluster, answer.Pings}, err
 	}
 	return Server{}, fmt.Errorf("%w: %s serves none of the API versions v0.0.40 to v0.0.45; check that it is a slurmrestd of Slurm 24.05 to 26.05, started with `-s slurmctld`", ErrConfig, c.config.URL)
+}
+
+func (c *Client) ping(ctx context.Context, version string) (reply[Job], error) {
+	return call[Job](ctx, c, Why{Reason: "find the API version"}, func(server, _ string) (*http.Request, error) {
+		return NewGetPingRequest(server, version)
+	})
 }
 
 // JobStates lists the given jobs, or all jobs if none is given.
@@ -49,14 +64,18 @@ func (c *Client) JobStates(ctx context.Context, why Why, ids []string) ([]JobSta
 // Job reads one record. Slurm answers for the id of an array or of a
 // heterogeneous job with all its records; the others are dropped.
 func (c *Client) Job(ctx context.Context, why Why, id int64) (Job, error) {
-	answer, err := call[Job](ctx, c, why, func(server, version string) (*http.Request, error) {
-		return NewGetJobRequest(server, version, strconv.FormatInt(id, 10))
+	answer, err := call[Job](ctx, c, why, func(server, _ string) (*http.Request, error) {
+		return NewGetJobRequest(server, c.jobVersion, strconv.FormatInt(id, 10))
 	})
 	if err != nil {
 		return Job{}, err
 	}
 	if at := slices.IndexFunc(answer.Jobs, func(j Job) bool { return j.JobID == id }); at >= 0 {
-		return answer.Jobs[at], nil
+		job := answer.Jobs[at]
+		if c.jobVersion == withoutShared && strings.Contains(job.TRESPerJob+job.TRESPerNode+job.TRESPerSocket+job.TRESPerTask, "gres") {
+			c.addShared(ctx, why, &job)
+		}
+		return job, nil
 	}
 	if len(answer.Jobs) > 0 {
 		return Job{}, ErrNoJob

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"time"
 )
@@ -21,23 +22,38 @@ func (c *Client) Command(ctx context.Context, why Why, args ...string) error {
 	return err
 }
 
+// ScontrolOutside returns the path of our scontrol, if there is none in any of dirs.
+func (c *Client) ScontrolOutside(dirs []string) string {
+	for _, dir := range dirs {
+		if _, err := exec.LookPath(filepath.Join(dir, "scontrol")); err == nil {
+			return ""
+		}
+	}
+	path, _ := exec.LookPath(c.config.Scontrol) // empty if we have none either
+	return path
+}
+
 // scontrol acts as the token's user, whoever runs the controller.
 func (c *Client) scontrol(ctx context.Context, why Why, write bool, args []string) (string, error) {
-	var output []byte
+	var output string
 	entry := Call{Method: "EXEC", Path: "scontrol " + strings.Join(args, " "), Write: write}
 	err := c.audited(ctx, why, &entry, func(token string) (err error) {
-		ctx, cancel := context.WithTimeout(ctx, c.config.Timeout)
-		defer cancel()
-		command := exec.CommandContext(ctx, c.config.Scontrol, args...)
-		command.Env = append(os.Environ(), "SLURM_JWT="+token)
-		command.WaitDelay = time.Second
-		if output, err = c.config.RunScontrol(command); err == nil {
-			return nil
+		if output, err = c.runScontrol(ctx, append(os.Environ(), "SLURM_JWT="+token), args); err != nil {
+			return fmt.Errorf("%s: %w", entry.Path, err)
 		}
-		if exit, ok := errors.AsType[*exec.ExitError](err); ok {
-			err = fmt.Errorf("%w: %.300q", err, strings.TrimSpace(string(exit.Stderr)))
-		}
-		return fmt.Errorf("%s: %w", entry.Path, err)
+		return nil
 	})
+	return output, err
+}
+
+func (c *Client) runScontrol(ctx context.Context, env, args []string) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, c.config.Timeout)
+	defer cancel()
+	command := exec.CommandContext(ctx, c.config.Scontrol, args...)
+	command.Env, command.WaitDelay = env, time.Second
+	output, err := c.config.RunScontrol(command)
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		err = fmt.Errorf("%w: %.300q", err, strings.TrimSpace(string(exit.Stderr)))
+	}
 	return string(output), err
 }

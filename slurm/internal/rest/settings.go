@@ -3,6 +3,8 @@ package rest
 import (
 	"cmp"
 	"context"
+	"os"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -16,13 +18,27 @@ func (c *Client) Settings(ctx context.Context) (Settings, error) {
 	if err != nil {
 		return nil, err
 	}
+	return parseSettings(text), nil
+}
+
+// SettingsWithoutToken asks as the calling user, through munge, to learn why there is no token.
+func (c *Client) SettingsWithoutToken(ctx context.Context) (Settings, error) {
+	env := slices.DeleteFunc(os.Environ(), func(pair string) bool { return strings.HasPrefix(pair, "SLURM_JWT=") })
+	text, err := c.runScontrol(ctx, env, []string{"show", "config"})
+	if err != nil {
+		return nil, err
+	}
+	return parseSettings(text), nil
+}
+
+func parseSettings(text string) Settings {
 	settings := Settings{}
 	for line := range strings.Lines(text) {
 		if name, value, ok := strings.Cut(line, "="); ok {
 			settings[strings.TrimSpace(name)] = strings.TrimPrefix(strings.TrimSpace(value), "(null)")
 		}
 	}
-	return settings, nil
+	return settings
 }
 
 // RequeueDelay is how many seconds Slurm keeps a requeued job from starting.
@@ -43,6 +59,13 @@ func (s Settings) CountsMemory() bool {
 func (s Settings) SlurmUser() string {
 	name, _, _ := strings.Cut(s["SlurmUser"], "(")
 	return cmp.Or(name, "slurm")
+}
+
+// userClaim is the site's own name for the claim of a token that holds the user.
+func (s Settings) userClaim() string {
+	_, name, _ := strings.Cut(s["AuthAltParameters"], "userclaimfield=")
+	name, _, _ = strings.Cut(name, ",")
+	return name
 }
 
 // Option returns N from a setting of the form "a,name=N,b".

@@ -41,20 +41,17 @@ type Claims struct {
 	Expires time.Time
 }
 
-// Claims reads the current token.
-func (c *Client) Claims() (Claims, error) {
+// Claims reads the current token. The settings may name the claim that holds the user.
+func (c *Client) Claims(settings Settings) (Claims, error) {
 	token, err := c.token()
 	if err != nil {
 		return Claims{}, err
 	}
-	return parseClaims(token), nil
+	return parseClaims(token, settings.userClaim()), nil
 }
 
-func parseClaims(token string) Claims {
-	var claims struct {
-		Sun, Username string
-		Exp           Number
-	}
+func parseClaims(token, userClaim string) Claims {
+	var claims map[string]any
 	parts := strings.Split(token, ".")
 	if len(parts) != 3 {
 		return Claims{}
@@ -63,13 +60,15 @@ func parseClaims(token string) Claims {
 	if err != nil || json.Unmarshal(data, &claims) != nil {
 		return Claims{}
 	}
-	return Claims{User: cmp.Or(claims.Sun, claims.Username), Expires: claims.Exp.Time()}
+	text := func(name string) string { s, _ := claims[name].(string); return s }
+	expires, _ := claims["exp"].(float64)
+	return Claims{User: cmp.Or(text("sun"), text("username"), text(userClaim)), Expires: N(int64(min(expires, 1<<53))).Time()}
 }
 
 // explainRefusal adds the likely cause and the cure to Slurm's refusal of a token.
 func explainRefusal(err error, token string) error {
 	cause := "Slurm does not accept it"
-	if expires := parseClaims(token).Expires; !expires.IsZero() && time.Now().After(expires) {
+	if expires := parseClaims(token, "").Expires; !expires.IsZero() && time.Now().After(expires) {
 		cause = "it expired at " + expires.Format(time.RFC3339)
 	}
 	return fmt.Errorf("%w; %s: %s", err, cause, tokenCure)

@@ -63,6 +63,8 @@ func (rs *Rules) WhyFixed(j *jobcache.Job, now time.Time) string {
 		return cmp.Or(profile.Note, "it has not said how it checkpoints")
 	case !r.Raw.Requeue:
 		return "it may not be requeued; submit it with --requeue"
+	case r.Raw.Flags.Has("EXPEDITED_REQUEUE"):
+		return "Slurm would restart it in place at once; submit it with --requeue, not --requeue=expedite"
 	case r.HasDeadline():
 		return "it has a Slurm deadline"
 	case r.Pending():

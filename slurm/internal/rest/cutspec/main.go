@@ -1,6 +1,6 @@
 // Cutspec asks the sandbox's slurmrestd for its OpenAPI document, and writes to
-// openapi.json the operations and fields that Gavel uses. These have the same
-// shape from v0.0.40 to v0.0.45.
+// openapi.json the operations and fields that Gavel uses. A field has the same
+// shape in every version from v0.0.40 to v0.0.45 that has it.
 package main
 
 import (
