@@ -16,8 +16,9 @@ install: ## Install the programs, their libraries, units and manual under PREFIX
 package: highs ## Build a .deb, an .rpm and a tarball in dist/
 	scripts/package
 
-test: highs sudo ## Run all tests, those on a real Slurm included
+test: highs sudo ## Run all tests, and the main ones again on Slurm 26.05 with cgroups
 	go test $(TESTFLAGS) ./...
+	GAVEL_SANDBOX_PRODUCTION=1 go test $(TESTFLAGS) ./test/scheduling ./test/wrapper ./test/chaos
 
 race: highs ## Test the controller and the wrapper under the race detector; this needs no root
 	go test -race -count=1 ./slurm/internal/joined ./internal/scheduler ./internal/wrapper/... ./cmd/gavel-srun
