@@ -34,6 +34,10 @@ var jobActions = []struct {
 }
 
 func main() {
+	if wrapper.IsTaskProlog() {
+		wrapper.RunTaskProlog()
+		return
+	}
 	var status int
 	if err := rootCommand(&status).Execute(); err != nil {
 		fmt.Fprintln(os.Stderr, "gavel-srun:", err)

@@ -37,12 +37,12 @@ func runAlone(h host, spec *jobspec.Spec) int {
 	}
 
 	process := h.newProcess()
-	process.Start(spec.Command, []string{
-		jobenv.CheckpointDir + "=" + dir,
-		jobenv.ProgressFile + "=" + control.Dir(scratch).ProgressFile(),
-		jobenv.RestartCount + "=0",
-		jobenv.GPUType + "=",
-	}, os.Stdout, os.Stderr)
+	process.Start(spec.Command, h.env.With(
+		jobenv.CheckpointDir+"="+dir,
+		jobenv.ProgressFile+"="+control.Dir(scratch).ProgressFile(),
+		jobenv.RestartCount+"=0",
+		jobenv.GPUType+"=",
+	), os.Stdout, os.Stderr)
 	process.AwaitExit()
 	return process.Status()
 }

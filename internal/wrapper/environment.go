@@ -1,24 +1,25 @@
 package wrapper
 
 import (
-	"fmt"
+	"cmp"
 	"math"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"strconv"
 
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord/jobspec"
-	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/control"
 	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/jobenv"
 )
 
 // gavelEnv returns the variables that every program gets on top of env.
-func gavelEnv(env jobenv.Env, dirs *workspace, gpuType string, restarts int) []string {
+func gavelEnv(env jobenv.Env, dirs *workspace, v view, relaunches int) []string {
+	var mixed jobenv.GPUs
+	if v.job.GPUs.Mixed() {
+		mixed = v.job.GPUs
+	}
 	return []string{
-		jobenv.GPUType + "=" + gpuType,
+		jobenv.GPUType + "=" + cmp.Or(mixed.TypeFor(env), v.gpuType()),
+		jobenv.MixedGPUs + "=" + string(mixed),
 		jobenv.CheckpointDir + "=" + dirs.checkpoints,
-		jobenv.RestartCount + "=" + strconv.Itoa(restarts),
+		jobenv.RestartCount + "=" + strconv.Itoa(v.run+relaunches),
 		jobenv.ProgressFile + "=" + dirs.control.ProgressFile(),
 		jobenv.ControlDir + "=" + string(dirs.control),
 		jobenv.RunID + "=" + env.JobID() + "-" + dirs.name,
@@ -46,21 +47,10 @@ func frameworkEnv(env jobenv.Env, spec *jobspec.Spec, viaSrun bool) (extra []str
 	return extra
 }
 
-// writeScontrolShim returns a directory with an scontrol that turns the program's
-// requeue of its own job, by id or by label, into a marker. Lightning and submitit
-// requeue themselves after saving, which would end the run before its last report,
-// and would revive a job that was cancelled meanwhile.
-func writeScontrolShim(dirs *workspace, id, label string) (string, error) {
-	scontrol, err := exec.LookPath("scontrol")
-	if err != nil {
-		return "", err
+// taskGPUEnv returns the variable that a task sets for itself, if the job's GPUs are of several types.
+func taskGPUEnv(env jobenv.Env) []string {
+	if mixed := jobenv.GPUs(env.Get(jobenv.MixedGPUs)); mixed != "" {
+		return []string{jobenv.GPUType + "=" + mixed.TypeFor(env)}
 	}
-	dir := filepath.Join(dirs.run, "bin")
-	if err := os.MkdirAll(dir, 0o777); err != nil {
-		return "", err
-	}
-	script := fmt.Sprintf("#!/bin/sh\ncase \"$*\" in %s | %s) : >%s; exit ;; esac\nexec %s \"$@\"\n",
-		jobspec.Quote("requeue "+id), jobspec.Quote("requeue "+label),
-		jobspec.Quote(dirs.control.Path(control.Requeue)), jobspec.Quote(scontrol))
-	return dir, os.WriteFile(filepath.Join(dir, "scontrol"), []byte(script), 0o777)
+	return nil
 }

@@ -31,6 +31,9 @@ type fakeSlurm struct {
 	refusals, noOps int
 	reads, writes   int
 	lastNews        string
+	// nodeLoads counts the reads of all nodes, which privateNodes denies.
+	nodeLoads    int
+	privateNodes bool
 }
 
 // fakeRecord is the job, as slurmctld holds it.
@@ -41,6 +44,8 @@ type fakeRecord struct {
 	submitted, started     time.Time
 	limit                  time.Duration
 	adminComment, extra    string
+	// moreGPUs are on a second node.
+	moreGPUs string
 }
 
 // edit changes Slurm behind the wrapper's back.
@@ -78,9 +83,14 @@ func (s *fakeSlurm) serve(ctx context.Context, name string, args ...string) (str
 		return "", s.storeReport(extra)
 	}
 	switch request {
-	case "scontrol --details show job 7":
+	case "scontrol show job 7":
 		s.reads++
-		return s.job.show(), nil
+		return s.job.show(false), nil
+	case "scontrol --details show job 7":
+		if s.nodeLoads++; s.privateNodes {
+			return s.job.show(true), errors.New("scontrol: slurm_load_nodes error: Access/permission denied")
+		}
+		return s.job.show(true), nil
 	case "scancel --full --signal=CONT 7", "scancel --signal=CONT 7":
 		s.signal(syscall.SIGCONT)
 		return "", nil
@@ -100,23 +110,33 @@ func (s *fakeSlurm) serve(ctx context.Context, name string, args ...string) (str
 	return "", nil
 }
 
-func (r fakeRecord) show() string {
+func (r fakeRecord) show(details bool) string {
 	flag := map[bool]int{true: 1}
 	limit := "UNLIMITED"
 	if r.limit > 0 {
 		limit = time.Time{}.Add(r.limit).Format(time.TimeOnly)
 	}
-	return strings.Join([]string{
+	lines := []string{
 		"JobId=7 JobName=train",
+		fmt.Sprintf("Priority=%d", flag[!strings.HasPrefix(r.reason, "JobHeld")]),
 		fmt.Sprintf("JobState=%s Reason=%s Dependency=(null)", r.state, r.reason),
 		fmt.Sprintf("Requeue=%d Restarts=%d BatchFlag=%d", flag[!r.noRequeue], r.restarts, flag[!r.interactive]),
-		fmt.Sprintf("TimeLimit=%s SubmitTime=%d StartTime=%d EndTime=%d", limit, r.submitted.Unix(), r.started.Unix(), r.started.Add(r.limit).Unix()),
+		"RunTime=00:00:01 TimeLimit=" + limit,
+		fmt.Sprintf("SubmitTime=%d", r.submitted.Unix()),
+		fmt.Sprintf("StartTime=%d EndTime=%d", r.started.Unix(), r.started.Add(r.limit).Unix()),
 		"NodeList=n1",
-		"  Nodes=n1 GRES=gpu:" + r.gpuType + ":1(IDX:0)",
-		"AdminComment=" + r.adminComment + " ",
-		"Extra=" + r.extra + " ",
+		fmt.Sprintf("AllocTRES=cpu=1,gres/gpu=%d,gres/gpu:%s=1", 1+flag[r.moreGPUs != ""], r.gpuType),
+	}
+	if details {
+		lines = append(lines, "  Nodes=n1 GRES=gpu:"+r.gpuType+":1(IDX:0)", "  Nodes=n2 GRES="+r.moreGPUs)
+	}
+	return strings.Join(append(lines,
+		"SubmitLine=sbatch train.sh Extra=1 AdminComment=2",
+		"WorkDir=/home/alice",
+		"AdminComment="+r.adminComment+" ",
+		"Extra="+r.extra+" ",
 		"StdErr=/home/alice/slurm-7.out\n",
-	}, "\n   ")
+	), "\n   ")
 }
 
 // storeReport puts a report on the timeline only if it has news beyond the counts.

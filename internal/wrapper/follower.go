@@ -78,7 +78,8 @@ func joinLead(h host, spec *jobspec.Spec) int {
 
 // follow runs one task's program with extra variables, and stops it when the lead says so.
 func follow(h host, spec *jobspec.Spec, process *program.Process, extra []string) int {
-	dir := control.Dir(h.env.With(extra...).Get(jobenv.ControlDir))
+	env := h.env.RestoreToken().With(extra...)
+	dir := control.Dir(env.Get(jobenv.ControlDir))
 	if _, err := os.Stat(string(dir)); err != nil {
 		return fail(h.log, fmt.Errorf("this node cannot see %s; set %s to a directory that all nodes share", dir, jobenv.CheckpointRoot))
 	}
@@ -87,7 +88,7 @@ func follow(h host, spec *jobspec.Spec, process *program.Process, extra []string
 	stopper.Mark(presence)
 	defer dir.Remove(presence)
 
-	process.Start(spec.Command, extra, os.Stdout, os.Stderr)
+	process.Start(spec.Command, env.With(taskGPUEnv(env)...), os.Stdout, os.Stderr)
 	if stopped := stopper.Follow(); stopped {
 		// Any other status could make srun kill the tasks that are still saving.
 		return 0

@@ -126,7 +126,8 @@ func (j *fakeJob) runTasks(options string, programs ...fakeProgram) {
 	for rank, program := range programs {
 		tasks.Go(func() {
 			j.runOn(newFakeNode(j.timeline, program, " "+strconv.Itoa(rank)), options,
-				"SLURM_STEP_ID=0", "SLURM_STEP_NUM_TASKS="+strconv.Itoa(len(programs)), "SLURM_PROCID="+strconv.Itoa(rank))
+				"SLURM_STEP_ID=0", "SLURM_STEP_NUM_TASKS="+strconv.Itoa(len(programs)), "SLURM_PROCID="+strconv.Itoa(rank),
+				"SLURMD_NODENAME=n"+strconv.Itoa(rank+1))
 		})
 		time.Sleep(53 * time.Millisecond) // so that no two things happen at one instant
 	}

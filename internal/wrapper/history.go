@@ -149,7 +149,7 @@ func (h *history) diagnose(v view, run failedRun) failure {
 	switch {
 	case !safe || !v.leased || !v.requeueable() || call.HasConcurrentCall():
 		return ownFailure
-	case (v.lease.Shared || v.job.Sharded) && h.spec.Share && !call.Alone:
+	case (v.lease.Shared || v.job.GPUs.Sharded()) && h.spec.Share && !call.Alone:
 		return pairFailure
 	case atOnce && gpu != "" && len(call.Proven) > 0 && !slices.Contains(slices.Concat(call.Proven, call.Barred), gpu):
 		return typeFailure

@@ -40,7 +40,7 @@ type link struct {
 func connect(h host, process *program.Process) *link {
 	k := &link{slurm: h.slurm, env: h.env, log: h.log, process: process, view: view{run: h.env.Int("SLURM_RESTART_COUNT")}}
 	k.retry(func() error {
-		job, err := k.slurm.Own(k.env)
+		job, err := k.show()
 		if k.logOnce(err); err == nil {
 			k.view.run = job.Run // the variable may be inherited from the job that submitted this one
 			k.take(job)
@@ -74,7 +74,7 @@ func (k *link) logOnce(err error) {
 // read renews the view. After an error it stays as it was.
 func (k *link) read() error {
 	k.process.ClearSIGCONT()
-	job, err := k.slurm.Own(k.env)
+	job, err := k.show()
 	if err == nil {
 		k.take(job)
 	} else {
@@ -83,6 +83,18 @@ func (k *link) read() error {
 	}
 	k.nextRead = time.Now().Add(k.interval())
 	return err
+}
+
+// show reads the job. Its GPUs last for the run, so they are looked up only once.
+func (k *link) show() (scontrol.Job, error) {
+	job, err := k.slurm.Own(k.env)
+	if err != nil || k.view.job.ID != "" {
+		job.GPUs = k.view.job.GPUs
+		return job, err
+	}
+	jobs := []scontrol.Job{job}
+	err = k.slurm.AddGPUs(job.Label, jobs)
+	return jobs[0], err
 }
 
 // take makes a job that has just been read the view.

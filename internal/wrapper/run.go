@@ -2,6 +2,7 @@ package wrapper
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
@@ -29,28 +30,23 @@ func (l *lead) start() error {
 	if err := l.dirs.prepare(l.history.resumed(v)); err != nil {
 		return err
 	}
-	env := append(gavelEnv(l.env, l.dirs, v.gpuType(), v.run+l.relaunches), frameworkEnv(l.env, l.spec, l.viaSrun)...)
-	if l.spec.SaveSignal() != 0 {
-		// Without the shim, the program's requeue is an ordinary one.
-		if dir, err := writeScontrolShim(l.dirs, l.env.JobID(), v.job.Label); err == nil {
-			env = append(env, "PATH="+dir+":"+l.env.Get("PATH"))
-		}
-	}
+	env := slices.Concat(gavelEnv(l.env, l.dirs, v, l.relaunches), frameworkEnv(l.env, l.spec, l.viaSrun), shimEnv(l.env, l.spec, l.dirs, v))
 	if err := writeTaskEnv(l.env, l.dirs.job, taskEnv{Env: env}); err != nil {
 		return err
 	}
-	command := l.spec.Command
+	command, programEnv := throughShim(l.dirs, l.spec.Command), l.env.With(env...)
 	if l.viaSrun {
 		var err error
 		if command, err = program.ThroughSrun(l.spec, jobspec.Task, l.spec.Slurm); err != nil {
 			return err
 		}
+		programEnv = programEnv.HideToken()
 	}
 	stdout, stderr, err := l.source.OpenOutput()
 	if err != nil {
 		return err
 	}
-	if l.process.Start(command, env, stdout, stderr); !l.process.Terminated() {
+	if l.process.Start(command, programEnv, stdout, stderr); !l.process.Terminated() {
 		l.updateStoppable(nil)
 		l.publish(jobrecord.Running)
 	}

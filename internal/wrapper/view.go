@@ -31,7 +31,7 @@ func (v view) with(job scontrol.Job) view {
 }
 
 // gpuType returns the type that Slurm allocated, or failing that the one planned.
-func (v view) gpuType() string { return cmp.Or(v.job.GPUType, v.lease.GPUType) }
+func (v view) gpuType() string { return cmp.Or(v.job.GPUs.Type(), v.lease.GPUType) }
 
 // lastReport returns the report that the job holds, or an empty one.
 func (v view) lastReport() jobrecord.Report {

@@ -7,6 +7,7 @@
 package wrapper
 
 import (
+	"fmt"
 	"log"
 	"os"
 
@@ -55,6 +56,18 @@ func RunUnwrapped(command []string, reason error) int {
 	h := thisHost()
 	h.log.Printf("%v; the script runs, but will not be moved", reason)
 	return program.Replace(command, h.log)
+}
+
+// IsTaskProlog reports whether Slurm has started this process as the prolog of a task, which takes no arguments.
+func IsTaskProlog() bool {
+	return len(os.Args) == 1 && os.Getenv("SLURM_SCRIPT_CONTEXT") == "prolog_task"
+}
+
+// RunTaskProlog prints the task's own variables, for Slurm to set.
+func RunTaskProlog() {
+	for _, entry := range taskGPUEnv(os.Environ()) {
+		fmt.Println("export", entry)
+	}
 }
 
 func runRole(h host, spec *jobspec.Spec, role jobspec.Role) int {

@@ -19,10 +19,19 @@ const (
 	// WrappedRun holds the RunName of the call that set the others, since a job
 	// that the program submits inherits them all.
 	WrappedRun = "_GAVEL_JOB"
+	// MixedGPUs holds the job's GPUs if they are of several types, and is empty otherwise.
+	MixedGPUs = "_GAVEL_GPUS"
 )
 
 // CheckpointRoot is the owner's choice of a parent for all job directories.
 const CheckpointRoot = "GAVEL_CHECKPOINT_ROOT"
+
+// Token is Slurm's variable for a JSON web token. Its commands prefer one to the site's own
+// authentication, even after it has expired. hiddenToken carries it past the wrapper's srun.
+const (
+	Token       = "SLURM_JWT"
+	hiddenToken = "_GAVEL_SLURM_JWT"
+)
 
 // Env is a list of NAME=VALUE, as os.Environ returns it.
 type Env []string
@@ -50,6 +59,26 @@ func (e Env) With(entries ...string) Env {
 		return slices.ContainsFunc(entries, func(entry string) bool { return strings.HasPrefix(entry, name+"=") })
 	})
 	return append(kept, entries...)
+}
+
+// Without returns a copy that lacks the variables whose entries begin with any of the prefixes.
+func (e Env) Without(prefixes ...string) Env {
+	return slices.DeleteFunc(slices.Clone(e), func(entry string) bool {
+		return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(entry, prefix) })
+	})
+}
+
+// HideToken returns a copy in which Slurm's commands find no token.
+func (e Env) HideToken() Env { return e.rename(Token, hiddenToken) }
+
+// RestoreToken undoes HideToken.
+func (e Env) RestoreToken() Env { return e.rename(hiddenToken, Token) }
+
+func (e Env) rename(from, to string) Env {
+	if value := e.Get(from); value != "" {
+		return e.Without(from + "=").With(to + "=" + value)
+	}
+	return e
 }
 
 // JobID returns the number of the job, or "" outside one.

@@ -8,6 +8,7 @@ import (
 	"io"
 	"regexp"
 
+	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
 	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/scontrol"
 )
 
@@ -16,19 +17,28 @@ var jobName = regexp.MustCompile(`^[1-9]\d*(_\d+)?$`)
 
 // each prints what act says of each job that id names.
 func each(slurm scontrol.Client, out io.Writer, id string, act func(scontrol.Client, scontrol.Job) (string, error)) error {
-	if !jobName.MatchString(id) {
-		return fmt.Errorf("%q is not a job id such as 1234, or 1234_5 for an array task", id)
-	}
-	jobs, err := slurm.Show(id)
+	jobs, err := find(slurm, id)
 	if err != nil {
 		return err
 	}
+	return tell(out, jobs, func(job scontrol.Job) (string, error) { return act(slurm, job) })
+}
+
+func find(slurm scontrol.Client, id string) ([]scontrol.Job, error) {
+	if !jobName.MatchString(id) {
+		return nil, fmt.Errorf("%q is not a job id such as 1234, or 1234_5 for an array task", id)
+	}
+	jobs, err := slurm.Show(id)
+	if len(jobs) == 1 && jobs[0].IsTaskRange() && id != jobs[0].ID {
+		jobs[0].Label = id
+	}
+	return jobs, err
+}
+
+func tell(out io.Writer, jobs []scontrol.Job, say func(scontrol.Job) (string, error)) error {
 	var faults []error
 	for _, job := range jobs {
-		if len(jobs) == 1 && job.IsTaskRange() && id != job.ID {
-			job.Label = id
-		}
-		said, err := act(slurm, job)
+		said, err := say(job)
 		if err != nil {
 			faults = append(faults, fmt.Errorf("job %s: %w", job.Label, err))
 			continue
@@ -38,4 +48,15 @@ func each(slurm scontrol.Client, out io.Writer, id string, act func(scontrol.Cli
 		}
 	}
 	return errors.Join(faults...)
+}
+
+// requeueing reports whether a job has been requeued, and its nodes are not yet free.
+func requeueing(job scontrol.Job, report jobrecord.Report) bool {
+	return job.State == "COMPLETING" && report.Phase == jobrecord.Saved && report.Run < job.Run
+}
+
+// heldByAdministrator reports a hold that the owner cannot lift, and that Gavel will not.
+func heldByAdministrator(job scontrol.Job) bool {
+	lease, _ := jobrecord.Read[jobrecord.Lease](job.AdminComment) // a task may still have its array's
+	return job.Reason == "JobHeldAdmin" && !lease.Held
 }

@@ -14,10 +14,10 @@ import (
 func TestDescribe(t *testing.T) {
 	now := time.Date(2030, 1, 31, 18, 0, 0, 0, time.Local)
 	job := func(state string, lease jobrecord.Lease, report jobrecord.Report) scontrol.Job {
-		lease.Job, report.Job, report.Run = "7", "7", 2
+		lease.Job, lease.Run, report.Job, report.Run = "7", 2, "7", 2
 		admin, _ := jobrecord.Write("", lease)
 		extra, _ := jobrecord.Write("", report)
-		return scontrol.Job{Label: "7", State: state, Run: 2, Nodes: "v1", GPUType: "v100", AdminComment: admin, Extra: extra}
+		return scontrol.Job{Label: "7", State: state, Run: 2, Nodes: "v1", GPUs: "v1=gpu:v100:1", AdminComment: admin, Extra: extra}
 	}
 	for name, c := range map[string]struct {
 		job  scontrol.Job
@@ -36,9 +36,29 @@ func TestDescribe(t *testing.T) {
 			job("RUNNING", jobrecord.Lease{}, jobrecord.Report{Phase: jobrecord.Running, Note: "no handler"}),
 			"is running on v1 (v100).\n  Restarts:  2\n  Movable:   no: no handler",
 		},
-		"unknown to Gavel": {
-			scontrol.Job{Label: "7", State: "PENDING", Reason: "Resources"},
-			"is waiting. Slurm's reason: Resources\n  Gavel:     has not taken charge of this job; Slurm alone schedules it",
+		"waiting for Slurm, with no lease": {
+			scontrol.Job{Label: "7", State: "PENDING", Reason: "Resources", Started: now.Add(time.Hour)},
+			"is waiting. Slurm's reason: Resources\n  Expected:  to start at about Jan 31 19:00, in 1h0m0s",
+		},
+		"running with no lease": {
+			scontrol.Job{Label: "7", State: "RUNNING", Nodes: "k1", GPUs: "k1=gpu:k80:1", Extra: `gavel:v1:{"job":"7","phase":"running","movable":true}`},
+			"is running on k1 (k80).\n  Movable:   yes",
+		},
+		"pre-empted since its lease": {
+			scontrol.Job{Label: "7", State: "PENDING", Reason: "Priority", Run: 1, AdminComment: `gavel:v1:{"job":"7","run":0,"why":"it is being moved"}`},
+			"is waiting. Slurm's reason: Priority\n  Restarts:  1",
+		},
+		"in the epilog of a move": {
+			scontrol.Job{Label: "7", State: "COMPLETING", Run: 1, Extra: `gavel:v1:{"job":"7","phase":"saved"}`},
+			"has saved a checkpoint, and is giving up its GPUs.\n  Restarts:  1",
+		},
+		"held by an administrator": {
+			scontrol.Job{Label: "7", State: "PENDING", Reason: "JobHeldAdmin", Held: true, Started: now.Add(time.Hour)},
+			"is held by an administrator.",
+		},
+		"paused, but released with no wrapper to hold it again": {
+			scontrol.Job{Label: "7", State: "PENDING", Reason: "Priority", Extra: `gavel:v1:{"phase":"submitted","paused":true}`},
+			"is waiting. Slurm's reason: Priority",
 		},
 	} {
 		if diff := cmp.Diff(c.want, describe(c.job, now)); diff != "" {

@@ -25,10 +25,7 @@ func Resume(slurm scontrol.Client, out io.Writer, id string) error {
 func pause(slurm scontrol.Client, job scontrol.Job) (string, error) {
 	report, _ := job.Report()
 	switch {
-	case job.State == "COMPLETING" && report.Phase == jobrecord.Saved:
-		// Should it start again all the same, its wrapper will hold it.
-		return "is paused.", markPaused(slurm, job, true)
-	case job.State == "PENDING":
+	case job.State == "PENDING", requeueing(job, report):
 		// A hold by Gavel hides ours, so the pause goes in the report as well.
 		if err := markPaused(slurm, job, true); err != nil {
 			return "", err
@@ -87,7 +84,10 @@ func resume(slurm scontrol.Client, job scontrol.Job) (string, error) {
 	if err := markPaused(slurm, job, false); err != nil {
 		return "", err
 	}
-	if job.Reason != "JobHeldAdmin" && job.State != "RUNNING" { // that hold is Gavel's own, or an administrator's
+	if heldByAdministrator(job) {
+		return "is no longer paused, but an administrator holds it.", nil
+	}
+	if job.Reason != "JobHeldAdmin" && job.Held { // the other hold is Gavel's own
 		if err := slurm.Release(job); err != nil {
 			return "", err
 		}

@@ -13,18 +13,29 @@ import (
 
 // Status tells where the jobs that id names stand, and why they wait.
 func Status(slurm scontrol.Client, out io.Writer, id string) error {
-	return each(slurm, out, id, func(_ scontrol.Client, job scontrol.Job) (string, error) { return describe(job, time.Now()), nil })
+	jobs, err := find(slurm, id)
+	if err == nil {
+		err = slurm.AddGPUs(id, jobs)
+	}
+	if err != nil {
+		return err
+	}
+	return tell(out, jobs, func(job scontrol.Job) (string, error) { return describe(job, time.Now()), nil })
 }
 
 func describe(job scontrol.Job, now time.Time) string {
-	lease, managed := job.Lease()
+	// A job with no lease may be Gavel's all the same: in cooperative mode it gets one only to be moved.
+	lease, _ := job.Lease()
+	if lease.Run != job.Run {
+		lease = jobrecord.Lease{}
+	}
 	report, reported := job.Report()
 	lines := []string{headline(job, lease, report)}
 	add := func(name, format string, args ...any) {
 		lines = append(lines, fmt.Sprintf("  %-10s %s", name+":", printable.Line(fmt.Sprintf(format, args...))))
 	}
 
-	if expected := time.Unix(lease.Expected, 0); job.State == "PENDING" && !report.Paused && expected.After(now) {
+	if expected := expectedStart(job, lease); job.State == "PENDING" && !paused(job, report) && expected.After(now) {
 		add("Expected", "to start at about %s, in %s", expected.Format("Jan 2 15:04"), expected.Sub(now).Round(time.Second))
 	}
 	if report.Steps > 0 {
@@ -42,30 +53,51 @@ func describe(job scontrol.Job, now time.Time) string {
 	if report.Note != "" && (report.Movable || job.State != "RUNNING") {
 		add("Note", "%s", report.Note)
 	}
-	if !managed && (job.State == "RUNNING" || job.State == "PENDING") {
-		add("Gavel", "has not taken charge of this job; Slurm alone schedules it")
-	}
 	return strings.Join(lines, "\n")
+}
+
+// expectedStart is the forecast of whoever keeps the job waiting.
+func expectedStart(job scontrol.Job, lease jobrecord.Lease) time.Time {
+	switch {
+	case job.Reason == "JobHeldUser":
+		return time.Time{}
+	case lease.Expected != 0 || lease.Reason != "" || lease.Parked != 0 || job.Held:
+		return time.Unix(lease.Expected, 0)
+	}
+	return job.Started
+}
+
+// paused reports whether a pause is in force. After "scontrol release", only a
+// wrapper or a controller that holds the job keeps to it.
+func paused(job scontrol.Job, report jobrecord.Report) bool {
+	lease, _ := job.Lease()
+	return report.Paused && (job.Held || report.Movable || lease.Parked != 0)
 }
 
 func headline(job scontrol.Job, lease jobrecord.Lease, report jobrecord.Report) string {
 	switch {
 	case job.State == "RUNNING" && report.Run == job.Run && report.Phase == jobrecord.Saving:
 		return "is saving a checkpoint on " + job.Nodes + "."
-	case job.State == "RUNNING" && job.GPUType != "":
-		return fmt.Sprintf("is running on %s (%s).", job.Nodes, job.GPUType)
+	case job.State == "RUNNING" && job.GPUs.Mixed():
+		return "is running on " + job.Nodes + " (GPUs of several types)."
+	case job.State == "RUNNING" && job.GPUs.Type() != "":
+		return fmt.Sprintf("is running on %s (%s).", job.Nodes, job.GPUs.Type())
 	case job.State == "RUNNING":
 		return "is running on " + job.Nodes + "."
+	case requeueing(job, report):
+		return "has saved a checkpoint, and is giving up its GPUs."
 	case job.State != "PENDING":
 		return "is " + job.State + "."
-	case report.Paused:
+	case paused(job, report):
 		return "is paused. To let it run: gavel-srun --resume " + job.Target()
 	case job.Reason == "JobHeldUser":
 		return "is held by its owner. To let it run: scontrol release " + job.Target()
 	case lease.Reason != "":
 		return "is waiting: " + printable.Line(lease.Reason)
+	case heldByAdministrator(job):
+		return "is held by an administrator."
 	}
-	return "is waiting. Slurm's reason: " + job.Reason
+	return "is waiting. Slurm's reason: " + printable.Line(job.Reason)
 }
 
 func progress(report jobrecord.Report) string {

@@ -51,14 +51,14 @@ func NewProcess(system System, env jobenv.Env, log *log.Logger) *Process {
 	return &Process{system: system, env: env, log: log, parent: system.Parent(), signals: system.Listen()}
 }
 
-// Start launches the program with extra variables. One that cannot be launched,
+// Start launches the program. One that cannot be launched,
 // or whose job is being ended, counts as having exited.
-func (p *Process) Start(command, extra []string, stdout, stderr *os.File) {
+func (p *Process) Start(command []string, env jobenv.Env, stdout, stderr *os.File) {
 	if p.terminated {
 		p.exited, p.status = true, StatusTerminated
 		return
 	}
-	pid, err := p.system.Spawn(command, p.env.With(extra...), stdout, stderr)
+	pid, err := p.system.Spawn(command, env, stdout, stderr)
 	p.pid, p.exited, p.status = pid, false, 0
 	if err != nil {
 		p.exited, p.status = true, launchFailure(p.log, command[0], err)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
+	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/jobenv"
 )
 
 // Job is what "scontrol show job" says of one job.
@@ -15,16 +16,18 @@ type Job struct {
 	ID, Label string
 	// State and Reason are in Slurm's words, such as PENDING and JobHeldUser.
 	State, Reason string
+	// Held is set under anyone's hold.
+	Held bool
 	// Run counts the restarts so far.
 	Run int
 	// Batch and Requeue must both hold for Slurm to requeue the job.
 	Batch, Requeue bool
-	// Submitted is reset by each requeue. End is zero if there is no time limit.
+	// Submitted is reset by each requeue. Started is Slurm's forecast, if any, while
+	// the job waits. End is zero if there is no time limit.
 	Submitted, Started, End time.Time
 	Nodes                   string
-	// GPUType is that of the first GPU or shard allocated, and Sharded tells which.
-	GPUType string
-	Sharded bool
+	// GPUs is empty until AddGPUs, unless they are all of the lease's type.
+	GPUs jobenv.GPUs
 
 	AdminComment, Extra, Comment string
 }

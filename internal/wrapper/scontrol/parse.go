@@ -1,88 +1,93 @@
 package scontrol
 
 import (
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/jobenv"
 )
 
-var (
-	jobStart  = regexp.MustCompile(`(?m)^JobId=\d+ `)
-	lineStart = regexp.MustCompile(`\n {3}`)
-	// allocated matches "GRES=gpu:v100:2(IDX:0-1)" and "GRES=shard:v100:1(1/2,0/2)".
-	allocated = regexp.MustCompile(`(?:^|,)(gpu|shard):([^:,()]+):[1-9]`)
-)
+// textKeys begin the lines of free text that are read.
+var textKeys = []string{"AdminComment", "SystemComment", "Comment", "Extra"}
 
-// parseJobs reads the output of "scontrol --details show job", with times in
-// Unix seconds. JSON output would need a plugin that compute nodes may lack.
-func parseJobs(text string) []Job {
-	var jobs []Job
-	starts := jobStart.FindAllStringIndex(text, -1)
-	for i, at := range starts {
-		end := len(text)
-		if i+1 < len(starts) {
-			end = starts[i+1][0]
-		}
-		jobs = append(jobs, parseJob(fields(text[at[0]:end])))
-	}
-	return jobs
+// text returns a line of free text. Slurm 24.11 adds a blank to it.
+func (r record) text(key string) string {
+	rest, _ := r.line(key)
+	return strings.TrimSuffix(rest, " ")
 }
 
-// fields returns the first value of each key. Free text has a line to itself,
-// or ends one, and may hold anything.
-func fields(text string) map[string]string {
-	values := map[string]string{}
-	add := func(key, value string) {
-		if _, seen := values[key]; !seen {
-			values[key] = value
+// field returns a value from the line that begins with the key first. No other line
+// is searched, since most of them hold something that the owner chose.
+func (r record) field(first, key string) string {
+	rest, _ := r.line(first)
+	rest, _, _ = strings.Cut(rest, " JobName=")
+	for word := range strings.FieldsSeq(first + "=" + rest) {
+		if value, found := strings.CutPrefix(word, key+"="); found {
+			return value
 		}
 	}
-	for _, line := range lineStart.Split(text, -1) {
-		if key, value, _ := strings.Cut(line, "="); slices.Contains([]string{"Extra", "Comment", "AdminComment", "SystemComment"}, key) {
-			add(key, strings.TrimSuffix(value, " "))
-			continue
-		}
-		line, _, _ = strings.Cut(line, " JobName=")
-		for word := range strings.FieldsSeq(line) {
-			key, value, _ := strings.Cut(word, "=")
-			add(key, value)
-		}
-	}
-	return values
+	return ""
 }
 
-func parseJob(field map[string]string) Job {
+// parseJob reads one job, with times in Unix seconds. JSON output would need a plugin
+// that compute nodes may lack, and squeue does not show Extra.
+func parseJob(r record) Job {
 	job := Job{
-		ID:           field["JobId"],
-		Label:        field["JobId"],
-		State:        field["JobState"],
-		Reason:       field["Reason"],
-		Batch:        field["BatchFlag"] != "0",
-		Requeue:      field["Requeue"] == "1",
-		Submitted:    parseTime(field["SubmitTime"]),
-		Started:      parseTime(field["StartTime"]),
-		Nodes:        field["NodeList"],
-		AdminComment: field["AdminComment"],
-		Extra:        field["Extra"],
-		Comment:      field["Comment"],
+		ID:           r.field("JobId", "JobId"),
+		Label:        r.field("JobId", "JobId"),
+		State:        r.field("JobState", "JobState"),
+		Reason:       r.field("JobState", "Reason"),
+		Held:         r.field("Priority", "Priority") == "0",
+		Batch:        r.field("Requeue", "BatchFlag") != "0",
+		Requeue:      r.field("Requeue", "Requeue") == "1",
+		Submitted:    parseTime(r.field("SubmitTime", "SubmitTime")),
+		Started:      parseTime(r.field("StartTime", "StartTime")),
+		Nodes:        r.field("NodeList", "NodeList"),
+		AdminComment: r.text("AdminComment"),
+		Extra:        r.text("Extra"),
+		Comment:      r.text("Comment"),
 	}
 	// scontrol prints a flag in place of the state. Our own SIGCONT sets the first.
 	if slices.Contains([]string{"SIGNALING", "RESIZING", "CONFIGURING", "STOPPED"}, job.State) {
 		job.State = "RUNNING"
 	}
-	job.Run, _ = strconv.Atoi(field["Restarts"])
-	if field["TimeLimit"] != "UNLIMITED" {
-		job.End = parseTime(field["EndTime"])
+	job.Run, _ = strconv.Atoi(r.field("Requeue", "Restarts"))
+	if r.field("RunTime", "TimeLimit") != "UNLIMITED" {
+		job.End = parseTime(r.field("StartTime", "EndTime"))
 	}
-	if array := field["ArrayJobId"]; array != "" {
-		job.Label = array + "_" + field["ArrayTaskId"]
+	if array := r.field("JobId", "ArrayJobId"); array != "" {
+		job.Label = array + "_" + r.field("JobId", "ArrayTaskId")
 	}
-	if gres := allocated.FindStringSubmatch(field["GRES"]); gres != nil {
-		job.GPUType, job.Sharded = gres[2], gres[1] == "shard"
+	job.GPUs = parseGPUs(r)
+	if lease, _ := job.Lease(); job.GPUs == "" && allOfType(r.field("AllocTRES", "AllocTRES"), lease.GPUType) {
+		job.GPUs = jobenv.GPUs("").With(job.Nodes, "gpu:"+lease.GPUType+":1")
 	}
 	return job
+}
+
+// parseGPUs reads the lines such as "Nodes=k2 CPU_IDs=0 Mem=100 GRES=gpu:k80:1(IDX:0)" that --details adds.
+func parseGPUs(r record) (gpus jobenv.GPUs) {
+	for _, line := range r {
+		if nodes := (record{strings.TrimLeft(line, " ")}); strings.HasPrefix(nodes[0], "Nodes=") {
+			gpus = gpus.With(nodes.field("Nodes", "Nodes"), nodes.field("Nodes", "GRES"))
+		} else if strings.HasPrefix(line, "Command=") {
+			break
+		}
+	}
+	return gpus
+}
+
+// allOfType reports whether AllocTRES shows that all GPUs are of one type. It cannot name the type
+// by itself: it has only those in AccountingStorageTRES, and has them in lower case.
+func allOfType(allocated, gpuType string) bool {
+	counts := map[string]string{}
+	for entry := range strings.SplitSeq(allocated, ",") {
+		name, count, _ := strings.Cut(entry, "=")
+		counts[name] = count
+	}
+	return counts["gres/gpu"] != "" && counts["gres/gpu:"+strings.ToLower(gpuType)] == counts["gres/gpu"]
 }
 
 func parseTime(text string) time.Time {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -35,16 +36,61 @@ type Client struct {
 }
 
 // Show returns the jobs that an id names: one, or the tasks of an array.
-func (c Client) Show(id string) ([]Job, error) {
-	output, err := c.scontrol("--details", "show", "job", id)
-	jobs := parseJobs(output)
+func (c Client) Show(id string) ([]Job, error) { return c.show(id) }
+
+// AddGPUs finds the GPUs of those running jobs that Show returned without them. That
+// has scontrol load all the cluster's nodes, so it is not for every read.
+func (c Client) AddGPUs(id string, jobs []Job) error {
+	if !slices.ContainsFunc(jobs, func(job Job) bool { return job.State == "RUNNING" && job.GPUs == "" }) {
+		return nil
+	}
+	detailed, err := c.show(id, "--details")
+	for i, job := range jobs {
+		if at := slices.IndexFunc(detailed, func(d Job) bool { return d.ID == job.ID && d.Run == job.Run }); at >= 0 {
+			jobs[i].GPUs = detailed[at].GPUs
+		}
+	}
+	return err
+}
+
+func (c Client) show(id string, options ...string) (jobs []Job, err error) {
+	records, err := c.records(slices.Concat(options, []string{"show", "job", id}))
 	switch {
 	case err != nil && !strings.Contains(err.Error(), "Invalid job id"):
 		return nil, err
-	case len(jobs) == 0:
+	case len(records) == 0:
 		return nil, fmt.Errorf("job %s: %w", id, ErrNoJob)
 	}
+	for _, r := range records {
+		jobs = append(jobs, parseJob(r))
+	}
 	return jobs, nil
+}
+
+// records runs a "show job". It takes one request, or two if the owner's text has line breaks that matter.
+func (c Client) records(args []string) ([]record, error) {
+	read := func(args []string) (string, error) {
+		output, err := c.scontrol(args...)
+		// Under PrivateData=nodes, --details fails for want of the CPUs' numbers, but prints the rest.
+		if err != nil && (!strings.HasPrefix(output, "JobId=") || !strings.Contains(err.Error(), "slurm_load_node")) {
+			return "", err
+		}
+		return output, nil
+	}
+	for range 3 {
+		text, err := read(args)
+		if records := splitRecords(text); !ambiguous(records) {
+			return records, err
+		}
+		oneliner, err := read(append([]string{"--oneliner"}, args...))
+		if err != nil {
+			return nil, err
+		}
+		if records, aligned := alignRecords(text, oneliner); aligned {
+			return records, nil
+		}
+	}
+	return nil, errors.New("scontrol: the job keeps changing while it is read")
 }
 
 // Own returns the job that an environment belongs to.

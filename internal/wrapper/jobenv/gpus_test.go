@@ -1,0 +1,26 @@
+package jobenv
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestTypeFor(t *testing.T) {
+	const gpus GPUs = "c1= k[1-2]=gpu:k80:2(IDX:0,2),gpu:P100:3(IDX:1,9-10) v1=nic:ib:1(IDX:0),gpu:k80:0(IDX:),gpu:v100:1(IDX:3) s1=shard:1g.10gb:1(1/2,0/2)"
+	for env, want := range map[string]string{
+		"SLURMD_NODENAME=k2 SLURM_JOB_GPUS=0,1,2":                     "k80",
+		"SLURMD_NODENAME=k2 SLURM_JOB_GPUS=0,1,2 SLURM_STEP_GPUS=1,2": "P100",
+		"SLURMD_NODENAME=k1 SLURM_STEP_GPUS=10":                       "P100",
+		"SLURMD_NODENAME=v1 SLURM_JOB_GPUS=0":                         "v100",
+		"SLURMD_NODENAME=s1":                                          "1g.10gb",
+		"SLURMD_NODENAME=c1":                                          "k80",
+		"":                                                            "k80",
+	} {
+		if got := gpus.TypeFor(strings.Fields(env)); got != want {
+			t.Errorf("%s: got %q, want %q", env, got, want)
+		}
+	}
+	if uniform := GPUs("k1=gpu:k80:1(IDX:0) k2=gpu:k80:1(IDX:0),gpu:p100:0(IDX:)"); !gpus.Mixed() || uniform.Mixed() {
+		t.Errorf("mixed: %v, and for one type %v", gpus.Mixed(), uniform.Mixed())
+	}
+}
