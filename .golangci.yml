@@ -342,6 +342,9 @@ linters:
         internal/wrapper/jobenv:
           files: ["!$test", "${base-path}/internal/wrapper/jobenv/*.go"]
           deny: *ours
+          list-mode: lax
+          allow:
+            - github.com/gavel-slurm/gavel-slurm/internal/text/hostlist$
         internal/wrapper/scontrol:
           files: ["!$test", "${base-path}/internal/wrapper/scontrol/*.go"]
           deny: *ours

@@ -34,8 +34,7 @@ var jobActions = []struct {
 }
 
 func main() {
-	if wrapper.IsTaskProlog() {
-		wrapper.RunTaskProlog()
+	if wrapper.RunHelper() {
 		return
 	}
 	var status int

@@ -1,7 +1,6 @@
 package wrapper
 
 import (
-	"cmp"
 	"math"
 	"strconv"
 
@@ -11,12 +10,12 @@ import (
 
 // gavelEnv returns the variables that every program gets on top of env.
 func gavelEnv(env jobenv.Env, dirs *workspace, v view, relaunches int) []string {
-	var mixed jobenv.GPUs
+	gpuType, mixed := v.gpuType(), jobenv.GPUs("")
 	if v.job.GPUs.Mixed() {
-		mixed = v.job.GPUs
+		gpuType, mixed = v.job.GPUs.TypeFor(env), v.job.GPUs
 	}
 	return []string{
-		jobenv.GPUType + "=" + cmp.Or(mixed.TypeFor(env), v.gpuType()),
+		jobenv.GPUType + "=" + gpuType,
 		jobenv.MixedGPUs + "=" + string(mixed),
 		jobenv.CheckpointDir + "=" + dirs.checkpoints,
 		jobenv.RestartCount + "=" + strconv.Itoa(v.run+relaunches),

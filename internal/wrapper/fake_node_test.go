@@ -19,6 +19,7 @@ import (
 const (
 	parentPID  = 1<<22 + 1
 	wrapperPID = parentPID + 1
+	witnessPID = wrapperPID + 1000
 )
 
 // fakeNode is the program.System of one wrapper. Its processes are goroutines.
@@ -29,8 +30,12 @@ type fakeNode struct {
 	suffix string
 	// background is set if the batch script started the wrapper with "&".
 	background bool
-	booted     time.Time
-	signals    chan os.Signal
+	// ownGroup is set if the wrapper has left the script's process group, as under setsid.
+	ownGroup bool
+	// cgroups is set under proctrack/cgroup, where Slurm signals only the process that it started.
+	cgroups            bool
+	booted             time.Time
+	signals, witnessed chan os.Signal
 
 	mutex     sync.Mutex
 	orphaned  bool
@@ -52,20 +57,30 @@ type fakeProcess struct {
 	dead chan struct{}
 
 	// The node's mutex guards the rest.
-	entry             proctree.Process
-	frozen, signalled bool
+	entry     proctree.Process
+	signalled bool
 }
 
 func newFakeNode(timeline *timeline, program fakeProgram, suffix string) *fakeNode {
 	return &fakeNode{
 		timeline: timeline, program: program, suffix: suffix, booted: time.Now(),
-		signals: make(chan os.Signal, 32), processes: map[int]*fakeProcess{}, lastPID: wrapperPID,
+		signals: make(chan os.Signal, 32), witnessed: make(chan os.Signal, 32),
+		processes: map[int]*fakeProcess{}, lastPID: wrapperPID,
 	}
 }
 
 func (n *fakeNode) Listen() <-chan os.Signal { return n.signals }
 func (n *fakeNode) Self() int                { return wrapperPID }
 func (n *fakeNode) HasTerminal() bool        { return false }
+
+func (n *fakeNode) Group() int {
+	if _, below := n.Processes().Find(parentPID); below && !n.ownGroup {
+		return parentPID
+	}
+	return wrapperPID
+}
+
+func (n *fakeNode) SpawnWitness() (int, <-chan os.Signal) { return witnessPID, n.witnessed }
 
 func (n *fakeNode) InForeground() bool { return !n.background }
 
@@ -132,9 +147,18 @@ func (n *fakeNode) Signal(target proctree.Process, signal syscall.Signal) bool {
 func (n *fakeNode) signalAll(signal syscall.Signal) {
 	n.mutex.Lock()
 	defer n.mutex.Unlock()
-	n.notify(signal)
-	for _, p := range n.processes {
-		n.deliver(p, signal)
+	switch shell := n.processes[parentPID]; {
+	case n.cgroups && shell != nil:
+		n.deliver(shell, signal)
+	case n.cgroups:
+		n.notify(signal)
+	default:
+		if n.notify(signal); signal != syscall.SIGCONT {
+			n.witnessed <- signal
+		}
+		for _, p := range n.processes {
+			n.deliver(p, signal)
+		}
 	}
 }
 
@@ -182,7 +206,7 @@ func (n *fakeNode) notify(signal syscall.Signal) {
 func (n *fakeNode) deliver(p *fakeProcess, signal syscall.Signal) {
 	switch {
 	case signal == syscall.SIGSTOP, signal == syscall.SIGCONT:
-		p.frozen = signal == syscall.SIGSTOP
+		p.entry.Stopped = signal == syscall.SIGSTOP
 	case p.entry.Caught&(1<<(signal-1)) != 0:
 		p.signalled = true
 	default:
@@ -195,6 +219,7 @@ func (n *fakeNode) exit(p *fakeProcess, status int) {
 		return
 	}
 	delete(n.processes, p.entry.PID)
+	n.orphaned = n.orphaned || p.entry.PID == parentPID
 	close(p.dead)
 	for _, child := range n.processes {
 		if child.entry.Parent == p.entry.PID {
@@ -216,7 +241,7 @@ func (p *fakeProcess) work(span time.Duration) {
 			runtime.Goexit()
 		}
 		p.node.mutex.Lock()
-		frozen = p.frozen
+		frozen = p.entry.Stopped
 		p.node.mutex.Unlock()
 	}
 }

@@ -90,10 +90,16 @@ func follow(h host, spec *jobspec.Spec, process *program.Process, extra []string
 
 	process.Start(spec.Command, env.With(taskGPUEnv(env)...), os.Stdout, os.Stderr)
 	if stopped := stopper.Follow(); stopped {
-		// Any other status could make srun kill the tasks that are still saving.
+		if !process.BelowScript() {
+			return 0 // any other status could make srun kill the tasks that are still saving
+		}
+		if dir.Remove(presence); process.AwaitLead(dir) || !stopper.Markers()[control.Done] {
+			return program.StatusTerminated
+		}
 		return 0
 	}
-	if process.AwaitExit(); process.Status() != 0 {
+	// At a pre-emption with a grace time, Slurm signals the tasks but not the lead.
+	if process.AwaitExit(); process.Status() != 0 || process.Terminated() {
 		stopper.Mark(control.Failed)
 	}
 	return process.Status()

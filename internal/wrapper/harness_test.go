@@ -88,6 +88,8 @@ type fakeJob struct {
 	slurm    *fakeSlurm
 	// command is what the wrapper is told to run.
 	command []string
+	// cgroups is as in fakeNode, for all the job's nodes.
+	cgroups bool
 }
 
 func newFakeJob(t *testing.T) *fakeJob {
@@ -141,6 +143,7 @@ func (j *fakeJob) runOn(node *fakeNode, options string, env ...string) {
 		j.t.Error(err)
 		return
 	}
+	node.cgroups = j.cgroups
 	j.slurm.edit(func(s *fakeSlurm) { s.nodes = append(s.nodes, node) })
 	record := j.slurm.record()
 	slurmEnv := jobenv.Env{

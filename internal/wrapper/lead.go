@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord/jobspec"
+	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/control"
 	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/jobenv"
 	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/program"
 	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/progress"
@@ -159,5 +160,9 @@ func runLead(h host, spec *jobspec.Spec, role jobspec.Role) int {
 		source:  progress.NewSource(meter, dirs.control.ProgressFile(), spec.ProgressRegex),
 		meter:   meter,
 	}
-	return l.run()
+	status := l.run()
+	if !process.JobEnded() {
+		dirs.control.Remove(control.Stop) // followers below a script wait for that, or for the job's end
+	}
+	return status
 }

@@ -73,7 +73,11 @@ func (l *lead) requeue(why cause) (status int, left bool) {
 		l.publish(jobrecord.Saved)
 		hold := v.paused() || why == causeWrongType && l.history.state().WrongTypeStarts > maxWrongTypeStarts
 		if accepted := l.link.requeue(hold); accepted {
-			l.process.Sleep(retryLimit) // that only means that Slurm had nothing against it
+			// That only means that Slurm had nothing against it. Its TERM may not reach a wrapper below a script.
+			if l.process.BelowScript() && l.link.read() == nil && l.link.view.requeued() {
+				break
+			}
+			l.process.Sleep(retryLimit)
 		}
 	}
 	return l.process.AwaitJobEnd(), true

@@ -313,9 +313,9 @@ func TestEndedFromOutside(t *testing.T) {
 			0s report: running, fixed (no --signal, --framework or --restartable was given, and no GavelIterator is ready)
 			0s trainer starts from step 0 on v100, restart 0
 			10s SIGUSR1 to trainer
-			13s trainer has saved step 10
-			13s sh runs its next line
-			13s report: exited
-			13s wrapper exits 0`},
+			14s trainer has saved step 11
+			14s sh runs its next line
+			14s report: exited
+			14s wrapper exits 0`},
 	})
 }

@@ -16,10 +16,12 @@ const (
 	retryLimit = 20 * time.Second
 	// maxReadInterval is the longest time between two reads of a job that has no lease.
 	maxReadInterval = 3 * time.Minute
+	// pollingInterval takes the place of SIGCONT where that may not arrive. An order lapses after 30 s.
+	pollingInterval = 10 * time.Second
 )
 
 // link makes all the lead's requests to Slurm, and keeps them to two reads and two
-// reports a round. It logs their errors.
+// reports a round, unless it has to poll. It logs their errors.
 type link struct {
 	slurm   scontrol.Client
 	env     jobenv.Env
@@ -27,6 +29,8 @@ type link struct {
 	process *program.Process
 	// launched is when the run's start-up began.
 	launched time.Time
+	// polls is set while a program that can be stopped is out of reach of the controller's SIGCONT.
+	polls bool
 
 	view view
 	// fresh is set unless the latest read has failed.
@@ -81,7 +85,7 @@ func (k *link) read() error {
 		k.fresh = false
 		k.logOnce(err)
 	}
-	k.nextRead = time.Now().Add(k.interval())
+	k.planRead()
 	return err
 }
 
@@ -118,6 +122,14 @@ func (k *link) interval() time.Duration {
 	return min(max(time.Since(k.launched), 2*time.Second), maxReadInterval)
 }
 
+func (k *link) planRead() {
+	span := k.interval()
+	if k.polls && k.view.requeueable() {
+		span = min(span, pollingInterval)
+	}
+	k.nextRead = time.Now().Add(span)
+}
+
 func (k *link) untilRead() time.Duration { return time.Until(k.nextRead) }
 
 func (k *link) readDue() bool { return k.process.GotSIGCONT() || k.untilRead() <= 0 }
@@ -132,10 +144,11 @@ func (k *link) publish(report jobrecord.Report) {
 	if !k.fresh || k.view.requeued() {
 		return
 	}
-	k.nextRead = time.Now().Add(k.interval())
+	next := time.Now().Add(k.interval())
+	k.planRead()
 	err := k.slurm.Publish(k.view.job, report)
 	if k.logOnce(err); err == nil {
-		k.nextReport = k.nextRead
+		k.nextReport = next
 	}
 }
 

@@ -46,7 +46,10 @@ func (l *lead) start() error {
 	if err != nil {
 		return err
 	}
-	if l.process.Start(command, programEnv, stdout, stderr); !l.process.Terminated() {
+	if l.process.Start(command, programEnv, stdout, stderr); l.viaSrun {
+		l.process.RelayThrough(l.dirs.control)
+	}
+	if !l.process.Terminated() {
 		l.updateStoppable(nil)
 		l.publish(jobrecord.Running)
 	}
@@ -97,6 +100,7 @@ func (l *lead) programOver(markers control.Markers) bool {
 func (l *lead) updateStoppable(markers control.Markers) (changed bool) {
 	stoppable := l.spec.Movable() || markers[control.Ready]
 	changed = l.rules.setStoppable(stoppable)
+	l.link.polls = stoppable && !l.process.HearsSIGCONT()
 	if changed && stoppable && l.history.state().First == l.link.view.run && l.relaunches == 0 {
 		l.dirs.warnIfLocal()
 	}

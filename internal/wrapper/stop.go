@@ -111,8 +111,8 @@ func (l *lead) save(request stopRequest) saveEnd {
 		l.source.Sample()
 		markers[control.Done] = workDone(l.spec, markers, l.meter.Read())
 		if l.stopper.Finished(markers) {
-			l.dirs.control.Remove(control.Stop, control.Signalled, control.Saving)
 			l.stopper.Mark(control.Done)
+			l.dirs.control.Remove(control.Stop, control.Signalled, control.Saving)
 			l.stopper.Thaw()
 			return saveNeedless
 		}

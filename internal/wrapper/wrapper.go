@@ -58,16 +58,20 @@ func RunUnwrapped(command []string, reason error) int {
 	return program.Replace(command, h.log)
 }
 
-// IsTaskProlog reports whether Slurm has started this process as the prolog of a task, which takes no arguments.
-func IsTaskProlog() bool {
-	return len(os.Args) == 1 && os.Getenv("SLURM_SCRIPT_CONTEXT") == "prolog_task"
-}
-
-// RunTaskProlog prints the task's own variables, for Slurm to set.
-func RunTaskProlog() {
-	for _, entry := range taskGPUEnv(os.Environ()) {
-		fmt.Println("export", entry)
+// RunHelper plays one of the two parts that take no arguments, and reports whether this
+// process was started for one: a witness of signals, or the prolog of one of the program's tasks.
+func RunHelper() (ran bool) {
+	switch {
+	case program.IsWitness():
+		program.RunWitness()
+	case len(os.Args) == 1 && os.Getenv("SLURM_SCRIPT_CONTEXT") == "prolog_task":
+		for _, entry := range taskGPUEnv(os.Environ()) {
+			fmt.Println("export", entry)
+		}
+	default:
+		return false
 	}
+	return true
 }
 
 func runRole(h host, spec *jobspec.Spec, role jobspec.Role) int {

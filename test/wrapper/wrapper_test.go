@@ -52,8 +52,13 @@ func TestWrapper(t *testing.T) {
 		"a failure on a shared GPU ends that": sharedFailure,
 		"same-type refuses another type":      sameType,
 		"a running job is paused and resumed": pauseRunning,
+		"each rank is told its own GPU type":  mixedTypes,
 		"waiting tasks are paused":            pauseWaiting,
 	})
+}
+
+func TestSignals(t *testing.T) {
+	runAll(t, sandbox.Options{Conf: []string{eager, endlessKillWait}}, signalCases())
 }
 
 func TestSiteWithExtraConstraints(t *testing.T) {

@@ -4,9 +4,12 @@ package control
 
 import (
 	"cmp"
+	"fmt"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
+	"syscall"
 )
 
 // Marker is the name of a marker's file.
@@ -30,10 +33,16 @@ const (
 	Failed    Marker = "gavel-failed"  // some task has failed
 
 	followerPrefix = "gavel-task-"
+	relayedPrefix  = "gavel-signal-"
 )
 
 // Follower returns the marker that exists while the follower of a rank is running.
 func Follower(rank string) Marker { return Marker(followerPrefix + rank) }
+
+// Relayed returns the marker by which a lead passes on its nth signal, counted from 0.
+func Relayed(n int, s syscall.Signal) Marker {
+	return Marker(fmt.Sprintf("%s%d-%d", relayedPrefix, n, s))
+}
 
 // Dir is the path of a control directory.
 type Dir string
@@ -86,4 +95,15 @@ func (m Markers) HasFollowers() bool {
 		}
 	}
 	return false
+}
+
+// Relayed returns the nth signal that the lead has passed on, or 0 if it has not yet.
+func (m Markers) Relayed(n int) syscall.Signal {
+	for marker := range m {
+		if number, found := strings.CutPrefix(string(marker), fmt.Sprintf("%s%d-", relayedPrefix, n)); found {
+			s, _ := strconv.Atoi(number)
+			return syscall.Signal(s)
+		}
+	}
+	return 0
 }

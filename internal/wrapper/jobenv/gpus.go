@@ -2,8 +2,10 @@ package jobenv
 
 import (
 	"cmp"
+	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/gavel-slurm/gavel-slurm/internal/text/hostlist"
@@ -15,6 +17,9 @@ type GPUs string
 
 // allocated matches "gpu:v100:2(IDX:0,3)" and "shard:v100:1(1/2,0/2)".
 var allocated = regexp.MustCompile(`(?:^|[,=])(gpu|shard):([^:,() ]+):[1-9]\d*(?:\(IDX:([\d,-]+))?`)
+
+// perTask matches the binding that --gpus-per-task makes.
+var perTask = regexp.MustCompile(`gpu:(?:verbose,)?per_task:(\d+)`)
 
 // With adds the GRES of some nodes.
 func (g GPUs) With(nodes, gres string) GPUs {
@@ -41,27 +46,56 @@ func (g GPUs) Mixed() bool {
 	return slices.ContainsFunc(allocated.FindAllStringSubmatch(string(g), -1), func(gres []string) bool { return gres[2] != first })
 }
 
-// TypeFor returns the type of the first GPU of the process that has env. One that is
-// not on a node with GPUs is told of the job's first.
+// TypeFor returns the type of the first GPU of the process that has env, or "" if that
+// cannot be told. One that is not on a node with GPUs is told of the job's first.
 func (g GPUs) TypeFor(env Env) string {
-	// Unlike CUDA_VISIBLE_DEVICES, these count all the node's GPUs, also under ConstrainDevices.
-	index, _, _ := strings.Cut(cmp.Or(env.Get("SLURM_STEP_GPUS"), env.Get("SLURM_JOB_GPUS")), ",")
 	for group := range strings.FieldsSeq(string(g)) {
 		nodes, gres, _ := strings.Cut(group, "=")
-		if !inList(nodes, env.Get("SLURMD_NODENAME")) {
-			continue
+		switch here := GPUs(gres); {
+		case !slices.Contains(expand(nodes), env.Get("SLURMD_NODENAME")):
+		case !here.Mixed():
+			return cmp.Or(here.Type(), g.Type())
+		default:
+			types := here.byIndex()
+			return types[firstIndex(env, slices.Sorted(maps.Keys(types)))]
 		}
-		for _, entry := range allocated.FindAllStringSubmatch(gres, -1) {
-			if inList("["+entry[3]+"]", index) {
-				return entry[2]
-			}
-		}
-		return cmp.Or(GPUs(gres).Type(), g.Type())
 	}
 	return g.Type()
 }
 
-func inList(list, name string) bool {
+// byIndex returns the type of each GPU of one node.
+func (g GPUs) byIndex() map[int]string {
+	types := map[int]string{}
+	for _, entry := range allocated.FindAllStringSubmatch(string(g), -1) {
+		for _, text := range expand("[" + entry[3] + "]") {
+			index, _ := strconv.Atoi(text) // Expand returns only numbers here
+			types[index] = entry[2]
+		}
+	}
+	return types
+}
+
+// firstIndex returns the index of a process's first GPU, given the job's on its node; -1 if it is not known.
+func firstIndex(env Env, indexes []int) int {
+	own := strings.Split(cmp.Or(env.Get("SLURM_STEP_GPUS"), env.Get("SLURM_JOB_GPUS")), ",")
+	first, err := strconv.Atoi(own[0])
+	visible, _, _ := strings.Cut(env.Get("CUDA_VISIBLE_DEVICES"), ",")
+	// Under ConstrainDevices, every task that is bound to some of its step's GPUs is
+	// told of the step's first ones, and sees its own numbered from 0.
+	inStep := env.Int("SLURM_GPUS_ON_NODE")
+	if bound := len(own) < inStep; err == nil && (!bound || first > 0 && visible == own[0]) {
+		return first
+	}
+	// Slurm hands them out in the order of the tasks.
+	if binding := perTask.FindStringSubmatch(env.Get("SLURM_TRES_BIND")); binding != nil && inStep == len(indexes) {
+		if each, _ := strconv.Atoi(binding[1]); each*env.Int("SLURM_LOCALID") < len(indexes) {
+			return indexes[each*env.Int("SLURM_LOCALID")]
+		}
+	}
+	return -1
+}
+
+func expand(list string) []string {
 	names, _ := hostlist.Expand(list) // a list that cannot be read has none
-	return slices.Contains(names, name)
+	return names
 }

@@ -25,9 +25,11 @@ type Process struct {
 	Args   []string
 	// Born counts from boot. It tells the process from a later one with its pid.
 	Born time.Duration
-	// Caught has bit n-1 set if the process handles signal n.
-	Caught uint64
-	dead   bool
+	// Caught has bit n-1 set if the process handles signal n, and Ignored if it ignores it.
+	Caught, Ignored uint64
+	// Stopped is set from a SIGSTOP until the next SIGCONT.
+	Stopped bool
+	dead    bool
 }
 
 // Alive reports whether the process is still there.
@@ -52,6 +54,9 @@ func (p Process) Getenv(name string) string {
 }
 
 func (p Process) catches(signal syscall.Signal) bool { return p.Caught&(1<<(signal-1)) != 0 }
+
+// Ignores reports whether the process ignores a signal. A script's background commands ignore SIGINT.
+func (p Process) Ignores(signal syscall.Signal) bool { return p.Ignored&(1<<(signal-1)) != 0 }
 
 // Tree is this user's processes at one moment.
 type Tree struct {
@@ -145,7 +150,7 @@ func read(pid int) (Process, error) {
 func parseStat(stat []byte) (Process, error) {
 	// The name, field 2, may hold spaces and brackets.
 	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
-	const state, parent, threads, born, caught = 3, 4, 20, 22, 34 // as numbered in proc(5)
+	const state, parent, threads, born, ignored, caught = 3, 4, 20, 22, 33, 34 // as numbered in proc(5)
 	if len(fields) < caught-2 {
 		return Process{}, errors.New("short process record")
 	}
@@ -154,9 +159,11 @@ func parseStat(stat []byte) (Process, error) {
 		return value
 	}
 	return Process{
-		Parent: int(number(parent)),
-		Born:   time.Duration(number(born)) * tick,
-		Caught: uint64(number(caught)),
+		Parent:  int(number(parent)),
+		Born:    time.Duration(number(born)) * tick,
+		Caught:  uint64(number(caught)),
+		Ignored: uint64(number(ignored)),
+		Stopped: fields[state-3] == "T",
 		// A process whose main thread has left reads as a zombie while others run.
 		dead: strings.ContainsAny(fields[state-3], "ZX") && number(threads) <= 1,
 	}, nil

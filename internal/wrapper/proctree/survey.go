@@ -116,14 +116,22 @@ func (t Tree) starting(trainer Process, signal syscall.Signal) bool {
 // trappingShell returns the innermost shell with a trap on the signal.
 func trappingShell(shells []Process, signal syscall.Signal) []Process {
 	for _, shell := range slices.Backward(shells) {
-		// With a trap on EXIT, bash catches every fatal signal, and still dies of it.
-		// It also catches INT with no trap at all.
-		ambiguous := shell.catches(syscall.SIGVTALRM) || signal == syscall.SIGINT
-		if shell.catches(signal) && (!ambiguous || shell.namesTrap(signal)) {
+		if shell.Traps(signal) {
 			return []Process{shell}
 		}
 	}
 	return nil
+}
+
+// IsShell reports whether the process runs a script.
+func (p Process) IsShell() bool { return slices.Contains(shells, p.name()) }
+
+// Traps reports whether a shell has a trap on the signal.
+func (p Process) Traps(signal syscall.Signal) bool {
+	// With a trap on EXIT, bash catches every fatal signal, and still dies of it.
+	// It also catches INT with no trap at all.
+	ambiguous := p.catches(syscall.SIGVTALRM) || signal == syscall.SIGINT
+	return p.catches(signal) && (!ambiguous || p.namesTrap(signal))
 }
 
 // namesTrap reports whether the text of a shell's script sets a trap on the signal.

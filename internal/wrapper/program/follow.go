@@ -19,6 +19,7 @@ const (
 func (s *Stopper) Follow() bool {
 	for {
 		markers := s.Markers()
+		s.process.takeRelayed(markers)
 		if markers[control.Stop] {
 			s.StepStop(markers)
 		} else if !markers.Stopping() {

@@ -6,7 +6,7 @@ package program
 import (
 	"log"
 	"os"
-	"strconv"
+	"slices"
 	"syscall"
 	"time"
 
@@ -44,6 +44,13 @@ type Process struct {
 	gotSIGCONT  bool
 	lastSIGCONT time.Time
 	terminated  bool
+
+	witness witness
+	relay   relay
+	// owed are the signals that the program is yet to be given.
+	owed []syscall.Signal
+	// windingUp are the processes that may outlive the program's first one after a final signal.
+	windingUp []proctree.Process
 }
 
 // NewProcess returns a Process that has not been started. env is the wrapper's own.
@@ -58,28 +65,15 @@ func (p *Process) Start(command []string, env jobenv.Env, stdout, stderr *os.Fil
 		p.exited, p.status = true, StatusTerminated
 		return
 	}
+	if p.witness.pid == 0 && p.env.InJob() {
+		p.witness = witness{unclaimed: map[os.Signal]int{}}
+		p.witness.pid, p.witness.signals = p.system.SpawnWitness()
+	}
 	pid, err := p.system.Spawn(command, env, stdout, stderr)
 	p.pid, p.exited, p.status = pid, false, 0
 	if err != nil {
 		p.exited, p.status = true, launchFailure(p.log, command[0], err)
 	}
-}
-
-// ScriptBegan returns when the job's batch script began, or zero if that is not on this node.
-func (p *Process) ScriptBegan() time.Time {
-	tree, script := p.system.Processes(), p.env.Int("SLURM_TASK_PID")
-	if p.env.InStep() {
-		script = 0
-		for _, pid := range tree.Roots(func(q proctree.Process) bool { return q.Getenv("SLURM_JOB_ID") == p.env.JobID() }) {
-			if root, _ := tree.Find(pid); root.Getenv("SLURM_STEP_ID") == "" && root.Getenv("SLURM_TASK_PID") == strconv.Itoa(pid) {
-				script = pid
-			}
-		}
-	}
-	if process, found := tree.Find(script); found {
-		return time.Now().Add(-tree.Age(process))
-	}
-	return time.Time{}
 }
 
 // Exited reports whether the program has been seen to exit.
@@ -94,13 +88,14 @@ func (p *Process) running() bool { return p.pid != 0 && !p.exited }
 func (p *Process) Wait(limit time.Duration) {
 	select {
 	case s := <-p.signals:
-		p.handle(s)
+		p.handle(s.(syscall.Signal))
 	case <-time.After(limit):
 	}
 	for len(p.signals) > 0 {
-		p.handle(<-p.signals)
+		p.handle((<-p.signals).(syscall.Signal))
 	}
 	p.Reap()
+	p.passOnOwed()
 }
 
 // Sleep waits for the whole span, unless the job is ended meanwhile.
@@ -119,6 +114,8 @@ func (p *Process) Reap() {
 			return
 		case pid == p.messengers:
 			p.messengers = 0
+		case pid == p.witness.pid:
+			p.witness.pid = 0
 		case pid == p.pid && !p.exited:
 			p.exited, p.status = true, status
 		}
@@ -128,41 +125,16 @@ func (p *Process) Reap() {
 // AwaitExit waits for the program to exit. If the job is ended and the script
 // above us is gone, Slurm may have lost sight of the program, so it is killed here.
 func (p *Process) AwaitExit() {
-	for p.running() {
+	for p.running() || slices.ContainsFunc(p.windingUp, p.system.Alive) {
 		if p.Wait(100 * time.Millisecond); p.terminated && p.orphaned() {
 			p.KillAll()
+			return
 		}
 	}
 }
 
-// AwaitJobEnd waits for Slurm to end the run, and returns only once the batch
-// script cannot go on to its next line. It returns the status to exit with.
-func (p *Process) AwaitJobEnd() int {
-	const tick = 20 * time.Millisecond
-	for !p.orphaned() && !p.terminated {
-		p.Wait(tick)
-	}
-	if p.system.Self() == p.env.Int("SLURM_TASK_PID") || p.env.InStep() {
-		return StatusTerminated // there is no script above
-	}
-	p.freezeBatchShell()
-	for !p.orphaned() {
-		p.Wait(tick)
-	}
-	return StatusTerminated
-}
-
-// freezeBatchShell stops a batch shell that has survived Slurm's TERM and waits for the
-// wrapper. After KillWait, Slurm may kill the wrapper first, and the shell would run its
-// next line meanwhile. Until then it can do nothing anyway, not even run its trap.
-func (p *Process) freezeBatchShell() {
-	if p.orphaned() || p.parent != p.env.Int("SLURM_TASK_PID") || !p.system.InForeground() {
-		return
-	}
-	if shells := p.system.Processes().Survey(0, p.parent).Shells; len(shells) > 0 && shells[0].PID == p.parent {
-		p.system.Signal(shells[0], syscall.SIGSTOP)
-	}
-}
+// JobEnded reports whether Slurm has signalled the wrapper to end, or has ended the script above it.
+func (p *Process) JobEnded() bool { return p.terminated || p.orphaned() }
 
 func (p *Process) orphaned() bool { return p.system.Parent() != p.parent }
 

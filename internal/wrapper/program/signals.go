@@ -1,9 +1,11 @@
 package program
 
 import (
-	"os"
+	"slices"
 	"syscall"
 	"time"
+
+	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/proctree"
 )
 
 // Terminated reports whether somebody has asked the job to end.
@@ -15,72 +17,104 @@ func (p *Process) GotSIGCONT() bool { return p.gotSIGCONT }
 // ClearSIGCONT notes that the signals so far have been acted on.
 func (p *Process) ClearSIGCONT() { p.gotSIGCONT = false }
 
+// HearsSIGCONT reports whether a SIGCONT for the job is sure to reach the wrapper. Slurm sends it to the
+// batch script's process group, and under proctrack/cgroup to no process of a step but its tasks.
+func (p *Process) HearsSIGCONT() bool {
+	if p.env.InStep() {
+		return p.isTask()
+	}
+	return p.system.Group() == p.env.Int("SLURM_TASK_PID")
+}
+
+// isTask reports whether Slurm itself started this process, as the batch script or a task.
+func (p *Process) isTask() bool { return p.system.Self() == p.env.Int("SLURM_TASK_PID") }
+
 // handle acts on a signal that the wrapper has received.
-func (p *Process) handle(s os.Signal) {
-	switch s {
-	case syscall.SIGCHLD:
-	case syscall.SIGCONT:
-		p.gotSIGCONT, p.lastSIGCONT = true, time.Now()
-	case syscall.SIGUSR1, syscall.SIGUSR2:
-		p.forwardUserSignal(s.(syscall.Signal))
-	case syscall.SIGTERM:
-		p.terminated = true
-		if !p.running() {
-			return
-		}
-		// Slurm's TERM follows a CONT, and reaches every process. Many programs take
-		// a second TERM as "do not save".
-		if fromSlurm := p.awaitSIGCONT() && p.env.InJob(); !fromSlurm {
-			p.forward(syscall.SIGTERM)
-		}
-	default:
-		// A terminal signals the program itself, which may well carry on.
-		if !p.system.HasTerminal() || !p.running() {
-			p.terminated = true
-			p.forward(s.(syscall.Signal))
-		}
-	}
-}
-
-// awaitSIGCONT reports whether a SIGCONT has just come, or comes in a moment: Go
-// hands over pending signals by number, so a CONT may follow the TERM that it preceded.
-func (p *Process) awaitSIGCONT() bool {
-	for timeout := time.After(20 * time.Millisecond); time.Since(p.lastSIGCONT) > 250*time.Millisecond; {
-		select {
-		case s := <-p.signals:
-			if s == syscall.SIGCONT {
-				return true
-			}
-		case <-timeout:
-			return false
-		}
-	}
-	return true
-}
-
-// forward signals the program's process group, or the program alone where it
-// is in the wrapper's group so as to read a terminal.
-func (p *Process) forward(s syscall.Signal) {
+func (p *Process) handle(s syscall.Signal) {
 	switch {
+	case s == syscall.SIGCHLD:
+	case s == syscall.SIGCONT:
+		p.gotSIGCONT, p.lastSIGCONT = true, time.Now()
+	case isFinal(s) && s != syscall.SIGTERM && p.system.HasTerminal() && p.running():
+		// A terminal signals the program itself, which may well carry on.
 	case !p.running():
-	case p.system.HasTerminal():
+		p.terminated = p.terminated || isFinal(s)
+	default:
+		p.terminated = p.terminated || isFinal(s)
+		if had := p.witness.saw(s); !p.relay.isEcho(s, direct) && !had && !p.relay.send(s) {
+			p.owed = append(p.owed, s)
+		}
+	}
+}
+
+// passOnOwed comes after all waiting signals were handled: Go hands them
+// over by number, so a CONT may follow the TERM that it preceded.
+func (p *Process) passOnOwed() {
+	for _, s := range p.owed {
+		if p.running() {
+			p.passOn(s)
+		}
+	}
+	p.owed = nil
+}
+
+// isFinal tells a signal that asks for the end from one such as that of sbatch --signal.
+func isFinal(s syscall.Signal) bool {
+	return slices.Contains([]syscall.Signal{syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT}, s)
+}
+
+// passOn gives the program a signal that the wrapper alone has had.
+// It goes to the trainers: a data loader would die of it, and a launcher repeat it.
+func (p *Process) passOn(s syscall.Signal) {
+	survey := p.system.Processes().Survey(s, p.pid)
+	switch {
+	case isFinal(s):
+		p.passOnFinal(s, survey)
+	case len(survey.Trainers) == 0 && len(survey.Shells) == 0:
 		p.system.Kill(p.pid, s)
 	default:
-		p.system.Kill(-p.pid, s)
+		for _, trainer := range survey.Trainers {
+			p.system.Signal(trainer, s)
+		}
 	}
 }
 
-// forwardUserSignal passes on a signal such as that of sbatch --signal, sparing the
-// shells, which would die of it. Within a step, Slurm signals every process itself.
-func (p *Process) forwardUserSignal(s syscall.Signal) {
-	if !p.running() || p.env.InStep() {
+// passOnFinal signals the shells too, so that no script goes on to its next line.
+func (p *Process) passOnFinal(s syscall.Signal, survey proctree.Survey) {
+	// Slurm sends CONT and TERM to end a job. It signals every step itself then,
+	// and srun would answer a TERM by killing its tasks at once.
+	spareSrun := survey.Remote && s == syscall.SIGTERM && time.Since(p.lastSIGCONT) < 2*witnessDelay
+	if len(survey.Trainers) == 0 && !spareSrun {
+		p.signalGroup(s)
+		if len(survey.Shells) > 0 {
+			p.signalGroup(syscall.SIGCONT) // they may be frozen
+		}
 		return
 	}
-	survey := p.system.Processes().Survey(s, p.pid)
-	if len(survey.Trainers) == 0 && len(survey.Shells) == 0 {
-		p.system.Kill(p.pid, s)
+	for _, shell := range survey.Shells {
+		if p.system.Signal(shell, s) && shell.Stopped {
+			p.system.Signal(shell, syscall.SIGCONT)
+		}
 	}
+	// A script that traps the signal, and has put its trainer in the background, passes it on.
+	trapped := slices.ContainsFunc(survey.Shells, func(shell proctree.Process) bool { return shell.Traps(s) })
 	for _, trainer := range survey.Trainers {
-		p.system.Signal(trainer, s)
+		if !trainer.IsShell() && (!trapped || !trainer.Ignores(syscall.SIGINT)) {
+			p.system.Signal(trainer, s)
+		}
+	}
+	p.windingUp = survey.Trainers
+	if spareSrun {
+		p.windingUp = survey.Workers
+	}
+}
+
+// signalGroup signals the program's process group, or the program alone where it
+// is in the wrapper's group so as to read a terminal.
+func (p *Process) signalGroup(s syscall.Signal) {
+	if p.system.HasTerminal() {
+		p.system.Kill(p.pid, s)
+	} else {
+		p.system.Kill(-p.pid, s)
 	}
 }

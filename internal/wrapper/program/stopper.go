@@ -170,7 +170,7 @@ func (s *Stopper) Thaw() {
 // KillRest ends what is left of a program that has saved, once that has had time to wind up.
 func (s *Stopper) KillRest(markers control.Markers) {
 	busy := func(p proctree.Process) bool {
-		return !slices.ContainsFunc(s.frozen, func(shell proctree.Process) bool { return shell.PID == p.PID })
+		return p.PID != s.process.witness.pid && !slices.ContainsFunc(s.frozen, func(shell proctree.Process) bool { return shell.PID == p.PID })
 	}
 	// A program that asked for its own requeue expects to be killed.
 	for end := time.Now().Add(settleTime); !markers[control.Requeue] && time.Now().Before(end); s.process.Wait(10 * time.Millisecond) {

@@ -22,6 +22,8 @@ type System interface {
 	// Self and Parent return the pids of this process and of its present parent.
 	Self() int
 	Parent() int
+	// Group returns the id of this process's group.
+	Group() int
 	// HasTerminal reports whether the standard input is a terminal.
 	HasTerminal() bool
 	// InForeground reports whether a shell that started this process is sure to be waiting for it.
@@ -29,10 +31,13 @@ type System interface {
 
 	// Spawn starts a child, in a process group of its own unless there is a terminal.
 	Spawn(command, env []string, stdout, stderr *os.File) (pid int, err error)
+	// SpawnWitness starts an idle child in the same way, and returns the signals that
+	// it gets. The pid is 0 if that fails.
+	SpawnWitness() (pid int, signals <-chan os.Signal)
 	// Reap collects one child that has exited, with its status as a shell gives it.
 	// The pid is 0 if there is none.
 	Reap() (pid, status int)
-	// Kill signals a child, or by the negative of its pid its group.
+	// Kill signals a child or the parent, or by the negative of a pid its group.
 	Kill(pid int, s syscall.Signal)
 
 	// Processes, Alive and Signal are as in package proctree.
@@ -46,14 +51,23 @@ func Linux() System { return linux{terminal: term.IsTerminal(0)} }
 
 type linux struct{ terminal bool }
 
-func (linux) Listen() <-chan os.Signal {
-	signals := make(chan os.Signal, 32)
-	signal.Notify(signals, syscall.SIGCHLD, syscall.SIGCONT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGQUIT)
+// passedOn lists the signals that are meant for the program.
+func passedOn() []os.Signal {
+	signals := []os.Signal{syscall.SIGTERM, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM, syscall.SIGXCPU}
 	for _, s := range []os.Signal{syscall.SIGINT, syscall.SIGHUP} {
 		if !signal.Ignored(s) { // as under nohup, which the program should inherit
-			signal.Notify(signals, s)
+			signals = append(signals, s)
 		}
 	}
+	for realTime := syscall.Signal(35); realTime <= 64; realTime++ { // Go leaves the lower ones to the C library
+		signals = append(signals, realTime)
+	}
+	return signals
+}
+
+func (linux) Listen() <-chan os.Signal {
+	signals := make(chan os.Signal, 32)
+	signal.Notify(signals, append(passedOn(), syscall.SIGCHLD, syscall.SIGCONT)...)
 	// Orphans then become our children, and stay in sight. If this fails, only they are overlooked.
 	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 	return signals
@@ -61,6 +75,7 @@ func (linux) Listen() <-chan os.Signal {
 
 func (linux) Self() int           { return os.Getpid() }
 func (linux) Parent() int         { return os.Getppid() }
+func (linux) Group() int          { return syscall.Getpgrp() }
 func (l linux) HasTerminal() bool { return l.terminal }
 
 // A shell starts a command with "&" in a process group of its own if it has job
@@ -74,13 +89,17 @@ func (l linux) Spawn(command, env []string, stdout, stderr *os.File) (pid int, e
 	attributes := &syscall.ProcAttr{
 		Env:   env,
 		Files: []uintptr{os.Stdin.Fd(), stdout.Fd(), stderr.Fd()},
-		Sys:   &syscall.SysProcAttr{Setpgid: !l.terminal, Pdeathsig: syscall.SIGKILL},
+		Sys:   l.childAttributes(),
 	}
 	err = execute(command, func(path string, args []string) (err error) {
 		pid, err = syscall.ForkExec(path, args, attributes)
 		return err
 	})
 	return pid, err
+}
+
+func (l linux) childAttributes() *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{Setpgid: !l.terminal, Pdeathsig: syscall.SIGKILL}
 }
 
 func (linux) Reap() (pid, status int) {

@@ -68,6 +68,23 @@ def loaders() -> None:
     time.sleep(0.5)  # a second signal would be noted
 
 
+def listens() -> None:
+    """Notes each signal, and ends a while after the first."""
+    heard = []
+
+    def handle(number: int, _: object) -> None:
+        note(signal.Signals(number).name)
+        heard.append(number)
+
+    for number in (signal.SIGTERM, signal.SIGUSR1, signal.SIGALRM):
+        signal.signal(number, handle)
+    time.sleep(1.1)  # the wrapper takes a younger process to be still starting
+    note("ready")
+    until(lambda: bool(heard))
+    time.sleep(2)  # a second signal would be noted
+    note("saved")
+
+
 def gated() -> None:
     """Saves for as long as the test wants."""
     await_signal()
