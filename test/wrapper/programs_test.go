@@ -98,8 +98,12 @@ func sideBySide(c cluster) {
 	const waits = `gavel-srun --restartable sh -c 'echo started >>events-$SLURM_JOB_ID; until test -e finish-$SLURM_JOB_ID; do sleep 0.2; done'`
 	id := c.submit(waits + " & " + waits + "; wait")
 	c.awaitEvents(id, 2)
-	c.Order(id)
+	lapse := time.Now().Add(10 * time.Second)
+	c.writeLease(id, jobrecord.Lease{StopUntil: lapse.Unix(), RoundSeconds: 1})
+	c.Run("alice", `scancel --full --signal=CONT "$1"`, id)
 	c.awaitReport(id, "word that it stays", func(r jobrecord.Report) bool { return !r.Movable && strings.Contains(r.Note, "several calls") })
+	// The call that ends last is alone for a moment, and would rightly obey an order that still stood.
+	c.Await("the order to lapse", func() bool { return time.Now().After(lapse) })
 	c.equal("restarts", 0, c.finish(id).Restarts)
 }
 
