@@ -2,8 +2,10 @@ package wrapper
 
 import (
 	"strconv"
+	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
 )
@@ -151,7 +153,35 @@ func TestBelowAScript(t *testing.T) {
 			23s SIGSTOP to the batch shell
 			53s wrapper exits 143`},
 
-		"one that is running its trap on EXIT is not": {func(j *fakeJob) {
+		"a task that has saved does not return to its script": {func(j *fakeJob) {
+			j.cgroups = true
+			orderAt(j, 12)
+			var tasks sync.WaitGroup
+			for rank, save := range []time.Duration{8 * time.Second, 3 * time.Second} {
+				node, task := j.belowShell(trainer{save: save, silent: rank > 0}, " "+strconv.Itoa(rank))
+				tasks.Go(func() {
+					j.runOn(node, "--signal USR1", task, "SLURM_STEP_ID=0", "SLURM_STEP_NUM_TASKS=2", "SLURM_PROCID="+strconv.Itoa(rank))
+				})
+				time.Sleep(53 * time.Millisecond)
+			}
+			tasks.Wait()
+		}, `
+			0s report: running
+			0s trainer 0 starts from step 0 on v100, restart 0
+			0s trainer 1 starts from step 0 on v100, restart 0
+			20s SIGUSR1 to trainer 0
+			20s log: the scheduler wants the GPUs; waiting up to 2m0s for a checkpoint
+			20s SIGUSR1 to trainer 1
+			21s report: saving
+			23s trainer 1 has saved step 20
+			28s trainer 0 has saved step 20
+			28s log: stopped in 8.3 s
+			28s report: saved
+			28s scontrol requeue incomplete 7
+			28s wrapper 1 exits 143
+			28s wrapper 0 exits 143`},
+
+		"a script that is running its trap on EXIT is not frozen": {func(j *fakeJob) {
 			j.at(20, j.order)
 			node, task := j.belowShell(trainer{}, "", syscall.SIGTERM, syscall.SIGVTALRM)
 			j.at(25, node.orphan)

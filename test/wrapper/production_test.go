@@ -3,10 +3,12 @@ package wrapper
 import (
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/gavel-slurm/gavel-slurm/internal/controller/status"
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
 	"github.com/gavel-slurm/gavel-slurm/test/sandbox"
 )
@@ -15,12 +17,14 @@ import (
 const endlessKillWait = "KillWait=900"
 
 func TestSignalsUnderCgroups(t *testing.T) {
+	t.Parallel()
 	cases := cgroupSignalCases()
 	cases["a pre-emption's warning arrives once"] = preemptionGrace
 	runAll(t, sandbox.Options{Conf: append([]string{eager, endlessKillWait}, preemptible...)}.Production(), cases)
 }
 
 func TestProductionSite(t *testing.T) {
+	t.Parallel()
 	options := sandbox.Options{Conf: []string{eager, endlessKillWait, "PrivateData=nodes"}}
 	runAll(t, options.Production(), map[string]func(cluster){
 		"tasks below scripts move":             belowScripts,
@@ -34,11 +38,18 @@ func TestProductionSite(t *testing.T) {
 }
 
 func TestLongPrologAndEpilog(t *testing.T) {
+	t.Parallel()
 	options := sandbox.Options{Nodes: []string{"v1", "k1"}, Conf: []string{eager}, Prolog: 4 * time.Second, Epilog: 6 * time.Second}
-	runAll(t, options.Production(), map[string]func(cluster){"they are measured, and reads are cheap": overheads})
+	runAll(t, options.Production(), map[string]func(cluster){
+		"they are measured, and count as restart cost": func(c cluster) {
+			overheads(c)
+			overheadsUnderController(c)
+		},
+	})
 }
 
 func TestFrozenScript(t *testing.T) {
+	t.Parallel()
 	options := sandbox.Options{Nodes: []string{"v1"}, Conf: []string{eager, "KillWait=3"}}
 	runAll(t, options.Production(), map[string]func(cluster){
 		"it leaves its node usable": frozenScript,
@@ -115,22 +126,22 @@ func mixedTypes(c cluster) {
 
 // In cooperative mode, Slurm starts a job that Gavel has never written to.
 func pauseUnleased(c cluster) {
-	status := func(id string) string { return c.Run("alice", `gavel-srun --status "$1"`, id) }
+	told := func(id string) string { return c.Run("alice", `gavel-srun --status "$1"`, id) }
 	id := c.submit("gavel-srun --signal USR1 "+endless, "--begin=now+1hour", "-w", "p2")
 	c.AwaitJob(id, "its reason", func(job sandbox.Job) bool { return job.Reason == "BeginTime" })
-	c.contains(status(id), "is waiting. Slurm's reason: BeginTime")
+	c.contains(told(id), "is waiting. Slurm's reason: BeginTime")
 
 	c.Run("alice", `gavel-srun --pause "$1"; scontrol update job="$1" StartTime=now`, id)
 	c.equal("held", true, c.Job(id).Held)
-	c.equal("the status", "Job "+id+" is paused. To let it run: gavel-srun --resume "+id, status(id))
+	c.equal("the status", "Job "+id+" is paused. To let it run: gavel-srun --resume "+id, told(id))
 	c.Run("gavel", `scontrol hold "$1"`, id)
 	c.contains(c.Run("alice", `gavel-srun --resume "$1"`, id), "an administrator holds it")
-	c.contains(status(id), "is held by an administrator")
+	c.contains(told(id), "is held by an administrator")
 
 	c.Run("gavel", `scontrol release "$1"`, id)
 	c.AwaitMovable(id)
-	c.contains(status(id), "is running on p2 (p100).")
-	c.contains(status(id), "Movable:   yes")
+	c.contains(told(id), "is running on p2 (p100).")
+	c.contains(told(id), "Movable:   yes")
 	c.equal("the lease", "", c.Job(id).AdminComment)
 }
 
@@ -164,6 +175,30 @@ func overheads(c cluster) {
 	}
 	c.equal("loads of all nodes", loads, c.requests("REQUEST_NODE_INFO"))
 	c.finish(id)
+}
+
+func overheadsUnderController(c cluster) {
+	c.StartController("")
+	submit := func() string { return c.submit("gavel-srun --signal USR1 "+endless, "--gres=gpu:v100:4", "--time=60") }
+	id := submit()
+	c.AwaitMovable(id)
+	started, _ := strconv.ParseInt(c.Run("alice", `SLURM_TIME_FORMAT=%s squeue -hj "$1" -o %S`, id), 10, 64)
+	rival := submit()
+
+	var lease jobrecord.Lease
+	c.AwaitJob(id, "a lease for its second run", func(job sandbox.Job) bool {
+		lease, _ = jobrecord.Read[jobrecord.Lease](job.AdminComment)
+		return job.State == "PENDING" && lease.Run == 1 && lease.UsedSeconds > 0
+	})
+	freed, _ := strconv.ParseInt(c.Run("alice", `SLURM_TIME_FORMAT=%s squeue -hj "$1" -o %V`, id), 10, 64)
+	if held := freed - started; lease.UsedSeconds > held-8 {
+		c.t.Errorf("%d s of the %d s that it held its GPUs count against --time; 10 s were prolog and epilog", lease.UsedSeconds, held)
+	}
+
+	c.Run("alice", `scancel "$1"`, rival)
+	c.Await("a restart cost with both in it", func() bool {
+		return slices.ContainsFunc(c.Status().Jobs, func(job status.Job) bool { return job.ID == id && job.Restarts == 1 && job.RestartSeconds >= 8 })
+	})
 }
 
 // A script that traps SIGTERM is frozen until Slurm kills it, which must leave its node usable.

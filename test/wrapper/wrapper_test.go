@@ -58,6 +58,7 @@ func TestWrapper(t *testing.T) {
 }
 
 func TestSignals(t *testing.T) {
+	t.Parallel()
 	runAll(t, sandbox.Options{Conf: []string{eager, endlessKillWait}}, signalCases())
 }
 

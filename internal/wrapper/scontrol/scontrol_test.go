@@ -3,6 +3,7 @@ package scontrol
 import (
 	"context"
 	"errors"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -101,7 +102,7 @@ func FuzzOwnersTextIsNoField(f *testing.F) {
 }
 
 func TestTheNodesAreLoadedOnlyForAnUnknownType(t *testing.T) {
-	brief := shown[:strings.Index(shown, "   JOB_GRES")] + shown[strings.Index(shown, "   MinCPUsNode"):strings.Index(shown, "JobId=4")]
+	brief := regexp.MustCompile(`(?m)^ +(JOB_GRES|Nodes)=.*\n|^JobId=4(?s:.*)`).ReplaceAllString(shown, "")
 	for name, c := range map[string]struct {
 		leased, allocated, want string
 		loads                   int
