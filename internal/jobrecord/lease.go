@@ -35,8 +35,8 @@ type Lease struct {
 	Pinned *Request `json:"pinned,omitempty"`
 	// Ignored is when this run let an order to stop lapse.
 	Ignored int64 `json:"ignored,omitempty"`
-	// Given and Move are cooperative mode's.
-	Given Given `json:"given,omitzero"`
+	// Given is where Slurm started a job that cooperative mode has moved since, or is moving.
+	Given Place `json:"given,omitzero"`
 	Move  Move  `json:"move,omitzero"`
 
 	// Submitted is the first submission, Started the start of this run, and
@@ -50,8 +50,8 @@ type Lease struct {
 	Beat       int64  `json:"at,omitempty"`
 }
 
-// Given is where Slurm started a job that has been moved since, or is being moved.
-type Given struct {
+// Place is where a job runs.
+type Place struct {
 	GPUType   string `json:"type"`
 	Partition string `json:"partition"`
 	// Nodes is a host list.
@@ -61,11 +61,12 @@ type Given struct {
 // Move is what a cooperative move has put on a job, until that is taken off again.
 type Move struct {
 	Stage Stage `json:"stage"`
+	From  Place `json:"from,omitzero"`
+	To    Place `json:"to,omitzero"`
 	// Guard names the reservation that keeps the job's next GPUs for it.
 	Guard string `json:"guard,omitempty"`
-	// GPUType and Nodes, a host list, say which those are.
-	GPUType string `json:"type,omitempty"`
-	Nodes   string `json:"nodes,omitempty"`
+	// WideGuard names a second, which covers whole partitions while Slurm starts the job.
+	WideGuard string `json:"wide_guard,omitempty"`
 	// Until is when the move is given up.
 	Until int64 `json:"until,omitempty"`
 	// Nice is the owner's value. The job has another, which puts it first in the queue.

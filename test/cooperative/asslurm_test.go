@@ -66,7 +66,7 @@ func queueStory(t *testing.T, s *sandbox.Sandbox, withGavel bool) (seen []string
 	plain(s, "alice", "-J never -p k80 --gpus=1 --nice=5000")
 	nice := plain(s, "bob", "-J nice -p k80 --gpus=1 --qos=high --nice=60000")
 	high := plain(s, "alice", "-J high -p k80 --gpus=1 --qos=high")
-	debug := plain(s, "bob", "-J debug -p debug -w k1 --gpus=1")
+	debug := plain(s, "bob", "-J debug -p debug -x v1 --gpus=1")
 	look()
 
 	s.Run("root", "scancel "+blocker)

@@ -1,6 +1,7 @@
 package cooperative
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -64,6 +65,34 @@ func TestAStopInTheMiddleOfASwapLeavesBothJobsRunning(t *testing.T) {
 		}
 		if guards(s) != 0 || waitingJobs(t, s, "queue") != 4 {
 			t.Errorf("%d guards are left, and %d jobs wait", guards(s), waitingJobs(t, s, "queue"))
+		}
+		checkEachStepOnce(t, s, slow, fast)
+		checkWrites(t, s, slow, fast)
+	})
+}
+
+// Slurm looks at the jobs of debug and owner before one in a reservation. The
+// scheduler has its default settings here, so backfill is no help.
+func TestASwapGetsPastJobsOfHigherTiers(t *testing.T) {
+	t.Parallel()
+	options := university("v2", "k1", "p1")
+	options.Conf = []string{"SchedulerParameters=bf_interval=30"}
+	sandbox.OnBothReleases(t, options, func(t *testing.T, s *sandbox.Sandbox) {
+		s.AwaitState(plain(s, "bob", "-p p100 --gpus=4"), "RUNNING")
+		slow := runIn(s, "k80", sandbox.Training{Model: indifferent, GPUs: 4, Sbatch: "-p k80,v100"})[0]
+		fast := run(s, sandbox.Training{Model: gainer, GPUs: 4, Sbatch: "-p k80,v100"})
+		plain(s, "bob", "-J queue -p debug --gpus=1 --array=1-2")
+		plain(s, "alice", "-J queue -p owner -A prod --gpus=1 --array=1-2")
+		s.StartController(swapping)
+		if a, b := awaitMove(s, fast, "v100"), awaitMove(s, slow, "k80"); a.Restarts != 1 || b.Restarts != 1 {
+			t.Errorf("the swap took %d and %d restarts", a.Restarts, b.Restarts)
+		}
+		awaitNoGuard(s)
+		if waiting := waitingJobs(t, s, "queue"); waiting != 4 {
+			t.Errorf("%d waiting jobs have got GPUs", 4-waiting)
+		}
+		if !slices.ContainsFunc(s.Audit(), func(r sandbox.Request) bool { return strings.Contains(r.Path, "-wide") }) {
+			t.Error("no guard had to be widened")
 		}
 		checkEachStepOnce(t, s, slow, fast)
 		checkWrites(t, s, slow, fast)

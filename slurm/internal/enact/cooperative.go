@@ -1,6 +1,7 @@
 package enact
 
 import (
+	"slices"
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
@@ -8,8 +9,12 @@ import (
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/occupancy"
 )
 
-// moveHeartbeat is how often the lease of a job is renewed during a long move.
-const moveHeartbeat = 30 * time.Second
+const (
+	// moveHeartbeat is how often the lease of a job is renewed during a long move.
+	moveHeartbeat = 30 * time.Second
+	// reasonLag is how long a job's state_reason may still be that from before its pin.
+	reasonLag = 2 * time.Second
+)
 
 // nextCooperative is the table of steps for cooperative mode. A move goes
 // guard, stop, unpin, resume, settle. A job that waits is written to only in
@@ -41,14 +46,14 @@ func (c *chooser) nextMovable(a *jobAction, now time.Time) step {
 		return stepWithdraw
 	case stage != "" && (stage != jobrecord.Planned || !r.Moving() || !begins):
 		return stepSettle
-	case !begins:
+	case !begins || !c.moves.admits(m):
 		return noStep
 	case c.moves.obstacle(m, now) != "":
 		return stepCallOff
 	case stage == "" || !c.dryRun && !c.moves.guarded(m, now):
 		return stepGuard
 	}
-	return stepIf(c.moves.ready, stepStop)
+	return stepIf(c.moves.ready(m), stepStop)
 }
 
 // nextStopping is for a job that has been told to stop.
@@ -74,10 +79,7 @@ func (c *chooser) nextStopped(a *jobAction, now time.Time) step {
 	case m.to.IsZero() || now.Unix() >= r.Lease.Move.Until:
 		return stepLose
 	case starting && occupancy.Together(m.to, c.site.PinnedPlacement(r)):
-		if c.startMissed(a, now) {
-			return stepLose
-		}
-		return c.nextHeartbeat(a, now)
+		return c.nextResumed(a, now)
 	case c.moves.partition(m, now) == "":
 		return stepLose
 	case !c.dryRun && !c.moves.guarded(m, now):
@@ -92,11 +94,21 @@ func (c *chooser) nextStopped(a *jobAction, now time.Time) step {
 	return c.nextHeartbeat(a, now)
 }
 
-// startMissed does not go by a reason that speaks of a reservation, which the guard itself can cause.
-func (c *chooser) startMissed(a *jobAction, now time.Time) bool {
+// nextResumed is for a job that Slurm is to start in its guard.
+func (c *chooser) nextResumed(a *jobAction, now time.Time) step {
 	r := a.job.Record
-	miss := missOf(r, c.site, now)
-	return miss != noMiss && (miss != refused || r.PinImpossible() || now.Sub(time.Unix(r.Lease.Started, 0)) > startPatience)
+	miss, waited := missOf(r, c.site, now), now.Sub(time.Unix(r.Lease.Started, 0))
+	delayed := slices.ContainsFunc(a.want.Placement.Slots, func(slot cluster.Slot) bool { return c.site.Node(slot.Node).Delayed })
+	switch {
+	case miss == refused && !r.PinImpossible() && waited <= startPatience:
+		// A reason that speaks of a reservation may be the guard's own doing.
+	case miss != noMiss:
+		return stepLose
+	}
+	if !delayed && waited >= reasonLag && needsWideGuard(c.site, r) {
+		return stepWiden
+	}
+	return c.nextHeartbeat(a, now)
 }
 
 func (c *chooser) nextHeartbeat(a *jobAction, now time.Time) step {

@@ -121,9 +121,13 @@ func (e *Enactor) Enact(ctx context.Context, view *snapshot.View, plan cluster.P
 		deadline := now().Add(batch.budget)
 		for i := range batch.actions {
 			a := &batch.actions[i]
-			if choose.next(a, now()) != noStep {
-				if now().After(deadline) {
+			if next := choose.next(a, now()); next != noStep {
+				// The jobs of a swap are stopped together, or a guard would be all that one had.
+				if now().After(deadline) && (next != stepStop || view.Mode != cluster.Cooperative) {
 					result.Busy = true
+					if view.Mode == cluster.Cooperative {
+						continue
+					}
 					break
 				}
 				if err := e.advance(ctx, a, choose, steps); err != nil {
@@ -140,7 +144,7 @@ func (e *Enactor) Enact(ctx context.Context, view *snapshot.View, plan cluster.P
 		}
 	}
 	// Guards come down last, since a job may just have been turned to their GPUs.
-	return result, errors.Join(append(errs, e.guards.tend(ctx, choose.moves.rival))...)
+	return result, errors.Join(append(errs, e.guards.tend(ctx, choose.moves))...)
 }
 
 func (e *Enactor) prepare(view *snapshot.View, plan cluster.Plan, round time.Duration, holdBacklog bool) (*chooser, *stepper) {

@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/jobcache"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/record"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/site"
 )
@@ -16,6 +18,9 @@ import (
 const (
 	// A guard lapses after guardLife, and is renewed when less than guardMargin is left.
 	guardLife, guardMargin = time.Minute, 40 * time.Second
+	// wideGuardLife covers a few passes of Slurm's scheduler. A wide guard is never renewed.
+	wideGuardLife = 10 * time.Second
+	wideSuffix    = "-wide"
 	// guardPause spaces out the requests for a guard after one has failed.
 	guardPause = 5 * time.Second
 
@@ -45,17 +50,43 @@ func (g *guards) raise(ctx context.Context, j *jobcache.Job) error {
 		g.config.Reader.ExpireAll()
 		g.config.Jobs.ExpireHead()
 	}
-	return g.config.Client.Command(ctx, j.Why("keep "+move.Nodes+" for it while it moves"),
-		"create", "reservation", "ReservationName="+move.Guard, "Nodes="+move.Nodes,
-		"Users="+j.Record.Raw.UserName, "Flags="+guardFlags, "StartTime=now", guardEnd())
+	return g.create(ctx, j.Why("keep "+move.To.Nodes+" for it while it moves"), move.Guard, move.To.Nodes, j.Record.Raw.UserName, guardLife)
 }
 
-// guardEnd goes by the clock of this host, as scontrol does.
-func guardEnd() string { return fmt.Sprintf("EndTime=now+%d", int(guardLife.Seconds())) }
+// widen is for a job that Slurm passes over in its guard. A waiting job that may
+// pre-empt it comes before it, and keeps it off all nodes of its partition. Slurm
+// skips such a job only while it has no node that is not reserved.
+func (g *guards) widen(ctx context.Context, w *writer, j *jobcache.Job) error {
+	l := j.Record.RenewedLease()
+	l.Move.WideGuard = record.GuardName(j.ID, w.now()) + wideSuffix
+	nodes := strings.Join(preemptorsNodes(g.config.Site, j.Record), ",")
+	if err := w.writeLease(ctx, j, l, "claim the wide guard that follows"); err != nil {
+		return err
+	}
+	g.config.Reader.ExpireReservations()
+	return g.create(ctx, j.Why("have Slurm skip the jobs that come before it"), l.Move.WideGuard, nodes, "root", wideGuardLife)
+}
+
+// needsWideGuard allows one for each move.
+func needsWideGuard(s *site.Site, r *record.Job) bool {
+	return r.PassedOver() && r.Lease.Move.WideGuard == "" && len(preemptorsNodes(s, r)) > 0
+}
+
+func preemptorsNodes(s *site.Site, r *record.Job) []string {
+	return s.NodesOfPreemptors(r.Raw.Partition, record.SortedHosts(r.Raw.RequiredNodes))
+}
+
+func (g *guards) create(ctx context.Context, why rest.Why, name, nodes, user string, life time.Duration) error {
+	return g.config.Client.Command(ctx, why,
+		"create", "reservation", "ReservationName="+name, "Nodes="+nodes, "Users="+user, "Flags="+guardFlags, "StartTime=now", endsIn(life))
+}
+
+// endsIn goes by the clock of this host, as scontrol does.
+func endsIn(life time.Duration) string { return fmt.Sprintf("EndTime=now+%d", int(life.Seconds())) }
 
 // tend renews the guards of the moves that go on, and removes the others. While
 // there is a rival, it touches only those that a lease shows to be this controller's.
-func (g *guards) tend(ctx context.Context, rival bool) error {
+func (g *guards) tend(ctx context.Context, ms *moves) error {
 	now := g.config.Now()
 	maps.DeleteFunc(g.failedAt, func(_ string, at time.Time) bool { return now.Sub(at) >= guardPause })
 	var errs []error
@@ -65,12 +96,16 @@ func (g *guards) tend(ctx context.Context, rival bool) error {
 		ours := j != nil && j.Live() && j.Record.Lease.Controller == g.config.Controller
 		var err error
 		switch {
-		case paused || g.config.DryRun || rival && !ours:
+		case paused || g.config.DryRun || ms.rival && !ours:
 		case j != nil && !j.WasRead():
-		case j == nil || !needs(j, guard, now):
+		case strings.HasSuffix(guard.Name, wideSuffix):
+			if j == nil || !j.Live() || !j.Record.Pending() || j.Record.Lease.Move.WideGuard != guard.Name {
+				err = g.remove(ctx, guard)
+			}
+		case (j == nil || !needs(j, guard, now)) && !ms.relyOn(guard, now):
 			err = g.remove(ctx, guard)
 		case guard.End.Sub(now) < guardMargin:
-			err = g.send(ctx, guard, "its move goes on", "update", "ReservationName="+guard.Name, guardEnd())
+			err = g.send(ctx, guard, "its move goes on", "update", "ReservationName="+guard.Name, endsIn(guardLife))
 		}
 		if err != nil {
 			g.failedAt[guard.Name], errs = now, append(errs, err)

@@ -8,6 +8,7 @@ import (
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/jobcache"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/record"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/site"
 )
 
 // Beside the pin, a cooperative move leaves two marks on a job: a nice value and
@@ -22,14 +23,28 @@ func (w *writer) putFirst(ctx context.Context, j *jobcache.Job) error {
 	return w.update(ctx, j, rest.JobUpdate{Nice: new(int64(record.MoveNice))}, "put it first in the queue, in case its hand-over is lost")
 }
 
-// enterGuard lets the job start while the guard keeps all others out. If the
-// guard came down first, a job of a higher tier would win, whatever its priority.
-func (w *writer) enterGuard(ctx context.Context, j *jobcache.Job) error {
-	name := j.Record.Lease.Move.Guard
-	if name == "" {
-		return fmt.Errorf("%w: it has no guard", rest.ErrRefused)
+// resume pins a stopped job to a place, and lets it start while the guard keeps
+// all others out. If the guard came down first, a job of a higher tier would win.
+func (w *writer) resume(ctx context.Context, j *jobcache.Job, s *site.Site, at jobrecord.Place, e explanation) error {
+	if err := w.unpinUnheld(ctx, j, e); err != nil {
+		return err
 	}
-	return w.update(ctx, j, rest.JobUpdate{Reservation: &name}, "let it into its guard")
+	p := s.EvenSplit(j.Record, at.GPUType, at.Nodes)
+	if p.IsZero() {
+		return fmt.Errorf("%w: its GPUs cannot be split among %s", rest.ErrRefused, at.Nodes)
+	}
+	pin := j.Record.PinTo(p, s.Node(p.Slots[0].Node).Target(p.GPUType))
+	pin.Nice, pin.Partition = j.Record.Asked.Nice, at.Partition
+	where := fmt.Sprintf("%s on %s", at.GPUType, at.Nodes)
+	l := explainedLease(j.Record, e)
+	l.GPUType, l.Started = at.GPUType, w.now().Unix()
+	if err := w.pin(ctx, j, l, pin, where); err != nil {
+		return err
+	}
+	if err := w.update(ctx, j, rest.JobUpdate{Reservation: &l.Move.Guard}, "let it into its guard"); err != nil {
+		return err
+	}
+	return w.letStart(ctx, j, "start on "+where)
 }
 
 func (w *writer) leaveGuard(ctx context.Context, j *jobcache.Job) error {
@@ -59,7 +74,7 @@ func (w *writer) settle(ctx context.Context, j *jobcache.Job) error {
 	r := j.Record
 	l := r.RenewedLease()
 	if l.Move = (jobrecord.Move{}); r.Lost() || !r.Pinned() || !w.cooperative {
-		l.Given = jobrecord.Given{}
+		l.Given = jobrecord.Place{}
 	}
 	if w.cooperative && r.Running() && !r.Pinned() && l.Ignored == 0 {
 		return w.eraseLease(ctx, j)

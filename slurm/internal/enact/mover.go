@@ -4,10 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/gavel-slurm/gavel-slurm/cluster"
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/misses"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/record"
@@ -46,11 +47,11 @@ func (m *mover) guard(ctx context.Context, a *jobAction) error {
 			m.setBack(a, setbackRounds, cmp.Or(refusal, "its limits cannot be read"))
 			return err
 		}
-		l.Move = jobrecord.Move{Stage: jobrecord.Planned, Until: now.Add(m.longestSave() + windUp).Unix(), Nice: j.Record.Asked.Nice}
-		l.Given = cmp.Or(l.Given, jobrecord.Given{GPUType: a.seen.Placement.GPUType, Partition: j.Record.Raw.Partition, Nodes: j.Record.Raw.Nodes})
+		here := placeOf(a.seen.Placement, j.Record.Raw.Partition)
+		l.Move = jobrecord.Move{Stage: jobrecord.Planned, From: here, Until: now.Add(m.longestSave() + windUp).Unix(), Nice: j.Record.Asked.Nice}
+		l.Given = cmp.Or(l.Given, here)
 	}
-	to := a.want.Placement
-	l.Move.Guard, l.Move.GPUType, l.Move.Nodes = record.GuardName(j.ID, now), to.GPUType, strings.Join(record.NodeNames(to), ",")
+	l.Move.Guard, l.Move.To = record.GuardName(j.ID, now), placeOf(a.want.Placement, m.moves.partition(a.move(), now))
 	if err := w.writeLease(ctx, j, l, "claim the guard that follows"); err != nil {
 		return err
 	}
@@ -86,32 +87,24 @@ func (m *mover) setBack(a *jobAction, rounds int, reason string) {
 	gpuType := a.want.Placement.GPUType
 	m.setbacks.Record(a.job.ID, gpuType, m.write.now().Add(time.Duration(rounds)*m.write.round))
 	m.write.warn("job %s is not moved to %s: %s", a.job.Record.Label, gpuType, reason)
-	a.want.Placement = a.seen.Placement
+	a.job.MarkStale() // its guard stays until the next plan has made other arrangements
 }
 
-// resume pins a stopped job to its new place, and lets it start there under its guard.
+// resume gives the hand-over up if Slurm refuses any part of the start.
 func (m *mover) resume(ctx context.Context, a *jobAction) error {
-	w, j, p := m.write, a.job, a.want.Placement
-	if err := w.fence(ctx, j, a.explanation()); err != nil {
-		return err
-	}
-	pin := j.Record.PinTo(p, m.site.Node(p.Slots[0].Node).Target(p.GPUType))
-	pin.Nice, pin.Partition = j.Record.Asked.Nice, m.moves.partition(a.move(), w.now())
-	where := fmt.Sprintf("%s on %s", p.GPUType, pin.Nodes)
-	l := explainedLease(j.Record, a.explanation())
-	l.GPUType, l.Started = p.GPUType, w.now().Unix()
-	err := w.pin(ctx, j, l, pin, where)
-	if err == nil {
-		err = w.enterGuard(ctx, j)
-	}
+	p := a.want.Placement
+	err := m.write.resume(ctx, a.job, m.site, placeOf(p, m.moves.partition(a.move(), m.write.now())), a.explanation())
 	if errors.Is(err, rest.ErrRefused) {
 		return errors.Join(err, m.lose(ctx, a))
 	}
-	if err != nil {
-		return err
+	if err == nil {
+		a.seen = m.view.NoteStart(a.job, *a.seen, p)
 	}
-	a.seen = m.view.NoteStart(j, *a.seen, p)
-	return w.letStart(ctx, j, "start on "+where)
+	return err
+}
+
+func placeOf(p cluster.Placement, partition string) jobrecord.Place {
+	return jobrecord.Place{GPUType: p.GPUType, Partition: partition, Nodes: strings.Join(record.NodeNames(p), ",")}
 }
 
 // lose hands a stopped job to Slurm, first in the queue for the type that Slurm gave it.
@@ -133,7 +126,9 @@ func (m *mover) lose(ctx context.Context, a *jobAction) error {
 		target = m.site.Node(names[0]).Target(given.GPUType)
 	}
 	pin := j.Record.PinToType(target)
-	pin.Partition = cmp.Or(m.view.Rules.Range(j.Record, w.now()).PartitionOf(record.SortedHosts(given.Nodes)), pin.Partition)
+	if slices.Contains(j.Record.NamedPartitions(), given.Partition) {
+		pin.Partition = given.Partition
+	}
 	err := w.pin(ctx, j, record.WithoutRun(explainedLease(j.Record, e)), pin, given.GPUType)
 	if errors.Is(err, rest.ErrRefused) {
 		err = w.unpin(ctx, j, e) // any type is better than none

@@ -25,8 +25,8 @@ type moves struct {
 	all []move
 	// inflow is the GPUs that they bring to a node, less those that they take away.
 	inflow map[pool]int
-	// ready is set once every move that is to begin has its guard, and Slurm has been read since.
-	ready bool
+	// exchanges has the one of each job whose move is admitted.
+	exchanges map[cluster.JobID]*exchange
 	// rival is set while another controller is at work.
 	rival bool
 }
@@ -62,10 +62,31 @@ func newMoves(config Config, view *snapshot.View, plan cluster.Plan) *moves {
 			ms.inflow[pool{slot.Node, m.seen.Placement.GPUType}] -= slot.GPUs
 		}
 	}
-	ms.ready = config.DryRun || config.Jobs.HeadIsFresh() && !slices.ContainsFunc(ms.all, func(m move) bool {
-		return ms.begins(m, now) && (!ms.guarded(m, now) || ms.obstacle(m, now) != "")
-	})
+	ms.exchanges = map[cluster.JobID]*exchange{}
+	for _, x := range admit(exchangesOf(ms.all)) {
+		x.ready = config.DryRun || config.Jobs.HeadIsFresh() && !slices.ContainsFunc(x.moves, func(m move) bool {
+			return ms.begins(m, now) && (!ms.guarded(m, now) || ms.obstacle(m, now) != "")
+		})
+		for _, m := range x.moves {
+			ms.exchanges[m.job.ID] = x
+		}
+	}
 	return ms
+}
+
+// admits reports whether it is the turn of a move's exchange.
+func (ms *moves) admits(m move) bool { return ms.exchanges[m.job.ID] != nil }
+
+// ready reports whether the jobs of an admitted move's exchange may be stopped.
+func (ms *moves) ready(m move) bool { return ms.exchanges[m.job.ID].ready }
+
+// relyOn reports whether a job that is stopping or has stopped is heading for a
+// guard's nodes, and has no guard of its own there yet.
+func (ms *moves) relyOn(guard site.Guard, now time.Time) bool {
+	return slices.ContainsFunc(ms.all, func(m move) bool {
+		return m.seen.State != cluster.Running && m.job.Live() && m.job.Record.Moving() && now.Unix() < m.job.Record.Lease.Move.Until &&
+			!ms.guarded(m, now) && slices.ContainsFunc(m.to.Slots, func(slot cluster.Slot) bool { return slices.Contains(guard.Nodes, slot.Node) })
+	})
 }
 
 func (a *jobAction) move() move { return move{job: a.job, seen: a.seen, to: a.want.Placement} }
@@ -93,19 +114,32 @@ func (ms *moves) partition(m move, now time.Time) string {
 
 // obstacle says why a move must not begin after all, as the queue stands now; "" if it may.
 func (ms *moves) obstacle(m move, now time.Time) string {
-	if ms.partition(m, now) == "" {
+	partition := ms.partition(m, now)
+	if partition == "" {
 		return "it may not run on those nodes"
 	}
+	_, tier := ms.site.HighestTier(partition)
 	for _, slot := range m.to.Slots {
 		at, planned := ms.view.PlannedAt[slot.Node]
 		if planned && (m.seen.TimeLeft == 0 || now.Add(m.seen.TimeLeft+time.Minute).After(at)) {
 			return "Slurm is clearing " + slot.Node + " for a waiting job"
+		}
+		if ms.namedFromAbove(slot.Node, tier) {
+			return "a job of a higher tier waits for " + slot.Node
 		}
 		if p := (pool{slot.Node, m.to.GPUType}); ms.inflow[p] > 0 && ms.awaited(p) {
 			return "a waiting job could start on " + slot.Node
 		}
 	}
 	return ""
+}
+
+// namedFromAbove reports whether a waiting job above a tier requires a node.
+// Slurm then starts no lower job there, whatever is reserved.
+func (ms *moves) namedFromAbove(node string, tier int) bool {
+	return slices.ContainsFunc(ms.view.Outside, func(job cluster.OutsideJob) bool {
+		return job.Tier > tier && slices.ContainsFunc(job.Needs, func(need cluster.Need) bool { return slices.Contains(need.Required, node) })
+	})
 }
 
 // awaited reports whether the idle GPUs of one node are enough for a waiting

@@ -45,6 +45,7 @@ const (
 	stepCallOff
 	stepFence
 	stepResume
+	stepWiden
 	stepLose
 	stepSettle
 )

@@ -30,12 +30,16 @@ type Released struct{ Freed, Pinned []*record.Job }
 
 // A releaser frees jobs, and lists them.
 type releaser struct {
+	config   Config
 	write    *writer
+	guards   *guards
 	released Released
 	// denied has an error for each job that Slurm denies access to. Trying again would not help.
 	denied []error
 	// sawMove is set once a job has been found in a cooperative move.
 	sawMove bool
+	// resumed is set when such a job has been let start, which counts as progress.
+	resumed bool
 }
 
 // ReleaseAll lifts every hold of Gavel's, restores every pending job's request,
@@ -44,23 +48,24 @@ func ReleaseAll(ctx context.Context, config Config, mode cluster.Mode, round tim
 	if err := config.Jobs.PollAll(ctx); err != nil {
 		return Released{}, err
 	}
-	r := releaser{write: newWriter(config, mode, round)}
-	err := r.freeAll(ctx, config)
+	r := releaser{config: config, write: newWriter(config, mode, round), guards: newGuards(config)}
+	err := r.freeAll(ctx)
 	if (mode == cluster.Cooperative || r.sawMove) && !fatal(ctx, err) {
-		err = errors.Join(err, newGuards(config).removeAll(ctx))
+		err = errors.Join(err, r.guards.removeAll(ctx))
 	}
 	return r.released, err
 }
 
 // freeAll tries again until every job is free, or none has been for a while.
-func (r *releaser) freeAll(ctx context.Context, config Config) error {
+func (r *releaser) freeAll(ctx context.Context) error {
+	config := r.config
 	left := leasedFirst(config.Jobs.Jobs())
 	for deadline := config.Now().Add(releasePatience); ; config.Sleep(releasePause) {
 		last := config.Now().After(deadline) || ctx.Err() != nil
 		before := len(left)
 		var err error
-		if left, err = r.freeEach(ctx, left, last); len(left) < before {
-			deadline = config.Now().Add(releasePatience)
+		if left, err = r.freeEach(ctx, left, last); len(left) < before || r.resumed {
+			deadline, r.resumed = config.Now().Add(releasePatience), false
 		}
 		if fatal(ctx, err) && (last || !errors.Is(err, rest.ErrUnavailable)) {
 			return errors.Join(append(r.denied, fmt.Errorf("%d jobs may still be held: %w", len(left), err))...)
@@ -111,8 +116,7 @@ func (r *releaser) free(ctx context.Context, j *jobcache.Job, last bool) error {
 	read := j.Record
 	r.sawMove = r.sawMove || read.Lease.Move.Stage != ""
 	if read.Pending() && read.Moving() && !read.Held() && !last {
-		// If the guard is gone, nothing is kept for it, and it is given back as it is.
-		if err := r.restart(ctx, j); !errors.Is(err, rest.ErrRefused) {
+		if err := r.endMove(ctx, j); !errors.Is(err, rest.ErrRefused) {
 			return cmp.Or(err, errInFlight)
 		}
 	}
@@ -124,8 +128,7 @@ func (r *releaser) free(ctx context.Context, j *jobcache.Job, last bool) error {
 	case !read.Leased:
 		return nil
 	case read.Pending():
-		listed := slices.ContainsFunc(r.released.Freed, func(freed *record.Job) bool { return freed.ID() == j.ID })
-		if err = r.write.giveBack(ctx, j, explanation{}); err == nil && !listed {
+		if err = r.write.giveBack(ctx, j, explanation{}); err == nil {
 			r.released.Freed = append(r.released.Freed, read)
 		}
 	case !last && (leaving || read.Moving() && read.Ordered() && r.write.now().Before(read.OrderEnd())):
@@ -144,26 +147,6 @@ func (r *releaser) free(ctx context.Context, j *jobcache.Job, last bool) error {
 		return nil
 	}
 	return err
-}
-
-// restart lets a job in mid-move start under its guard with its owner's request,
-// so that it need not queue again.
-func (r *releaser) restart(ctx context.Context, j *jobcache.Job) error {
-	w := r.write
-	if !j.Record.Delayed(w.requeueDelay) {
-		return nil
-	}
-	if err := w.unpinUnheld(ctx, j, explanation{}); err != nil {
-		return err
-	}
-	if err := w.enterGuard(ctx, j); err != nil {
-		return err
-	}
-	if err := w.letStart(ctx, j, "end its move"); err != nil {
-		return err
-	}
-	r.released.Freed = append(r.released.Freed, j.Record)
-	return nil
 }
 
 // letRun undoes what can be undone on a job that is not pending.

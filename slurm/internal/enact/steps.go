@@ -77,6 +77,8 @@ func (s *stepper) take(ctx context.Context, next step, a *jobAction) error {
 		return w.fence(ctx, j, a.explanation())
 	case stepResume:
 		return s.move.resume(ctx, a)
+	case stepWiden:
+		return s.move.guards.widen(ctx, w, j)
 	case stepLose:
 		return s.move.lose(ctx, a)
 	case stepSettle:

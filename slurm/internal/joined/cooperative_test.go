@@ -2,6 +2,7 @@ package joined
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -120,6 +121,64 @@ func TestASwapKeepsItsGPUsThroughALongSave(t *testing.T) {
 	})
 }
 
+func TestASwapGetsPastAJobThatMayPreempt(t *testing.T) {
+	for _, ending := range []string{"goes on", "stops"} {
+		t.Run("the controller "+ending, func(t *testing.T) {
+			scenario(t, append(oneOfEach(), &slurmtest.Node{Name: "v2", GPUType: "v100", GPUs: 1}), func(t *testing.T, s *site) {
+				s.slurm.PreemptsByTier = true
+				s.slurm.Shown = map[string]string{"partition": "PartitionName=gpu Nodes=k1,v[1-2]\nPartitionName=other Nodes=k1,v[1-2]\n"}
+				s.submit(notWrapped, func(j *slurmtest.Job) { j.RequiredNodes = "v2" })
+				w := s.beforeSwap()
+				v := s.newService(swapping).start()
+				s.await("the stop", firstMove, func() bool { return w.gainer.RestartCnt == 1 })
+				if ending == "stops" {
+					v.terminate()
+				}
+				s.await("both to run", round, func() bool { return w.gainer.Is("RUNNING") && w.loser.Is("RUNNING") })
+				s.pass(3 * time.Second)
+				if len(s.slurm.Guards()) > 0 || w.waiting[1].StartTime.Set {
+					t.Errorf("the guards are %v, and the higher job is %v", s.slurm.Guards(), w.waiting[1].JobState)
+				}
+			})
+		})
+	}
+}
+
+func TestAJobReturnsToItsGPUIfItsPartnerDoesNotStop(t *testing.T) {
+	scenario(t, oneOfEach(), func(t *testing.T, s *site) {
+		w := s.beforeSwap(func(j *slurmtest.Job) { j.IgnoresOrders = true })
+		v := s.newService(swapping).start()
+		s.await("the stop", firstMove, func() bool { return w.loser.RestartCnt == 1 })
+		s.await("its return", time.Minute, runsOn(w.loser, "v1"))
+		s.awaitSettled()
+		if lost := v.cluster.LostHandOvers(); lost > 0 || w.gainer.RestartCnt > 0 {
+			t.Errorf("%d hand-overs are lost, and the partner has %d restarts", lost, w.gainer.RestartCnt)
+		}
+	})
+}
+
+func TestFewNodesAreGuardedAtATime(t *testing.T) {
+	const jobs, most = 40, 32
+	var nodes []*slurmtest.Node
+	for i := range 2 * jobs {
+		gpuType := []string{"k80", "v100"}[i/jobs]
+		nodes = append(nodes, &slurmtest.Node{Name: fmt.Sprint(gpuType[:1], i), GPUType: gpuType, GPUs: 1})
+	}
+	scenario(t, nodes, func(t *testing.T, s *site) {
+		s.slurm.Cooperative = true
+		for range jobs {
+			s.submit(declares)
+		}
+		s.newService(cooperative).start()
+		s.await("all moves", firstMove, func() bool {
+			if guards := len(s.slurm.Guards()); guards > most {
+				t.Fatalf("%d guards are up", guards)
+			}
+			return !slices.ContainsFunc(s.slurm.Jobs, func(j *slurmtest.Job) bool { return !j.Is("RUNNING") || j.Nodes[0] != 'v' })
+		})
+	})
+}
+
 func TestNoJobIsSlowedByDefault(t *testing.T) {
 	scenario(t, oneOfEach(), func(t *testing.T, s *site) {
 		s.beforeSwap()
@@ -196,6 +255,23 @@ func TestASwapOutlivesAKillAfterAnyWrite(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAStopDuringALongSaveUndoesTheSwap(t *testing.T) {
+	scenario(t, oneOfEach(), func(t *testing.T, s *site) {
+		w := s.beforeSwap(func(j *slurmtest.Job) { j.SaveSeconds = 100 })
+		w.waiting[0].Work, w.waiting[1].Work = 300, 1
+		later := s.submit(notWrapped)
+		v := s.newService(swapping).start()
+		s.await("the first stop", firstMove, func() bool { return w.loser.Is("PENDING") })
+		if err := v.stop(); err != nil || !runsOn(w.loser, "v1")() || len(s.slurm.Guards()) > 0 {
+			t.Errorf("%v; the job that had stopped is %v, and the guards are %v", err, w.loser.JobState, s.slurm.Guards())
+		}
+		s.await("the other's next run", 10*time.Minute, func() bool { return w.gainer.RestartCnt == 1 && w.gainer.Is("RUNNING") })
+		if later.StartTime.Set {
+			t.Error("it was not first in the queue")
+		}
+	})
 }
 
 func TestWhatSlurmPlansForTheEndOfAGuardDoesNotUndoAMove(t *testing.T) {

@@ -58,11 +58,11 @@ func (j *Job) failedOnNewType() bool {
 func (j *Job) Lost() bool { return j.LeaseIsCurrent() && j.Lease.Move.Stage == jobrecord.Lost }
 
 // Given is zero unless Gavel has moved the job since Slurm last placed it, or is moving it.
-func (j *Job) Given() jobrecord.Given {
+func (j *Job) Given() jobrecord.Place {
 	if j.LeaseIsCurrent() || j.Moving() {
 		return j.Lease.Given
 	}
-	return jobrecord.Given{}
+	return jobrecord.Place{}
 }
 
 // renewedMove carries the lease's move over to the job's next run.
@@ -75,6 +75,11 @@ func (j *Job) renewedMove() jobrecord.Move {
 	default:
 		return jobrecord.Move{Stage: jobrecord.Overtaken, Nice: move.Nice}
 	}
+}
+
+// PassedOver reports whether Slurm has looked at a job in its guard, and has not started it.
+func (j *Job) PassedOver() bool {
+	return j.Pending() && j.InGuard() && j.ReasonHas("Resources", "Priority", "ReqNodeNotAvail")
 }
 
 // InGuard reports whether the job names a guard as its reservation.

@@ -14,6 +14,8 @@ import (
 // An empty list allows all, and a bound of 0 is none.
 type partitionRules struct {
 	jobDefaults, qos string
+	// nodes is a host list.
+	nodes string
 
 	allowAccounts, denyAccounts, allowQOS, denyQOS []string
 	maxTime                                        time.Duration
@@ -53,7 +55,7 @@ func parsePartitionRules(text string) map[string]partitionRules {
 			return n
 		}
 		rules := partitionRules{
-			jobDefaults: fields["JobDefaults"], qos: except("QoS", "N/A"),
+			jobDefaults: fields["JobDefaults"], qos: except("QoS", "N/A"), nodes: except("Nodes", "(null)"),
 			allowAccounts: list("AllowAccounts"), denyAccounts: list("DenyAccounts"), allowQOS: list("AllowQos"), denyQOS: list("DenyQos"),
 			maxTime:  parseTimeLimit(fields["MaxTime"]),
 			minNodes: number("MinNodes"), maxNodes: number("MaxNodes"), maxCPUsPerNode: number("MaxCPUsPerNode"),
@@ -115,6 +117,27 @@ func (s *Site) exposes(partition string, n *Node) bool {
 
 // preemptsByTier is false under preempt/qos, where a job's place has no bearing.
 func (s *Site) preemptsByTier() bool { return s.settings["PreemptType"] == "preempt/partition_prio" }
+
+// NodesOfPreemptors lists the nodes of the partitions from which a job could
+// pre-empt one of a partition on some nodes. Slurm looks at such jobs first,
+// even if that partition's PreemptMode is OFF.
+func (s *Site) NodesOfPreemptors(partition string, nodes []string) []string {
+	if !s.preemptsByTier() && s.settings["PreemptType"] != "preempt/qos" {
+		return nil
+	}
+	var all []string
+	for name, rules := range s.rules {
+		if s.preemptsByTier() && s.partitions[name].tier <= s.partitions[partition].tier {
+			continue
+		}
+		own := record.SortedHosts(rules.nodes)
+		if slices.ContainsFunc(nodes, func(node string) bool { return slices.Contains(own, node) }) {
+			all = append(all, own...)
+		}
+	}
+	slices.Sort(all)
+	return slices.Compact(all)
+}
 
 // Mover is what partitions ask about a job that is to move.
 type Mover struct {

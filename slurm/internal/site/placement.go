@@ -66,7 +66,7 @@ func (s *Site) OutsidePlacement(o *record.Outline) cluster.Placement {
 
 // PinnedPlacement is where a starting job was released to; zero if that no longer exists.
 func (s *Site) PinnedPlacement(j *record.Job) cluster.Placement {
-	return s.evenSplit(j, j.Lease.GPUType, j.Lease.Pinned.Nodes)
+	return s.EvenSplit(j, j.Lease.GPUType, j.Lease.Pinned.Nodes)
 }
 
 // Destination is where a job that has been told to stop for a move is heading; else zero.
@@ -74,10 +74,11 @@ func (s *Site) Destination(j *record.Job) cluster.Placement {
 	if !j.Moving() || j.Running() && !j.Ordered() {
 		return cluster.Placement{}
 	}
-	return s.evenSplit(j, j.Lease.Move.GPUType, j.Lease.Move.Nodes)
+	return s.EvenSplit(j, j.Lease.Move.To.GPUType, j.Lease.Move.To.Nodes)
 }
 
-func (s *Site) evenSplit(j *record.Job, gpuType, hostList string) cluster.Placement {
+// EvenSplit divides a job's GPUs among some nodes; zero if that cannot be done.
+func (s *Site) EvenSplit(j *record.Job, gpuType, hostList string) cluster.Placement {
 	p, names := cluster.Placement{GPUType: gpuType}, record.SortedHosts(hostList)
 	for _, name := range names {
 		if s.byName[name] == nil || j.Demand.GPUs%len(names) != 0 {

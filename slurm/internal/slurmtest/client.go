@@ -19,7 +19,11 @@ func (s *Slurm) Client() Client { return Client{s} }
 
 // Settings returns what `scontrol show config` would.
 func (s *Slurm) Settings() rest.Settings {
-	return rest.Settings{"SchedulerParameters": fmt.Sprint("requeue_delay=", s.RequeueDelay)}
+	settings := rest.Settings{"SchedulerParameters": fmt.Sprint("requeue_delay=", s.RequeueDelay)}
+	if s.PreemptsByTier {
+		settings["PreemptType"] = "preempt/partition_prio"
+	}
+	return settings
 }
 
 func (s *Slurm) request(do func(keep func() bool) error) error {

@@ -55,10 +55,10 @@ func (s *Slurm) Guards() []rest.Reservation {
 	})
 }
 
-// guardedAgainst lets a job in any guard use the nodes of all, as OVERLAP does.
+// guardedAgainst lets a job onto a guarded node only if its own guard has that node.
 func (s *Slurm) guardedAgainst(j *Job, n *Node) bool {
-	return len(s.Reservations) > 0 && j.ResvName == "" &&
-		slices.ContainsFunc(s.Guards(), func(r rest.Reservation) bool { return slices.Contains(strings.Split(r.NodeList, ","), n.Name) })
+	guards := slices.DeleteFunc(s.Guards(), func(r rest.Reservation) bool { return !slices.Contains(strings.Split(r.NodeList, ","), n.Name) })
+	return len(guards) > 0 && !slices.ContainsFunc(guards, func(r rest.Reservation) bool { return r.Name == j.ResvName })
 }
 
 // purgeReservations drops the guards that have lapsed, unless a job runs in them.

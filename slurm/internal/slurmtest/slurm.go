@@ -35,6 +35,9 @@ type Slurm struct {
 	Shares       []rest.Share
 	// Cooperative fails the test on a hold, and on any write to a job that has not started yet.
 	Cooperative bool
+	// PreemptsByTier sets preempt/partition_prio. No job is pre-empted, but one of
+	// the higher tier comes even before those in a reservation.
+	PreemptsByTier bool
 	// Shown has the output of further `scontrol show` commands, by their subject.
 	Shown map[string]string
 	// Limit gives the reason, if any, why a job may not start on a type.
@@ -110,6 +113,9 @@ func (s *Slurm) Schedule() {
 			continue
 		}
 		j.StateReason = "Resources"
+		if s.blockedFromAbove(j) {
+			continue
+		}
 		want := wants(&j.Job)
 		for _, n := range s.Nodes {
 			if len(n.State) > 0 || !suits(n, &j.Job) || s.guardedAgainst(j, n) {
@@ -129,6 +135,13 @@ func (s *Slurm) Schedule() {
 			}
 		}
 	}
+}
+
+// blockedFromAbove reports whether a job of the higher tier waits for a node that is not guarded.
+func (s *Slurm) blockedFromAbove(j *Job) bool {
+	return s.PreemptsByTier && j.Partition != "other" && slices.ContainsFunc(s.Jobs, func(above *Job) bool {
+		return above.Partition == "other" && above.Is("PENDING") && slices.ContainsFunc(s.Nodes, func(n *Node) bool { return !s.guardedAgainst(above, n) })
+	})
 }
 
 func byPriority(a, b *Job) int {

@@ -78,7 +78,7 @@ func (b *Builder) Build(jobs []*jobcache.Job, now time.Time, mode cluster.Mode, 
 	view.Outside = outsideJobs(jobs, view, now)
 	if rules.cooperative {
 		view.PlannedAt = plannedStarts(jobs, view, now)
-		notePlannedStarts(nodes, described, view)
+		notePlannedStarts(nodes, view)
 	}
 	return cluster.Snapshot{
 		Time:     now,

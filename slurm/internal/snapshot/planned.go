@@ -42,16 +42,14 @@ func plannedStarts(jobs []*jobcache.Job, view *View, now time.Time) map[string]t
 	return planned
 }
 
-// notePlannedStarts passes over the nodes that are kept for a job that has been
-// told to stop. Slurm plans waiting jobs for the end of a guard, which must not
-// cost the job its place.
-func notePlannedStarts(nodes []cluster.Node, jobs []cluster.Job, view *View) {
+// notePlannedStarts passes over guarded nodes. Slurm plans waiting jobs for the
+// end of a guard, which must not cost a job that has stopped its place. A move
+// that has yet to begin is checked against the View.
+func notePlannedStarts(nodes []cluster.Node, view *View) {
 	kept := map[string]bool{}
 	for _, guard := range view.Rules.site.Guards() {
-		if slices.ContainsFunc(jobs, func(j cluster.Job) bool { return j.ID == guard.Job && j.State != cluster.Running }) {
-			for _, name := range guard.Nodes {
-				kept[name] = true
-			}
+		for _, name := range guard.Nodes {
+			kept[name] = true
 		}
 	}
 	for i := range nodes {
