@@ -24,8 +24,8 @@ func cooperativeSite(t clustertest.T, maxSlowdown float64, gpus int) *site {
 }
 
 // start adds a job that Slurm has started on a node, with its speeds on k, p and v.
-func (s *site) start(node string, gpus int, speeds [3]float64, edits ...func(*cluster.Job)) cluster.JobID {
-	return s.Submit(gpus, append([]func(*cluster.Job){runningOn(node), func(j *cluster.Job) {
+func (s *site) start(node string, gpus int, speeds [3]float64, edits ...func(*cluster.Job)) {
+	s.Submit(gpus, append([]func(*cluster.Job){runningOn(node), func(j *cluster.Job) {
 		j.Placement.GPUType = threeTypes[slices.Index([]string{"k", "p", "v"}, node[:1])]
 		j.Profile.Throughputs = map[string]float64{}
 		for i, gpuType := range threeTypes {
