@@ -1,7 +1,6 @@
 package cooperative
 
 import (
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -22,10 +21,11 @@ func TestChangingTheMode(t *testing.T) {
 		}
 		submitted := requests()
 
-		dryRun := s.StartController(swapping, "--dry-run")
+		s.Configure(swapping)
+		dryRun := s.Spawn("gavel", "gavel-slurmctl", "run", "--dry-run", "--config", sandbox.ConfigFile)
 		s.Await("the dry run to show the swap", func() bool { return strings.Count(dryRun.Output(), "order it to stop") >= 2 })
 		dryRun.Stop()
-		if slices.ContainsFunc(s.Audit(), func(r sandbox.Request) bool { return r.Write && r.Status != 0 }) || guards(s) != 0 {
+		if s.Job(slow).AdminComment+s.Job(fast).AdminComment != "" || guards(s) != 0 {
 			t.Error("the dry run has written to Slurm")
 		}
 
