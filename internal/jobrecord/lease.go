@@ -10,6 +10,8 @@ type Lease struct {
 	Run int    `json:"run"`
 	// GPUType is the type that the run was placed on.
 	GPUType string `json:"type,omitempty"`
+	// GPUMemory is the bytes of one GPU of that type, by the config; 0 if it is not known.
+	GPUMemory float64 `json:"gpu_mem,omitempty"`
 	// Shared is set if the run was placed on a GPU beside another job.
 	Shared bool `json:"shared,omitempty"`
 	// StopUntil orders the run to checkpoint and requeue itself. The order

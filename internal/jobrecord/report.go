@@ -48,6 +48,8 @@ type Report struct {
 	SameType bool `json:"same_type,omitempty"`
 	// Barred lists the GPU types on which the program failed at once.
 	Barred []string `json:"barred,omitempty"`
+	// MinGPUMemory is the bytes that each of the job's GPUs must have.
+	MinGPUMemory float64 `json:"min_gpu_mem,omitempty"`
 
 	GPUType      string  `json:"type,omitempty"`
 	Steps        float64 `json:"steps,omitempty"`
@@ -61,4 +63,13 @@ type Report struct {
 	// Ended is when the wrapper went to requeue the job, in Unix seconds. Slurm
 	// keeps only the time at which the epilog was over.
 	Ended int64 `json:"ended,omitempty"`
+
+	// NotBefore, in Unix seconds, is set if the wrapper requeued the job without
+	// running it, because the checkpoint disk is full. Note says why.
+	NotBefore int64 `json:"not_before,omitempty"`
+	// Afresh is set if the requeue is the job's own, by its program or by
+	// --continue, so that its time limit starts again.
+	Afresh bool `json:"afresh,omitempty"`
+	// Finished holds up to MaxFinished digests of 12 hex digits. Only the wrapper reads them.
+	Finished []string `json:"finished,omitempty"`
 }

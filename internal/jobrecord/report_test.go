@@ -3,6 +3,7 @@ package jobrecord
 import (
 	"errors"
 	"math"
+	"slices"
 	"strings"
 	"testing"
 
@@ -34,6 +35,10 @@ func TestReadRefuses(t *testing.T) {
 		"a terminal escape": {running(`"note":"\u001b[2J"`), "cannot be printed"},
 		"a forged log line": {running(`"barred":["a\nb"]`), "cannot be printed"},
 		"a long model":      {running(`"model":"` + strings.Repeat("m", 65) + `"`), "longer than"},
+		"negative memory":   {running(`"min_gpu_mem":-1`), "least GPU memory"},
+		"an endless wait":   {running(`"not_before":99999999999`), "next try"},
+		"a wrong digest":    {running(`"finished":["0123456789aB"]`), "not 12 hex digits"},
+		"too many digests":  {running(`"finished":[""` + strings.Repeat(`,""`, 8) + `]`), "more than 8"},
 		"too many types":    {running(`"barred":["a"` + strings.Repeat(`,"a"`, 16) + `]`), "more than 16"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -87,6 +92,29 @@ func TestFitShedsWhatMattersLeast(t *testing.T) {
 	}
 	if _, err := Fit(room(-100), fullReport); err == nil {
 		t.Error("a report fitted where there is no room")
+	}
+}
+
+func TestFitKeepsTheFinishedCalls(t *testing.T) {
+	report := fullReport
+	report.Finished = slices.Repeat([]string{"0123456789ab"}, MaxFinished)
+	whole, _ := Write("", report)
+	text, err := Fit(strings.Repeat("x", FieldBytes-len(whole)+20), report)
+	if got, _ := Read[Report](text); err != nil || got.Note != "" || !slices.Equal(got.Finished, report.Finished) {
+		t.Errorf("got %+v, %v", got, err)
+	}
+}
+
+func TestNote(t *testing.T) {
+	for text, want := range map[string]string{
+		"disk é is full":               "disk é is full",
+		"a\nb\u00a0c\x1b[2J\xff":       "a b c?[2J\ufffd",
+		"x" + strings.Repeat("é", 200): "x" + strings.Repeat("é", 99),
+	} {
+		got := Note(text)
+		if err := (Report{Phase: Running, Note: got}).Validate(); got != want || err != nil {
+			t.Errorf("Note(%q) = %q, %v; want %q", text, got, err, want)
+		}
 	}
 }
 

@@ -3,6 +3,7 @@ package jobrecord
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -12,6 +13,11 @@ import (
 
 // MaxGrace is the longest that a job may keep its GPUs once told to stop.
 const MaxGrace = time.Hour
+
+// MaxFinished is the most digests that Report.Finished may hold.
+const MaxFinished = 8
+
+var digestForm = regexp.MustCompile(`^[0-9a-f]{12}$`)
 
 // The other bounds of a Report. They are far from any honest value, and keep
 // sums and products of reported numbers finite.
@@ -54,8 +60,39 @@ func (r Report) Validate() error {
 		checkNumber("the prolog's time", r.PrologSeconds, maxSeconds),
 		checkNumber("the epilog's time", r.EpilogSeconds, maxSeconds),
 		checkNumber("the run's end", float64(r.Ended), maxUnixTime),
+		checkNumber("the least GPU memory", r.MinGPUMemory, maxBytes),
+		checkNumber("the time of the next try", float64(r.NotBefore), maxUnixTime),
 		r.checkTypes(),
+		r.checkFinished(),
 	)
+}
+
+// Note makes any text a valid note: what cannot be printed becomes a blank or
+// a "?", and what is too long is cut off.
+func Note(text string) string {
+	text = strings.Map(func(r rune) rune {
+		switch {
+		case unicode.IsSpace(r):
+			return ' '
+		case unicode.IsPrint(r):
+			return r
+		}
+		return '?'
+	}, text)
+	// Map has replaced invalid bytes, so only a rune that is cut in two is dropped.
+	return strings.ToValidUTF8(text[:min(len(text), maxNote)], "")
+}
+
+func (r Report) checkFinished() error {
+	if len(r.Finished) > MaxFinished {
+		return fmt.Errorf("more than %d finished calls are listed", MaxFinished)
+	}
+	for _, digest := range r.Finished {
+		if !digestForm.MatchString(digest) {
+			return fmt.Errorf("the finished call %.20q is not 12 hex digits", digest)
+		}
+	}
+	return nil
 }
 
 func (r Report) checkTypes() error {

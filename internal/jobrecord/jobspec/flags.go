@@ -24,10 +24,14 @@ func Define(flags *pflag.FlagSet) *Spec {
 	define("grace", into(&s.Grace, parseGrace), "the longest `TIME` that a save may take (default 2m)")
 	define("checkpoint-dir", into(&s.CheckpointDir, parseText), "keep checkpoints in `DIR` (default: one for each job, under ./gavel-checkpoints)")
 	define("keep", into(&s.Keep, parseKeep), "keep the newest `N` checkpoints; 0 keeps all (default 2)")
+	define("name", into(&s.Name, parseName), "later runs know this call by its `NAME`, whatever its arguments")
+	define("continue", into(&s.Continue, parseContinue), "at the time limit, save and requeue for a fresh limit, up to `N` times")
+	flags.BoolVar(&s.NoAdapter, "no-adapter", false, "do not put the adapter for Lightning and Trainer on PYTHONPATH")
 
 	define("model", into(&s.Model, parseText), "jobs with the same `NAME` run at the same speeds (default: a digest of the command)")
 	define("steps", into(&s.Steps, parseSteps), "the job is done after `N` steps")
 	define("throughputs", into(&s.Throughputs, parseThroughputs), "steps per second by GPU type, as a `LIST` like v100=40,k80=10; 0: cannot run there")
+	define("min-gpu-memory", into(&s.MinGPUMemory, parseMemory), "each GPU must have this `SIZE` of memory, such as 40G")
 	define("deadline", into(&s.Deadline, parseDeadline), "the `TIME` to finish by: 2030-01-31T18:00, or 36h from submission")
 	define("progress-regex", into(&s.ProgressRegex, parseRegex), "read the step count from the output, with the first group of `REGEX`")
 	define("gradient-size", into(&s.GradientBytes, parseSize), "the `SIZE` of one all-reduce, such as 400M")
@@ -60,6 +64,10 @@ func (s *Spec) Parse(flags *pflag.FlagSet, args []string) error {
 		args = args[1:]
 	}
 	s.Command = args
+	// submitit writes its own batch script, in which only the interpreter can be chosen.
+	if !s.Movable() && slices.Contains(args, "submitit.core._submit") {
+		s.Framework = "submitit"
+	}
 	return errors.Join(append(faults, s.check())...)
 }
 

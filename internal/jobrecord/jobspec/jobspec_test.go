@@ -1,6 +1,7 @@
 package jobspec
 
 import (
+	"os"
 	"os/exec"
 	"strings"
 	"syscall"
@@ -43,6 +44,15 @@ func TestValues(t *testing.T) {
 		"--framework=HF":                  {Framework: "huggingface"},
 		"--grace=90":                      {Grace: 90 * time.Second},
 		"--grace=1m30s":                   {Grace: 90 * time.Second},
+		"--grace=00:05:00":                {Grace: 5 * time.Minute},
+		"--grace=5:30":                    {Grace: 330 * time.Second},
+		"--grace=0-00:05:01":              {Grace: 301 * time.Second},
+		"--grace=0-00:05":                 {Grace: 5 * time.Minute},
+		"--grace=0-1":                     {Grace: time.Hour},
+		"--name=fold 1":                   {Name: "fold 1"},
+		"--continue=3":                    {Continue: 3},
+		"--no-adapter":                    {NoAdapter: true},
+		"--min-gpu-memory=40G":            {MinGPUMemory: 40 << 30},
 		"--steps=1e6":                     {Steps: 1e6},
 		"--throughputs=v100=40, k80 = 0":  {Throughputs: map[string]float64{"v100": 40, "k80": 0}},
 		"--gradient-size=1.5GiB":          {GradientBytes: 1.5 * (1 << 30)},
@@ -81,6 +91,15 @@ func TestWrongOptions(t *testing.T) {
 		"--steps NaN":                        "whole number",
 		"--steps 1e99":                       "total of steps",
 		"--grace 2h":                         "an hour at most",
+		"--grace 1-00:05:00":                 "an hour at most",
+		"--grace 1:2:3:4":                    "give a time",
+		"--name=":                            "it is empty",
+		"--name=\x1b[2J":                     "can be printed",
+		"--continue python train.py":         "how often",
+		"--min-gpu-memory 40":                "with its unit",
+		"--min-gpu-memory 40B":               "with its unit",
+		"--min-gpu-memory 1e9T":              "least GPU memory",
+		"--throughputs k80=0,K80=2":          "listed twice",
 		"--keep -1":                          "whole number",
 		"--throughputs v100=1,v100=2":        "listed twice",
 		"--throughputs v100=-1":              "steps per second",
@@ -99,6 +118,35 @@ func TestWrongOptions(t *testing.T) {
 	}
 }
 
+func TestSlurmsOptionsAreNotTakenForMisspelt(t *testing.T) {
+	names, err := os.ReadFile("testdata/slurm-options.txt")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name := range strings.FieldsSeq(string(names)) {
+		if spec, err := parse("--"+name+"=1", "--", "prog"); err != nil || len(spec.Slurm) != 1 {
+			t.Errorf("--%s: %v, and Slurm gets %q", name, err, spec.Slurm)
+		}
+	}
+}
+
+func TestSubmititIsKnownByItsCommand(t *testing.T) {
+	for options, want := range map[string]string{"--steps=5": "submitit", "--signal=USR1": "", "--restartable": "", "--framework=jax": "jax"} {
+		if spec, err := parse(options, "python", "-u", "-m", "submitit.core._submit", "logs"); spec.Framework != want || err != nil {
+			t.Errorf("%s: got %q, %v; want %q", options, spec.Framework, err, want)
+		}
+	}
+}
+
+func TestCannotRunOn(t *testing.T) {
+	spec := Spec{Throughputs: map[string]float64{"K80": 0, "v100": 4}}
+	for gpuType, want := range map[string]bool{"k80": true, "K80": true, "V100": false, "p100": false, "": false} {
+		if got := spec.CannotRunOn(gpuType); got != want {
+			t.Errorf("%q: got %v", gpuType, got)
+		}
+	}
+}
+
 func TestFromScript(t *testing.T) {
 	byCommand := "cmd-" + Digest("python", "train.py")
 	const plugin = "#!/bin/sh\n#SBATCH -N1 --gavel-signal USR1 --gavel-share -p gpu # why\n#SBATCH --gavel-steps=9\ntrain\n"
@@ -111,6 +159,7 @@ func TestFromScript(t *testing.T) {
 		"another's name":         {"not-gavel-srun --signal USR1 x\n", nil},
 		"a wrap line":            {"#!/bin/sh\n\ngavel-srun python train.py\n", &jobrecord.Report{Model: byCommand}},
 		"a span as the deadline": {"gavel-srun --deadline 1m python train.py", &jobrecord.Report{Model: byCommand, Deadline: 1060}},
+		"the least memory":       {"gavel-srun --min-gpu-memory 40G python train.py", &jobrecord.Report{Model: byCommand, MinGPUMemory: 40 << 30}},
 		"among operators": {
 			"cd x && srun -n2 /opt/bin/gavel-srun --signal USR1 \\\n  --steps 5 python 'train.py' 2>log | tee; gavel-srun --steps 6 y",
 			&jobrecord.Report{Model: byCommand, Movable: true, TotalSteps: 5},

@@ -28,6 +28,8 @@ type Spec struct {
 	// Slurm holds the other options, which are for sbatch or srun.
 	Slurm []string
 
+	// Name names the call, so that later runs know it whatever its arguments.
+	Name string
 	// Signal makes the program save and exit; 0 if there is none.
 	Signal      syscall.Signal
 	Framework   string
@@ -36,6 +38,10 @@ type Spec struct {
 	// CheckpointDir is empty unless the owner chose the directory.
 	CheckpointDir string
 	Keep          int
+	// Continue is how often the job may save at its time limit and be requeued for a fresh one.
+	Continue int
+	// NoAdapter keeps the adapter for Lightning and Trainer off PYTHONPATH.
+	NoAdapter bool
 
 	Model         string
 	Steps         float64
@@ -46,6 +52,8 @@ type Spec struct {
 	Share         bool
 	Spread        bool
 	SameType      bool
+	// MinGPUMemory is the bytes that each GPU must have; 0 if any will do.
+	MinGPUMemory float64
 }
 
 // Deadline is a point in time, or a span counted from the submission.
@@ -87,6 +95,16 @@ func (s *Spec) SaveSignal() syscall.Signal {
 // Movable reports whether the options say how to stop the program.
 func (s *Spec) Movable() bool { return s.SaveSignal() != 0 || s.Restartable }
 
+// CannotRunOn reports whether --throughputs gives a GPU type the speed 0, in whatever case it is spelt.
+func (s *Spec) CannotRunOn(gpuType string) bool {
+	for name, speed := range s.Throughputs {
+		if strings.EqualFold(name, gpuType) {
+			return speed == 0
+		}
+	}
+	return false
+}
+
 // Report returns the job's profile as it stands before the first run.
 func (s *Spec) Report(submitted time.Time) jobrecord.Report {
 	return jobrecord.Report{
@@ -101,6 +119,7 @@ func (s *Spec) Report(submitted time.Time) jobrecord.Report {
 		Share:         s.Share,
 		Spread:        s.Spread,
 		SameType:      s.SameType,
+		MinGPUMemory:  s.MinGPUMemory,
 	}
 }
 

@@ -56,6 +56,13 @@ func parseText(text string) (string, error) {
 	return text, nil
 }
 
+func parseName(text string) (string, error) {
+	if jobrecord.Note(text) != text {
+		return "", errors.New("give a short name that can be printed")
+	}
+	return parseText(text)
+}
+
 // parseAmount reads a finite number that is not negative.
 func parseAmount(text string) (float64, bool) {
 	value, err := strconv.ParseFloat(strings.TrimSpace(text), 64)
@@ -78,13 +85,33 @@ func parseKeep(text string) (int, error) {
 	return keep, nil
 }
 
+// maxContinue leaves most of Slurm's 16 bits of restart count to moves.
+const maxContinue = 10000
+
+func parseContinue(text string) (int, error) {
+	times, err := strconv.Atoi(text)
+	if err != nil || times < 0 || times > maxContinue {
+		return 0, fmt.Errorf("give how often the job may continue, as a whole number up to %d", maxContinue)
+	}
+	return times, nil
+}
+
+// Slurm's forms of a time, but for bare minutes: a bare number means seconds here.
+var (
+	clockForm = regexp.MustCompile(`^(?:(\d+):)?(\d+):(\d+)$`)
+	daysForm  = regexp.MustCompile(`^0+-(\d+)(?::(\d+)(?::(\d+))?)?$`)
+)
+
 func parseGrace(text string) (time.Duration, error) {
 	if _, bare := parseAmount(text); bare {
 		text += "s"
 	}
+	for _, form := range []*regexp.Regexp{clockForm, daysForm} {
+		text = form.ReplaceAllString(text, "0${1}h0${2}m0${3}s")
+	}
 	grace, err := time.ParseDuration(text)
 	if err != nil || grace <= 0 || grace > jobrecord.MaxGrace {
-		return 0, errors.New("give a time such as 90s or 5m, of an hour at most")
+		return 0, errors.New("give a time such as 90s, 5m or 00:05:00, of an hour at most")
 	}
 	return grace, nil
 }
@@ -98,8 +125,11 @@ func parseThroughputs(text string) (map[string]float64, error) {
 		if !ok || name == "" {
 			return nil, fmt.Errorf("%q is not a GPU type and its steps per second, such as v100=40", item)
 		}
-		if _, repeated := speeds[name]; repeated {
-			return nil, fmt.Errorf("%q is listed twice", name)
+		for other := range speeds {
+			// Names match the cluster's whatever their case.
+			if other == name || strings.EqualFold(other, name) && speeds[other] != speed {
+				return nil, fmt.Errorf("%q is listed twice", name)
+			}
 		}
 		speeds[name] = speed
 	}
@@ -117,6 +147,15 @@ func parseSize(text string) (float64, error) {
 		}
 	}
 	return 0, errors.New("give a size such as 400M or 1.5G")
+}
+
+// parseMemory insists on a unit: a bare 40 would be megabytes to Slurm, and gigabytes to its writer.
+func parseMemory(text string) (float64, error) {
+	size, err := parseSize(text)
+	if err != nil || size == 0 || !strings.ContainsAny(text, "KMGTkmgt") {
+		return 0, errors.New("give a size with its unit, such as 40G")
+	}
+	return size, nil
 }
 
 func parseRegex(text string) (*regexp.Regexp, error) {

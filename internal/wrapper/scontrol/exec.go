@@ -20,8 +20,8 @@ var noCredential = regexp.MustCompile(`(?i)munge|authentication|\bauth[_/ ]`)
 // Exec runs one of Slurm's commands and returns what it printed, with times in
 // Unix seconds. An error holds the command's own complaint.
 func Exec(ctx context.Context, name string, args ...string) (string, error) {
-	// The owner's defaults for scancel are filters, which could leave the job out.
-	env := jobenv.Env(os.Environ()).Without("SCANCEL_").With("SLURM_TIME_FORMAT=%s")
+	// The owner's defaults for these commands are filters, which could leave a job or a node out.
+	env := jobenv.Env(os.Environ()).Without("SCANCEL_", "SINFO_", "SQUEUE_").With("SLURM_TIME_FORMAT=%s")
 	if !env.InJob() {
 		return run(ctx, env, name, args)
 	}

@@ -1,6 +1,7 @@
 package scontrol
 
 import (
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -77,6 +78,17 @@ func parseGPUs(r record) (gpus jobenv.GPUs) {
 		}
 	}
 	return gpus
+}
+
+// typedGPUs matches "gpu:v100:4" in a node's GRES, and not "gpu:4" or "gpu:4(S:0)".
+var typedGPUs = regexp.MustCompile(`(?m)(?:^|,)gpu:([^:,()\s]+):`)
+
+func parseGPUTypes(gres string) (types []string) {
+	for _, entry := range typedGPUs.FindAllStringSubmatch(strings.ReplaceAll(gres, ":no_consume", ""), -1) {
+		types = append(types, entry[1])
+	}
+	slices.Sort(types)
+	return slices.Compact(types)
 }
 
 // allOfType reports whether AllocTRES shows that all GPUs are of one type. It cannot name the type

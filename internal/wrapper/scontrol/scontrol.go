@@ -20,6 +20,8 @@ const (
 	callLimit = 90 * time.Second
 	// signalLimit is shorter, since scancel retries for minutes on a job that has just been requeued.
 	signalLimit = 15 * time.Second
+	// adviceLimit is for a request whose answer can be done without.
+	adviceLimit = 15 * time.Second
 )
 
 var (
@@ -173,6 +175,22 @@ func (c Client) Hold(job Job) error {
 func (c Client) Release(job Job) error {
 	_, err := c.scontrol("release", job.Target())
 	return err
+}
+
+// Cancel ends the job or array task, and no other task of its array.
+func (c Client) Cancel(job Job) error {
+	_, err := c.call(callLimit, "scancel", job.Target())
+	return err
+}
+
+// GPUTypes returns the cluster's GPU types, sorted. It fails under PrivateData=nodes,
+// and the list is empty if the GPUs have no types.
+func (c Client) GPUTypes() ([]string, error) {
+	output, err := c.call(adviceLimit, "sinfo", "--all", "--noheader", "--format=%G")
+	if err != nil {
+		return nil, err
+	}
+	return parseGPUTypes(output), nil
 }
 
 // BatchScript returns the job's script.

@@ -145,3 +145,23 @@ func TestTarget(t *testing.T) {
 		}
 	}
 }
+
+func TestGPUTypes(t *testing.T) {
+	client := Client{Run: func(context.Context, string, ...string) (string, error) {
+		return "gpu:v100:4(S:0-1),shard:s:8\n(null)\ngpu:4(S:0,1)\ngpu:no_consume:1\ngpu:K80:2,gpu:1g.10gb:no_consume:2\nvgpu:x:1,gpu:v100:2\n", nil
+	}}
+	if got, err := client.GPUTypes(); !slices.Equal(got, []string{"1g.10gb", "K80", "v100"}) || err != nil {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
+
+func TestCancelSparesTheRestOfAnArray(t *testing.T) {
+	var got []string
+	client := Client{Run: func(_ context.Context, name string, args ...string) (string, error) {
+		got = append([]string{name}, args...)
+		return "", nil
+	}}
+	if err := client.Cancel(Job{ID: "3", Label: "3_1"}); !slices.Equal(got, []string{"scancel", "3_1"}) || err != nil {
+		t.Errorf("ran %q, %v", got, err)
+	}
+}
