@@ -62,7 +62,7 @@ func TestTheAdminGuideLeadsFromThePackageToAMovedJob(t *testing.T) {
 
 	follow(t, s, "Install")
 	s.Run("root", `systemd-analyze verify --man=no /usr/lib/systemd/system/gavel-* 2>&1 | { ! grep gavel >&2; }
-		ls /usr/share/man/man1/gavel-{srun,slurmctl,slurmctl-doctor}.1.gz /usr/share/bash-completion/completions/gavel-{srun,slurmctl}`)
+		ls /usr/share/gavel/gavel_slurm-*.whl /usr/share/man/man1/gavel-{srun,slurmctl,slurmctl-doctor}.1.gz /usr/share/bash-completion/completions/gavel-{srun,slurmctl}`)
 	follow(t, s, "Try it, then start it")
 	s.Run("root", `sed -i 's/^round: .*/round: 2s\nrestart_cost: 100ms/' /etc/gavel/config.yaml; systemctl reload gavel-slurmctl`)
 
@@ -99,7 +99,7 @@ func TestTheAdminGuideLeadsFromThePackageToAMovedJob(t *testing.T) {
 	if j := s.Journal(moved); j.ExactlyOnce(j.Steps()) != nil {
 		t.Errorf("steps were lost or repeated: %+v", j)
 	}
-	s.Run("root", "apt-get install -y /dist/gavel-srun_*.deb; gavel-srun --version")
+	s.Run("root", "apt-get install -y /dist/gavel-srun_*.deb; gavel-srun --version; ls /usr/share/gavel/gavel_slurm-*.whl")
 }
 
 func TestAnInstalledTreeOutlivesItsCloneAndCanBeMoved(t *testing.T) {
@@ -125,4 +125,8 @@ func TestAnInstalledTreeOutlivesItsCloneAndCanBeMoved(t *testing.T) {
 	if output := run(t, dir, "ldd", "second/bin/gavel-slurmctl"); !regexp.MustCompile(`libhighs\S+ => \S*second/`).MatchString(output) {
 		t.Errorf("HiGHS comes from outside the tree:\n%s", output)
 	}
+	t.Run("pip installs the iterator from it", func(t *testing.T) {
+		pipInstall(t, filepath.Join(dir, "second/share/gavel/contrib/python"))
+		pipInstall(t, strings.TrimSpace(run(t, dir, "sh", "-c", `ls "$PWD"/second/share/gavel/*.whl`)))
+	})
 }
