@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -28,7 +29,7 @@ var jobActions = []struct {
 	name, usage string
 	act         func(scontrol.Client, io.Writer, string) error
 }{
-	{"status", "show where `JOB` stands, and why it waits", owner.Status},
+	{"status", "show where `JOB` stands, and why it waits; with no JOB, list all of yours", owner.Status},
 	{"pause", "have `JOB` save and give up its GPUs until it is resumed", owner.Pause},
 	{"resume", "let a paused `JOB` run again", owner.Resume},
 }
@@ -56,7 +57,9 @@ Options that are not listed here are Slurm's. Outside a job they go to sbatch, w
 submits the command; inside a job they go to srun.`,
 		Example: `  sbatch --gpus=1 --wrap 'gavel-srun --signal USR1 python train.py'
   gavel-srun --signal USR1 --gpus=1 --time=8:00:00 -- python train.py
-  gavel-srun --status 1234`,
+  gavel-srun --status
+  gavel-srun --status 1234
+  gavel-srun --clean`,
 		Args: cobra.ArbitraryArgs,
 		// Cobra cannot tell which of Slurm's options take a value.
 		DisableFlagParsing:    true,
@@ -72,6 +75,8 @@ submits the command; inside a job they go to srun.`,
 	for _, action := range jobActions {
 		flags.String(action.name, "", action.usage)
 	}
+	flags.Bool("clean", false, "show the checkpoint directories of your finished jobs, and remove them if you agree")
+	flags.Bool("yes", false, "with --clean: do not ask")
 	flags.Bool("check", false, "only check the options")
 	flags.String("generate", "", "print the `FILE` for packaging: man, or the completions for bash, zsh or fish")
 	flags.BoolP("version", "V", false, "print the version")
@@ -90,6 +95,10 @@ submits the command; inside a job they go to srun.`,
 }
 
 func run(root *cobra.Command, spec *jobspec.Spec, args []string) (int, error) {
+	slurm := scontrol.Client{Run: scontrol.Exec}
+	if slices.Equal(args, []string{"--status"}) {
+		return 0, owner.List(slurm, root.OutOrStdout())
+	}
 	err := spec.Parse(root.Flags(), args)
 	value := func(name string) string { return root.Flags().Lookup(name).Value.String() }
 	role := jobspec.Ordinary
@@ -114,13 +123,15 @@ func run(root *cobra.Command, spec *jobspec.Spec, args []string) (int, error) {
 		return 0, nil
 	case value("generate") != "":
 		return 0, generate(root, value("generate"))
+	case value("clean") == "true" || value("yes") == "true":
+		return clean(root, slurm, args)
 	}
 	for _, action := range jobActions {
 		if id := value(action.name); id != "" {
 			if len(spec.Own) > 1 || len(spec.Slurm)+len(spec.Command) > 0 {
 				return statusUsage, fmt.Errorf("--%s takes one job id and nothing else", action.name)
 			}
-			return 0, action.act(scontrol.Client{Run: scontrol.Exec}, root.OutOrStdout(), id)
+			return 0, action.act(slurm, root.OutOrStdout(), id)
 		}
 	}
 	switch {
@@ -130,4 +141,14 @@ func run(root *cobra.Command, spec *jobspec.Spec, args []string) (int, error) {
 		return 0, owner.Submit(spec)
 	}
 	return wrapper.Run(spec, role), nil
+}
+
+func clean(root *cobra.Command, slurm scontrol.Client, args []string) (int, error) {
+	switch args := slices.Sorted(slices.Values(args)); {
+	case slices.Equal(args, []string{"--clean"}):
+		return 0, owner.Clean(slurm, root.InOrStdin(), root.OutOrStdout())
+	case slices.Equal(args, []string{"--clean", "--yes"}):
+		return 0, owner.Clean(slurm, nil, root.OutOrStdout())
+	}
+	return statusUsage, errors.New("--clean takes --yes and nothing else, and --yes is only for --clean")
 }

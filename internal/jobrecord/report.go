@@ -1,5 +1,10 @@
 package jobrecord
 
+import (
+	"cmp"
+	"time"
+)
+
 // Phase is as much as the controller needs to know of where a wrapper stands.
 type Phase string
 
@@ -50,6 +55,8 @@ type Report struct {
 	Barred []string `json:"barred,omitempty"`
 	// MinGPUMemory is the bytes that each of the job's GPUs must have.
 	MinGPUMemory float64 `json:"min_gpu_mem,omitempty"`
+	// Continues is set if the job is to requeue itself at its time limit.
+	Continues bool `json:"continues,omitempty"`
 
 	GPUType      string  `json:"type,omitempty"`
 	Steps        float64 `json:"steps,omitempty"`
@@ -72,4 +79,16 @@ type Report struct {
 	Afresh bool `json:"afresh,omitempty"`
 	// Finished holds up to MaxFinished digests of 12 hex digits. Only the wrapper reads them.
 	Finished []string `json:"finished,omitempty"`
+}
+
+// maxPutOff is the longest after a requeue that NotBefore is believed.
+const maxPutOff = time.Hour
+
+// PutOff returns until when, and why, the wrapper has put off a job's next run.
+// The job was requeued for that run at the given time. Until is zero if it has not.
+func (r Report) PutOff(run int, requeued time.Time) (until time.Time, reason string) {
+	if r.NotBefore == 0 || r.Run != run-1 {
+		return time.Time{}, ""
+	}
+	return time.Unix(min(r.NotBefore, requeued.Add(maxPutOff).Unix()), 0), cmp.Or(r.Note, "its checkpoint disk is full")
 }

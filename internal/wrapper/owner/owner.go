@@ -1,5 +1,6 @@
 // Package owner carries out what a job's owner asks of gavel-srun from outside the
-// job: to submit it, show it, pause it or resume it. None of it needs the controller.
+// job: to submit, show, pause or resume it, or to clear up after it. None of it
+// needs the controller.
 package owner
 
 import (

@@ -32,6 +32,22 @@ func TestDescribe(t *testing.T) {
   Restarts:  2
   Barred:    k80, where the program failed at once`,
 		},
+		"on its way": {
+			job("RUNNING", jobrecord.Lease{}, jobrecord.Report{Phase: jobrecord.Running, Movable: true, Steps: 400, TotalSteps: 1000, RunSteps: 10, RunSeconds: 20}),
+			`is running on v1 (v100).
+  Expected:  to end at about Jan 31 18:20, in 20m0s at this speed
+  Progress:  step 400 of 1000 (40%), 0.5 steps/s
+  Restarts:  2
+  Movable:   yes`,
+		},
+		"put off for a full disk": {
+			scontrol.Job{
+				Label: "7", State: "PENDING", Reason: "JobHeldAdmin", Held: true, Run: 1, Submitted: now.Add(-time.Minute),
+				AdminComment: `gavel:v1:{"job":"7","run":1,"held":true,"why":"it is waiting for its turn"}`,
+				Extra:        `gavel:v1:{"job":"7","phase":"saved","not_before":8000000000,"note":"/scratch is full"}`,
+			},
+			"is waiting: /scratch is full\n  Expected:  to start at about Jan 31 18:59, in 59m0s\n  Restarts:  1",
+		},
 		"stuck in place": {
 			job("RUNNING", jobrecord.Lease{}, jobrecord.Report{Phase: jobrecord.Running, Note: "no handler"}),
 			"is running on v1 (v100).\n  Restarts:  2\n  Movable:   no: no handler",

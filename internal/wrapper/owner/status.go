@@ -23,20 +23,34 @@ func Status(slurm scontrol.Client, out io.Writer, id string) error {
 	return tell(out, jobs, func(job scontrol.Job) (string, error) { return describe(job, time.Now()), nil })
 }
 
-func describe(job scontrol.Job, now time.Time) string {
-	// A job with no lease may be Gavel's all the same: in cooperative mode it gets one only to be moved.
-	lease, _ := job.Lease()
-	if lease.Run != job.Run {
-		lease = jobrecord.Lease{}
+const clockLayout = "Jan 2 15:04"
+
+// currentLease is zero unless the lease is about this run. A job with none may be
+// Gavel's all the same: in cooperative mode it gets one only to be moved.
+func currentLease(job scontrol.Job) jobrecord.Lease {
+	if lease, _ := job.Lease(); lease.Run == job.Run {
+		return lease
 	}
+	return jobrecord.Lease{}
+}
+
+func describe(job scontrol.Job, now time.Time) string {
+	lease := currentLease(job)
 	report, reported := job.Report()
-	lines := []string{headline(job, lease, report)}
+	lines := []string{headline(job, lease, report, now)}
 	add := func(name, format string, args ...any) {
 		lines = append(lines, fmt.Sprintf("  %-10s %s", name+":", printable.Line(fmt.Sprintf(format, args...))))
 	}
 
-	if expected := expectedStart(job, lease); job.State == "PENDING" && !paused(job, report) && expected.After(now) {
-		add("Expected", "to start at about %s, in %s", expected.Format("Jan 2 15:04"), expected.Sub(now).Round(time.Second))
+	if start := expectedStart(job, lease, report); job.State == "PENDING" && start.After(now) {
+		add("Expected", "to start at about %s, in %s", start.Format(clockLayout), start.Sub(now).Round(time.Second))
+	}
+	if end := expectedEnd(job, report, now); !end.IsZero() {
+		var caution string
+		if overruns(job, report, end) {
+			caution = ", which is past its time limit"
+		}
+		add("Expected", "to end at about %s, in %s at this speed%s", end.Format(clockLayout), end.Sub(now).Round(time.Second), caution)
 	}
 	if report.Steps > 0 {
 		add("Progress", "%s", progress(report))
@@ -50,21 +64,50 @@ func describe(job scontrol.Job, now time.Time) string {
 	if job.State == "RUNNING" {
 		add("Movable", "%s", movability(job, report, reported))
 	}
-	if report.Note != "" && (report.Movable || job.State != "RUNNING") {
+	if report.Note != "" && (report.Movable || job.State != "RUNNING") && !strings.HasSuffix(lines[0], ": "+report.Note) {
 		add("Note", "%s", report.Note)
 	}
 	return strings.Join(lines, "\n")
 }
 
 // expectedStart is the forecast of whoever keeps the job waiting.
-func expectedStart(job scontrol.Job, lease jobrecord.Lease) time.Time {
+func expectedStart(job scontrol.Job, lease jobrecord.Lease, report jobrecord.Report) time.Time {
 	switch {
-	case job.Reason == "JobHeldUser":
+	case job.Reason == "JobHeldUser" || paused(job, report):
 		return time.Time{}
 	case lease.Expected != 0 || lease.Reason != "" || lease.Parked != 0 || job.Held:
-		return time.Unix(lease.Expected, 0)
+		putOff, _ := report.PutOff(job.Run, job.Submitted)
+		return time.Unix(max(lease.Expected, putOff.Unix()), 0)
 	}
 	return job.Started
+}
+
+// expectedEnd is when a running program will have done its steps, if it keeps
+// its GPUs and its speed. It is zero if either is unknown.
+func expectedEnd(job scontrol.Job, report jobrecord.Report, now time.Time) time.Time {
+	const longest = 10 * 365 * 24 * time.Hour
+	seconds := (report.TotalSteps - report.Steps) * report.RunSeconds / report.RunSteps
+	if job.State != "RUNNING" || report.Run != job.Run || report.Phase != jobrecord.Running || !(seconds > 0 && seconds < longest.Seconds()) {
+		return time.Time{}
+	}
+	return now.Add(time.Duration(seconds * float64(time.Second)))
+}
+
+// overruns reports whether a job's time limit will end it before its work does.
+func overruns(job scontrol.Job, report jobrecord.Report, end time.Time) bool {
+	return !job.End.IsZero() && end.After(job.End) && !report.Continues
+}
+
+// gavelsReason says why the wrapper or the controller keeps a job waiting; "" if neither does.
+func gavelsReason(job scontrol.Job, lease jobrecord.Lease, report jobrecord.Report, now time.Time) string {
+	if until, reason := report.PutOff(job.Run, job.Submitted); until.After(now) && !heldByAdministrator(job) {
+		return reason
+	}
+	return lease.Reason
+}
+
+func saving(job scontrol.Job, report jobrecord.Report) bool {
+	return job.State == "RUNNING" && report.Run == job.Run && report.Phase == jobrecord.Saving
 }
 
 // paused reports whether a pause is in force. After "scontrol release", only a
@@ -74,9 +117,9 @@ func paused(job scontrol.Job, report jobrecord.Report) bool {
 	return report.Paused && (job.Held || report.Movable || lease.Parked != 0)
 }
 
-func headline(job scontrol.Job, lease jobrecord.Lease, report jobrecord.Report) string {
-	switch {
-	case job.State == "RUNNING" && report.Run == job.Run && report.Phase == jobrecord.Saving:
+func headline(job scontrol.Job, lease jobrecord.Lease, report jobrecord.Report, now time.Time) string {
+	switch reason := gavelsReason(job, lease, report, now); {
+	case saving(job, report):
 		return "is saving a checkpoint on " + job.Nodes + "."
 	case job.State == "RUNNING" && job.GPUs.Mixed():
 		return "is running on " + job.Nodes + " (GPUs of several types)."
@@ -92,26 +135,38 @@ func headline(job scontrol.Job, lease jobrecord.Lease, report jobrecord.Report) 
 		return "is paused. To let it run: gavel-srun --resume " + job.Target()
 	case job.Reason == "JobHeldUser":
 		return "is held by its owner. To let it run: scontrol release " + job.Target()
-	case lease.Reason != "":
-		return "is waiting: " + printable.Line(lease.Reason)
+	case reason != "":
+		return "is waiting: " + printable.Line(reason)
 	case heldByAdministrator(job):
 		return "is held by an administrator."
 	}
-	return "is waiting. Slurm's reason: " + printable.Line(job.Reason)
+	return "is waiting. " + printable.Line(slurmsReason(job.Reason))
 }
 
 func progress(report jobrecord.Report) string {
-	text := fmt.Sprintf("step %.0f", report.Steps)
-	if report.TotalSteps > 0 {
-		text += fmt.Sprintf(" of %.0f (%.0f%%)", report.TotalSteps, 100*report.Steps/report.TotalSteps)
-	}
+	text := "step " + stepCount(report, " of ")
 	if report.RunSeconds > 0 {
-		text += fmt.Sprintf(", %.3g steps/s", report.RunSteps/report.RunSeconds)
+		text += ", " + speedOf(report) + " steps/s"
 		if report.GPUType != "" {
 			text += " on " + report.GPUType
 		}
 	}
 	return text
+}
+
+func stepCount(report jobrecord.Report, of string) string {
+	if report.TotalSteps == 0 {
+		return fmt.Sprintf("%.0f", report.Steps)
+	}
+	return fmt.Sprintf("%.0f%s%.0f (%.0f%%)", report.Steps, of, report.TotalSteps, 100*report.Steps/report.TotalSteps)
+}
+
+func speedOf(report jobrecord.Report) string {
+	speed := report.RunSteps / report.RunSeconds
+	if speed >= 100 {
+		return fmt.Sprintf("%.0f", speed)
+	}
+	return fmt.Sprintf("%.3g", speed)
 }
 
 func movability(job scontrol.Job, report jobrecord.Report, reported bool) string {
