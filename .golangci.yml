@@ -252,6 +252,7 @@ linters:
             - github.com/gavel-slurm/gavel-slurm/slurm$
             - github.com/gavel-slurm/gavel-slurm/internal/throughput$
             - github.com/gavel-slurm/gavel-slurm/internal/text/hostlist$
+            - github.com/gavel-slurm/gavel-slurm/internal/jobrecord/jobspec$
         internal/controller/state:
           files: ["!$test", "${base-path}/internal/controller/state/*.go"]
           deny: *ours
@@ -359,6 +360,8 @@ linters:
           allow:
             - github.com/gavel-slurm/gavel-slurm/internal/jobrecord$
             - github.com/gavel-slurm/gavel-slurm/internal/jobrecord/jobspec$
+            - github.com/gavel-slurm/gavel-slurm/internal/wrapper/jobenv$
+            - github.com/gavel-slurm/gavel-slurm/internal/wrapper/jobdir$
             - github.com/gavel-slurm/gavel-slurm/internal/wrapper/scontrol$
             - github.com/gavel-slurm/gavel-slurm/internal/text/printable$
         internal/jobrecord:

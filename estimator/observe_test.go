@@ -89,6 +89,8 @@ func TestRestartCost(t *testing.T) {
 	}{
 		"the site's until one is seen": {0, 0, 30 * time.Second},
 		"start-up and checkpoint":      {40, 15, 55 * time.Second},
+		"a long save, and no start-up": {0, 600, 600 * time.Second},
+		"a short one":                  {0, 2, 30 * time.Second},
 		"bounded":                      {5000, 5000, 30 * time.Minute},
 	}
 	for name, tt := range tests {

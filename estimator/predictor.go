@@ -67,7 +67,8 @@ func (p *predictor) restartCost(job *cluster.Job) time.Duration {
 	own, usual := cmp.Or(p.measured.find(keyOf(job)), &jobType{}), p.usualOverhead(job.User)
 	seconds := own.StartSeconds + own.SaveSeconds
 	if own.StartSeconds == 0 {
-		seconds = p.options.RestartCost.Seconds() + cmp.Or(own.PrologSeconds, usual.PrologSeconds)
+		// A job that counts no steps shows no start-up, but its saves are timed all the same.
+		seconds = max(p.options.RestartCost.Seconds(), own.SaveSeconds) + cmp.Or(own.PrologSeconds, usual.PrologSeconds)
 	}
 	return time.Duration((seconds + cmp.Or(own.EpilogSeconds, usual.EpilogSeconds)) * float64(time.Second))
 }

@@ -20,6 +20,11 @@ partitions: [gpu]
 #   users: [alice]
 #   accounts: [vision]
 
+## The memory of one GPU of each type. Jobs with --min-gpu-memory are kept off smaller types, and off any not listed.
+# gpu_types:
+#   v100: {memory: 32G}
+#   k80: {memory: 12G}
+
 ## cooperative: Slurm decides who starts and when, and Gavel moves jobs to faster GPUs.
 ## full: Gavel's policy decides too, in place of Slurm's priorities. No mode means full.
 mode: cooperative

@@ -68,7 +68,7 @@ type Cluster struct {
 func newCluster(options Options, client client, settings rest.Settings, clock clock) *Cluster {
 	warn, limits, refusals, setbacks := warnOnce(options.Warn), misses.Limits{}, misses.Refusals{}, misses.Setbacks{}
 	s := site.New(site.Scope{Partitions: options.Partitions, PilotUsers: options.PilotUsers, PilotAccounts: options.PilotAccounts}, settings)
-	c := &Cluster{clock: clock, siteReader: site.NewReader(s, client, clock.Now, warn), builder: snapshot.NewBuilder(s, limits, refusals, setbacks)}
+	c := &Cluster{clock: clock, siteReader: site.NewReader(s, client, clock.Now, warn), builder: snapshot.NewBuilder(s, limits, refusals, setbacks, warn)}
 	c.jobs = jobcache.New(jobcache.Config{
 		Client: client, Site: s, Controller: options.Controller, Now: clock.Now, Warn: warn,
 		OnGPUsChanged: c.siteReader.ExpireNodes, OnRunEnded: limits.Ease, OnJobEnded: refusals.Forget,
@@ -80,6 +80,7 @@ func newCluster(options Options, client client, settings rest.Settings, clock cl
 	c.enactor = enact.New(c.writes, limits, refusals, setbacks)
 	c.SetRound(options.Round)
 	c.SetMode(options.Mode)
+	c.SetGPUMemory(options.GPUMemory)
 	return c
 }
 
@@ -88,6 +89,9 @@ func (c *Cluster) SetRound(round time.Duration) { c.round = cmp.Or(round, 6*time
 
 // SetMode changes Options.Mode.
 func (c *Cluster) SetMode(mode cluster.Mode) { c.mode = cmp.Or(mode, cluster.Full) }
+
+// SetGPUMemory changes Options.GPUMemory.
+func (c *Cluster) SetGPUMemory(bytes map[string]float64) { c.writes.Site.SetGPUMemory(bytes) }
 
 // LostHandOvers counts the cooperative moves since Connect that found their GPUs gone.
 func (c *Cluster) LostHandOvers() int { return c.lostHandOvers }

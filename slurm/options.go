@@ -32,6 +32,9 @@ type Options struct {
 	// If either pilot list is set, only the jobs of those users, and of those
 	// accounts and the accounts below them, are managed.
 	PilotUsers, PilotAccounts []string
+	// GPUMemory has the bytes of one GPU by type, in any letter case. If it has any,
+	// a job with --min-gpu-memory is kept to the types that it shows to be large enough.
+	GPUMemory map[string]float64
 
 	// Timeout bounds one request; 30 s if zero.
 	Timeout time.Duration

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
 	"github.com/gavel-slurm/gavel-slurm/internal/controller/status"
@@ -30,12 +31,24 @@ func buildStatus(snapshot cluster.Snapshot, plan cluster.Plan, explained schedul
 	}
 	for i, job := range snapshot.Jobs {
 		s.Jobs[i] = describeJob(job, plan.Decisions[i], explained.Jobs[i], labels)
+		s.Jobs[i].UnknownTypes = unknownTypes(job.Profile.Throughputs, s.GPUs)
 	}
 	for i, job := range leftToSlurm {
 		s.LeftToSlurm[i] = status.LeftJob{ID: job.Label, Name: job.Name, User: job.User, Reason: job.Reason}
 	}
 	s.Accounts = sumAccounts(snapshot.Accounts, s.Jobs)
 	return s
+}
+
+// unknownTypes lists the names among declared speeds that are no GPU type's.
+func unknownTypes(declared map[string]float64, gpus []status.GPUType) (names []string) {
+	for name := range declared {
+		if !slices.ContainsFunc(gpus, func(g status.GPUType) bool { return strings.EqualFold(g.Type, name) }) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
 }
 
 // waitingInSlurm lists the outside jobs that do not run.

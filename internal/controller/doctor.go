@@ -29,7 +29,7 @@ func Doctor(ctx context.Context, out io.Writer, cfg config.Config) error {
 	if err != nil {
 		return err
 	}
-	findings = append(findings, checkGPUTypes(cfg, gpuTypes)...)
+	findings = slices.Concat(findings, checkGPUTypes(cfg, gpuTypes), checkGPUMemory(cfg, gpuTypes))
 
 	var text strings.Builder
 	for _, f := range findings {
@@ -79,5 +79,27 @@ func checkGPUTypes(cfg config.Config, gpuTypes []string) []slurm.Finding {
 	if len(gpuTypes) > 1 {
 		check("estimator.speed_factors", cfg.Estimator.SpeedFactors, "note", "so a job that reports no progress counts as equally fast there", "FACTOR")
 	}
+	return findings
+}
+
+// checkGPUMemory compares gpu_types, if it is set, with the cluster's types.
+func checkGPUMemory(cfg config.Config, gpuTypes []string) (findings []slurm.Finding) {
+	listed := slices.Sorted(maps.Keys(cfg.GPUTypes))
+	if len(listed) == 0 || len(gpuTypes) == 0 {
+		return nil
+	}
+	check := func(names, among []string, format string) {
+		lacking := slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+			return slices.ContainsFunc(among, func(other string) bool { return strings.EqualFold(name, other) })
+		})
+		if len(lacking) > 0 {
+			findings = append(findings, slurm.Finding{
+				Check: "gpu_types", Level: "warning", Text: fmt.Sprintf(format, strings.Join(lacking, ", ")),
+				Cure: []string{"in Gavel's config: list " + strings.Join(gpuTypes, ", ") + " under gpu_types"},
+			})
+		}
+	}
+	check(listed, gpuTypes, "the managed partitions have no %s")
+	check(gpuTypes, listed, "no memory is given for %s, so no job with --min-gpu-memory is placed there")
 	return findings
 }

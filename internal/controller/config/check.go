@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
+	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord/jobspec"
 	"github.com/gavel-slurm/gavel-slurm/policy"
 )
 
@@ -25,6 +26,8 @@ func (c *Config) check(key string) error {
 		return positive(c.Slurm.RequestsPerSecond)
 	case "partitions":
 		return require(len(c.Partitions) > 0, "is missing; list the partitions to manage, as in [gpu]")
+	case "gpu_types":
+		return each(c.GPUTypes, GPUType.check)
 	case "mode":
 		return oneOf(c.Mode, string(cluster.Cooperative), string(cluster.Full))
 	case "max_slowdown":
@@ -72,6 +75,13 @@ func (c *Config) check(key string) error {
 		return oneOf(c.Log.Level, "debug", "info", "warn", "error")
 	case "log.format":
 		return oneOf(c.Log.Format, "text", "json")
+	}
+	return nil
+}
+
+func (t GPUType) check() error {
+	if _, err := jobspec.ParseMemory(t.Memory); err != nil {
+		return fmt.Errorf("memory %q: %w", t.Memory, err)
 	}
 	return nil
 }

@@ -17,6 +17,8 @@ type Config struct {
 	Partitions []string `yaml:"partitions"`
 	Pilot      Pilot    `yaml:"pilot"`
 
+	GPUTypes map[string]GPUType `yaml:"gpu_types"`
+
 	Mode        string  `yaml:"mode"`
 	MaxSlowdown float64 `yaml:"max_slowdown"`
 
@@ -56,6 +58,12 @@ type Slurm struct {
 type Pilot struct {
 	Users    []string `yaml:"users"`
 	Accounts []string `yaml:"accounts"`
+}
+
+// GPUType is what Slurm does not know of one type.
+type GPUType struct {
+	// Memory is that of one GPU, as in 80G.
+	Memory string `yaml:"memory"`
 }
 
 // Account overrides one vertex of Slurm's fair-share tree.

@@ -112,6 +112,10 @@ func TestFaultsAreNamed(t *testing.T) {
 		"a value for a section":      {"log: debug", `expected keys with values here, as in "log.level: ..."`},
 		"a loop of switches":         {"topology: [{name: a, switches: b}, {name: b, switches: a}]", "switch a is beneath itself"},
 		"an undefined switch":        {"topology: [{name: a, switches: b}]", "joins b, which is not defined"},
+		"memory with no unit":        {"gpu_types: {a100: {memory: 80}}", `gpu_types: a100: memory "80": give a size with its unit`},
+		"a type with no memory":      {"gpu_types: {a100: {}}", `gpu_types: a100: memory "": give a size`},
+		"memory with no key":         {"gpu_types: {a100: 80G}", "as in {a100: {memory: 80G}}"},
+		"a misspelt key of a type":   {"gpu_types: {a100: {mem: 80G}}", `did you mean "memory"?`},
 		"broken YAML":                {"\tpolicy: las", "is not valid YAML: line 4"},
 	} {
 		t.Run(name, func(t *testing.T) {

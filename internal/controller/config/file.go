@@ -68,7 +68,7 @@ func (f *file) section(prefix string, node *yaml.Node) {
 	}
 }
 
-// checkEntries looks for unknown keys inside each account or switch.
+// checkEntries looks for unknown keys inside each account, GPU type or switch.
 func (f *file) checkEntries(s setting, node *yaml.Node) {
 	t := s.field.Type()
 	if (t.Kind() != reflect.Map && t.Kind() != reflect.Slice) || t.Elem().Kind() != reflect.Struct {

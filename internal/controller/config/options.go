@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
+	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord/jobspec"
 	"github.com/gavel-slurm/gavel-slurm/internal/scheduler"
 	"github.com/gavel-slurm/gavel-slurm/internal/throughput"
 	"github.com/gavel-slurm/gavel-slurm/slurm"
@@ -14,6 +15,10 @@ import (
 
 // SlurmOptions returns the settings of the connection to Slurm.
 func (c *Config) SlurmOptions() slurm.Options {
+	memory := map[string]float64{}
+	for name, gpuType := range c.GPUTypes {
+		memory[name], _ = jobspec.ParseMemory(gpuType.Memory) // Load has checked it
+	}
 	return slurm.Options{
 		URL:               c.Slurm.URL,
 		Token:             os.Getenv("SLURM_JWT"),
@@ -26,6 +31,7 @@ func (c *Config) SlurmOptions() slurm.Options {
 		Partitions:        c.Partitions,
 		PilotUsers:        c.Pilot.Users,
 		PilotAccounts:     c.Pilot.Accounts,
+		GPUMemory:         memory,
 		Round:             c.Round,
 	}
 }

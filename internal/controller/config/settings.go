@@ -88,6 +88,8 @@ func shape(t reflect.Type) string {
 		return "names with numbers, as in {a: 2, b: 0.5}"
 	case reflect.TypeFor[map[string]Account]():
 		return "accounts with settings, as in {physics: {weight: 2, policy: fifo}}"
+	case reflect.TypeFor[map[string]GPUType]():
+		return "GPU types with their memory, as in {a100: {memory: 80G}}"
 	case reflect.TypeFor[[]Switch]():
 		return `a list of switches, as in [{name: leaf1, nodes: "gpu[01-08]", gbps: 100}]`
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/internal/report"
@@ -52,6 +53,9 @@ func (s Status) explain(t *text, j Job, now time.Time) {
 		t.line("Deadline:  %s, which cannot be met.", clock(j.Deadline, now))
 	} else if !j.Deadline.IsZero() {
 		t.line("Deadline:  %s.", clock(j.Deadline, now))
+	}
+	if len(j.UnknownTypes) > 0 {
+		t.line("Warning:   Its --throughputs names %s, but the managed partitions have no such GPU type.", strings.Join(j.UnknownTypes, ", "))
 	}
 	if len(j.Speeds) > 0 {
 		t.table(j.speedTable(s.cooperative()))

@@ -94,6 +94,8 @@ type Job struct {
 	Target   Shares           `json:"target,omitempty"`
 	Received Shares           `json:"received,omitempty"`
 	Speeds   map[string]Speed `json:"speeds,omitempty"`
+	// UnknownTypes are the names in its --throughputs that match no GPU type.
+	UnknownTypes []string `json:"unknown_types,omitempty"`
 
 	Restarts       int       `json:"restarts"`
 	RestartSeconds float64   `json:"restart_seconds"`

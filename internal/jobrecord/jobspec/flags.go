@@ -31,7 +31,7 @@ func Define(flags *pflag.FlagSet) *Spec {
 	define("model", into(&s.Model, parseText), "jobs with the same `NAME` run at the same speeds (default: a digest of the command)")
 	define("steps", into(&s.Steps, parseSteps), "the job is done after `N` steps")
 	define("throughputs", into(&s.Throughputs, parseThroughputs), "steps per second by GPU type, as a `LIST` like v100=40,k80=10; 0: cannot run there")
-	define("min-gpu-memory", into(&s.MinGPUMemory, parseMemory), "each GPU must have this `SIZE` of memory, such as 40G")
+	define("min-gpu-memory", into(&s.MinGPUMemory, ParseMemory), "each GPU must have this `SIZE` of memory, such as 40G")
 	define("deadline", into(&s.Deadline, parseDeadline), "the `TIME` to finish by: 2030-01-31T18:00, or 36h from submission")
 	define("progress-regex", into(&s.ProgressRegex, parseRegex), "read the step count from the output, with the first group of `REGEX`")
 	define("gradient-size", into(&s.GradientBytes, parseSize), "the `SIZE` of one all-reduce, such as 400M")

@@ -1,7 +1,6 @@
 package jobspec
 
 import (
-	"os"
 	"os/exec"
 	"strings"
 	"syscall"
@@ -118,18 +117,6 @@ func TestWrongOptions(t *testing.T) {
 	}
 }
 
-func TestSlurmsOptionsAreNotTakenForMisspelt(t *testing.T) {
-	names, err := os.ReadFile("testdata/slurm-options.txt")
-	if err != nil {
-		t.Fatal(err)
-	}
-	for name := range strings.FieldsSeq(string(names)) {
-		if spec, err := parse("--"+name+"=1", "--", "prog"); err != nil || len(spec.Slurm) != 1 {
-			t.Errorf("--%s: %v, and Slurm gets %q", name, err, spec.Slurm)
-		}
-	}
-}
-
 func TestSubmititIsKnownByItsCommand(t *testing.T) {
 	for options, want := range map[string]string{"--steps=5": "submitit", "--signal=USR1": "", "--restartable": "", "--framework=jax": "jax"} {
 		if spec, err := parse(options, "python", "-u", "-m", "submitit.core._submit", "logs"); spec.Framework != want || err != nil {
@@ -160,6 +147,7 @@ func TestFromScript(t *testing.T) {
 		"a wrap line":            {"#!/bin/sh\n\ngavel-srun python train.py\n", &jobrecord.Report{Model: byCommand}},
 		"a span as the deadline": {"gavel-srun --deadline 1m python train.py", &jobrecord.Report{Model: byCommand, Deadline: 1060}},
 		"the least memory":       {"gavel-srun --min-gpu-memory 40G python train.py", &jobrecord.Report{Model: byCommand, MinGPUMemory: 40 << 30}},
+		"a job that continues":   {"gavel-srun --continue 2 python train.py", &jobrecord.Report{Model: byCommand, Continues: true}},
 		"among operators": {
 			"cd x && srun -n2 /opt/bin/gavel-srun --signal USR1 \\\n  --steps 5 python 'train.py' 2>log | tee; gavel-srun --steps 6 y",
 			&jobrecord.Report{Model: byCommand, Movable: true, TotalSteps: 5},

@@ -120,6 +120,7 @@ func (s *Spec) Report(submitted time.Time) jobrecord.Report {
 		Spread:        s.Spread,
 		SameType:      s.SameType,
 		MinGPUMemory:  s.MinGPUMemory,
+		Continues:     s.Continue > 0 || s.Framework == "submitit",
 	}
 }
 

@@ -149,8 +149,9 @@ func parseSize(text string) (float64, error) {
 	return 0, errors.New("give a size such as 400M or 1.5G")
 }
 
-// parseMemory insists on a unit: a bare 40 would be megabytes to Slurm, and gigabytes to its writer.
-func parseMemory(text string) (float64, error) {
+// ParseMemory reads a size of memory, in bytes. It insists on a unit: a bare 40
+// would be megabytes to Slurm, and gigabytes to its writer.
+func ParseMemory(text string) (float64, error) {
 	size, err := parseSize(text)
 	if err != nil || size == 0 || !strings.ContainsAny(text, "KMGTkmgt") {
 		return 0, errors.New("give a size with its unit, such as 40G")

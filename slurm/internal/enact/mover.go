@@ -71,11 +71,11 @@ func (m *mover) guard(ctx context.Context, a *jobAction) error {
 
 // longestSave covers all moves, since a job may have to wait for another's GPUs.
 func (m *mover) longestSave() time.Duration {
-	grace := 0.0
+	var longest time.Duration
 	for _, other := range m.moves.all {
-		grace = max(grace, other.job.Record.Report.GraceSeconds)
+		longest = max(longest, other.job.Record.SaveLimit())
 	}
-	return record.OrderLife + time.Duration(grace)*time.Second + 2*record.RequeuePatience
+	return record.OrderLife + longest
 }
 
 // callOff drops a move that has not begun. The next plan leaves the job where it is.

@@ -69,8 +69,8 @@ func (w *writer) unpin(ctx context.Context, j *jobcache.Job, e explanation) erro
 
 // giveBack leaves a pending job as its owner submitted it.
 func (w *writer) giveBack(ctx context.Context, j *jobcache.Job, e explanation) error {
-	// In cooperative mode, a job that Slurm has requeued by itself keeps its delay.
-	keepDelay := w.cooperative && j.Record.Lease.StopUntil == 0 && !j.Record.Moving()
+	// In cooperative mode, a requeue that was no move keeps its delay.
+	keepDelay := w.cooperative && (j.Record.Lease.StopUntil == 0 || j.Record.LeftByItself()) && !j.Record.Moving()
 	if j.Record.Pinned() && !j.Record.Held() {
 		if err := w.keepWaiting(ctx, j, e); err != nil {
 			return err

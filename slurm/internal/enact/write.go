@@ -21,10 +21,11 @@ var errOvertaken = errors.New("the job has changed")
 // order keeps one rule: the lease tells of a change before it is made, and
 // until after it is undone. Each write replaces the job's Record.
 type writer struct {
-	client Client
-	jobs   *jobcache.Cache
-	now    func() time.Time
-	warn   func(format string, args ...any)
+	client    Client
+	jobs      *jobcache.Cache
+	now       func() time.Time
+	gpuMemory func(gpuType string) float64
+	warn      func(format string, args ...any)
 
 	controller string
 	round      time.Duration
@@ -35,7 +36,7 @@ type writer struct {
 
 func newWriter(config Config, mode cluster.Mode, round time.Duration) *writer {
 	return &writer{
-		client: config.Client, jobs: config.Jobs, now: config.Now, warn: config.Warn,
+		client: config.Client, jobs: config.Jobs, now: config.Now, gpuMemory: config.Site.GPUMemory, warn: config.Warn,
 		controller: config.Controller, round: round, requeueDelay: config.Site.Settings().RequeueDelay(),
 		cooperative: mode == cluster.Cooperative, dryRun: config.DryRun,
 	}
@@ -55,9 +56,10 @@ func explainedLease(r *record.Job, e explanation) jobrecord.Lease {
 	return l
 }
 
-// writeLease stamps a lease with the heartbeat, and stores it.
+// writeLease stamps a lease with the heartbeat and what the config says, and stores it.
 func (w *writer) writeLease(ctx context.Context, j *jobcache.Job, l jobrecord.Lease, reason string) error {
 	l.RoundSeconds, l.Controller, l.Beat = w.round.Seconds(), w.controller, w.now().Unix()
+	l.GPUMemory = w.gpuMemory(l.GPUType)
 	return w.storeLease(ctx, j, l, reason)
 }
 

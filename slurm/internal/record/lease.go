@@ -42,13 +42,26 @@ func (j *Job) Starting() bool {
 // Ordered reports whether the running job has been told to stop.
 func (j *Job) Ordered() bool { return j.Running() && j.LeaseIsCurrent() && j.Lease.StopUntil != 0 }
 
-// OrderEnd is when an order has failed. A save that has begun may take its grace time.
+// OrderEnd is when an order has failed. One that the wrapper has taken up may take its SaveLimit.
 func (j *Job) OrderEnd() time.Time {
 	end := time.Unix(j.Lease.StopUntil, 0)
 	if j.Reports(jobrecord.Saving, jobrecord.Saved) {
-		return end.Add(time.Duration(min(j.Report.GraceSeconds, 3600))*time.Second + 2*RequeuePatience)
+		return end.Add(j.SaveLimit())
 	}
 	return end
+}
+
+// SaveLimit is the longest from taking up an order to the requeue. The program
+// has one grace time to reach the end of its step, and another to save.
+func (j *Job) SaveLimit() time.Duration {
+	return 2*time.Duration(j.Report.GraceSeconds*float64(time.Second)) + 2*RequeuePatience
+}
+
+// LeftByItself reports whether the lease's run ended in a requeue that is no move:
+// the job's own, or that of a wrapper that could not run the program.
+func (j *Job) LeftByItself() bool {
+	return j.Lease.Run != j.Run() && j.Report.Run >= j.Lease.Run &&
+		(j.Report.Afresh || j.Report.Phase == jobrecord.Exited || j.Report.NotBefore != 0)
 }
 
 // Parked reports whether the job's begin time is of Gavel's making.
@@ -72,17 +85,32 @@ func (j *Job) KeptWaiting() bool {
 func (j *Job) Submitted() int64 { return cmp.Or(j.Lease.Submitted, j.Raw.SubmitTime.Int()) }
 
 // usedSeconds is the length of the earlier runs that count against the time
-// limit: those whose work was kept. Any other rerun starts afresh, as in Slurm.
+// limit: those whose work was kept, and that the job did not end by a requeue of
+// its own. Any other rerun starts afresh, as in Slurm.
 func (j *Job) usedSeconds() int64 {
+	report, used := &j.Report, j.Lease.UsedSeconds
 	switch {
 	case j.Lease.Run == j.Run() || !j.Leased:
-		return j.Lease.UsedSeconds
-	case !j.Report.Movable || j.Report.Phase == jobrecord.Exited:
+		return used
+	case report.Phase == jobrecord.Exited, report.Afresh && report.Run >= j.Lease.Run:
 		return 0
-	case j.Lease.Started == 0:
-		return j.Lease.UsedSeconds
+	case !report.Movable && report.Phase != jobrecord.Saved:
+		return 0
+	case j.Lease.Started != 0:
+		used += j.lastRunSeconds()
 	}
-	return j.Lease.UsedSeconds + j.lastRunSeconds()
+	if report.Continues && j.Asked.TimeLimit > 0 {
+		return min(used, max(j.Asked.TimeLimit*60-leastToContinue(report), 0))
+	}
+	return used
+}
+
+// leastToContinue is the seconds that a job needs to start, and to save and
+// requeue itself ahead of its limit. With less it would end as TIMEOUT.
+func leastToContinue(report *jobrecord.Report) int64 {
+	// Slurm may send a job its warning a minute early, and submitit asks for 90 s.
+	const notice = 150
+	return int64(2*(report.StartSeconds+cmp.Or(report.SaveSeconds, report.GraceSeconds))) + notice
 }
 
 // lastRunSeconds is the length of the lease's run, less its prolog and epilog.
@@ -127,6 +155,6 @@ func (j *Job) RenewedLease() jobrecord.Lease {
 
 // WithoutRun clears what a lease says of one run.
 func WithoutRun(l jobrecord.Lease) jobrecord.Lease {
-	l.GPUType, l.Shared, l.Started, l.StopUntil, l.Ignored = "", false, 0, 0, 0
+	l.GPUType, l.GPUMemory, l.Shared, l.Started, l.StopUntil, l.Ignored = "", 0, false, 0, 0, 0
 	return l
 }

@@ -36,13 +36,13 @@ func GuardedJob(reservation string) (_ cluster.JobID, isGuard bool) {
 }
 
 // Moving reports whether a cooperative move has begun and has not been settled,
-// lost, or overtaken by a requeue or a start of Slurm's own.
+// lost, or overtaken by a requeue or a start of Slurm's or the job's own.
 func (j *Job) Moving() bool {
 	l := &j.Lease
 	switch {
 	case j.LeaseIsCurrent():
 		return l.Move.Stage == jobrecord.Planned || l.Move.Stage == jobrecord.Underway
-	case l.Job != j.Label || l.Run != j.Run()-1 || j.Running():
+	case l.Job != j.Label || l.Run != j.Run()-1 || j.Running() || j.LeftByItself():
 		return false
 	}
 	saved := j.Report.Run == l.Run && j.Report.Phase == jobrecord.Saved

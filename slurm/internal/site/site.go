@@ -21,6 +21,8 @@ type Scope struct{ Partitions, PilotUsers, PilotAccounts []string }
 type Site struct {
 	scope    Scope
 	settings rest.Settings
+	// gpuMemory is the config's, by its spelling of the types.
+	gpuMemory map[string]float64
 
 	// nodes are the GPU nodes of the managed partitions, sorted by name.
 	nodes  []*Node

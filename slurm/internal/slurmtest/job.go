@@ -28,6 +28,10 @@ type Job struct {
 	Phase                        jobrecord.Phase
 	// SaveSeconds makes each save that much longer.
 	SaveSeconds int
+	// Says, if set, changes each report before it is written.
+	Says func(*jobrecord.Report)
+	// WillNotRun, if set, is asked at each start. If it holds, the wrapper requeues the job without running the program.
+	WillNotRun func() bool
 	// Work is the seconds still to run; 0 means for ever.
 	Work int
 
@@ -100,6 +104,9 @@ func (j *Job) Report(phase jobrecord.Phase) {
 		report.Model, report.GPUType = j.Name, j.node.GPUType
 		report.Steps, report.RunSteps, report.RunSeconds = j.Steps, j.runSteps, j.runSeconds
 	}
+	if j.Says != nil {
+		j.Says(&report)
+	}
 	j.Extra, _ = jobrecord.Write(j.Extra, report)
 }
 
@@ -109,6 +116,8 @@ func (j *Job) runWrapper(now time.Time) {
 	case j.Phase == jobrecord.Saved && !j.NeverRequeues:
 		j.End("PENDING")
 	case j.Phase == jobrecord.Saved:
+	case j.Phase == "" && j.WillNotRun != nil && j.WillNotRun():
+		j.Report(jobrecord.Saved)
 	case j.Phase == jobrecord.Saving && j.saving < j.SaveSeconds:
 		j.saving++
 	case j.Phase == jobrecord.Saving:

@@ -23,6 +23,8 @@ type Builder struct {
 	limits   misses.Limits
 	refusals misses.Refusals
 	setbacks misses.Setbacks
+	// warn says each thing once.
+	warn func(format string, args ...any)
 
 	// leftToSlurm says why a job was left to Slurm when it last waited.
 	leftToSlurm map[*jobcache.Job]string
@@ -31,9 +33,9 @@ type Builder struct {
 }
 
 // NewBuilder returns a Builder that remembers nothing yet.
-func NewBuilder(s *site.Site, limits misses.Limits, refusals misses.Refusals, setbacks misses.Setbacks) *Builder {
+func NewBuilder(s *site.Site, limits misses.Limits, refusals misses.Refusals, setbacks misses.Setbacks, warn func(string, ...any)) *Builder {
 	return &Builder{
-		site: s, limits: limits, refusals: refusals, setbacks: setbacks,
+		site: s, limits: limits, refusals: refusals, setbacks: setbacks, warn: warn,
 		leftToSlurm: map[*jobcache.Job]string{}, last: occupancy.New(nil),
 	}
 }
@@ -47,6 +49,9 @@ func (b *Builder) Build(jobs []*jobcache.Job, now time.Time, mode cluster.Mode, 
 	b.limits.Expire(now)
 	b.setbacks.Expire(now)
 	managed := b.sortOut(jobs, rules)
+	if !b.site.KnowsGPUMemory() && slices.ContainsFunc(managed, func(j *jobcache.Job) bool { return j.Profile().MinGPUMemory > 0 }) {
+		b.warn("a job has --min-gpu-memory, which has no effect until gpu_types in the config gives each type's memory")
+	}
 
 	described := make([]cluster.Job, 0, len(managed))
 	view := &View{Mode: mode, Rules: rules, Occupancy: occupancy.New(b.site.Nodes()), seen: make(map[*jobcache.Job]*cluster.Job, len(managed))}

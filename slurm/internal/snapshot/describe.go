@@ -22,7 +22,7 @@ func describe(j *jobcache.Job, p cluster.Placement, rules *Rules, now time.Time)
 		TimeLeft: time.Duration(r.SecondsLeft()) * time.Second,
 		Reason:   rules.WhyFixed(j, now),
 		Profile: cluster.Profile{
-			Model: report.Model, Throughputs: report.Throughputs, Steps: report.TotalSteps, GradientBytes: report.GradientBytes,
+			Model: report.Model, Throughputs: rules.site.Respell(report.Throughputs), Steps: report.TotalSteps, GradientBytes: report.GradientBytes,
 			Share: report.Share && r.Demand.Pairable(),
 		},
 		Progress: cluster.Progress{
@@ -70,6 +70,10 @@ func describeActive(j *jobcache.Job, job cluster.Job, rules *Rules, now time.Tim
 
 	if r.Unsupported == "" {
 		job.Request = rules.Request(j, now)
+	}
+	// Slurm may have started it on a type that is too small. A move is judged by its speed there.
+	if types, here := job.Request.Types, job.Placement.GPUType; rules.cooperative && j.Profile().MinGPUMemory > 0 && len(types) > 0 && !slices.Contains(types, here) {
+		job.Request.Types = slices.Concat(types, []string{here})
 	}
 	var asAsked bool
 	if job.Request, asAsked = covering(job.Request, job.Placement, r); !asAsked {

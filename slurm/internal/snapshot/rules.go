@@ -80,7 +80,9 @@ func (rs *Rules) WhyFixed(j *jobcache.Job, now time.Time) string {
 	case !r.Ordered() && endsBefore(r, now.Add(min(max(rs.round, 30*time.Second), 10*time.Minute))):
 		return "it is near its time limit"
 	case rs.cooperative && !r.Ordered():
-		return rs.whyUnsafeToMove(r)
+		return cmp.Or(rs.whyUnsafeToMove(r), rs.whyTooSmall(j, now))
+	case !r.Ordered():
+		return rs.whyTooSmall(j, now)
 	}
 	return ""
 }
@@ -97,7 +99,7 @@ func (rs *Rules) NextStart(j *jobcache.Job, now time.Time) (request cluster.Requ
 	}
 	fit := rs.site.Fit(j.Demand())
 	request = rs.request(j, fit, now)
-	if obstacle = rs.obstacle(j.Record, &request, now); obstacle != "" {
+	if obstacle = cmp.Or(rs.obstacle(j.Record, &request, now), rs.whyTooSmall(j, now)); obstacle != "" {
 		return request, obstacle
 	}
 	request, limit := rs.limits.Narrow(j.Record, request, fit.Types)
@@ -126,8 +128,8 @@ func (rs *Rules) request(j *jobcache.Job, fit site.Fit, now time.Time) cluster.R
 }
 
 func (rs *Rules) requestOn(j *jobcache.Job, fit site.Fit, allowed map[string]bool, now time.Time) cluster.Request {
-	r, profile := fit.Request, j.Profile()
-	r.Interactive, r.Nodes = !j.Record.Raw.BatchFlag, allowed
+	r := fit.Request
+	r.Interactive, r.Nodes, r.Types = !j.Record.Raw.BatchFlag, allowed, rs.wishedTypes(j, fit)
 	if avoided := rs.refusals.Avoided(j.ID, now); avoided != nil {
 		r.Nodes = maps.Clone(r.Nodes)
 		maps.DeleteFunc(r.Nodes, func(name string, _ bool) bool { return slices.Contains(avoided, name) })
@@ -135,25 +137,19 @@ func (rs *Rules) requestOn(j *jobcache.Job, fit site.Fit, allowed map[string]boo
 	if len(r.Nodes) == len(rs.site.Nodes()) {
 		r.Nodes = nil
 	}
-	// The wrapper's wishes narrow the types, but never to none.
-	if profile.SameType && slices.Contains(fit.Types, profile.GPUType) {
-		r.Types = []string{profile.GPUType}
-	} else if len(profile.Barred) > 0 {
-		types := slices.DeleteFunc(slices.Clone(fit.Types), func(t string) bool { return slices.Contains(profile.Barred, t) })
-		if len(types) > 0 {
-			r.Types = types
-		}
-	}
 	return r
 }
 
 func (rs *Rules) obstacle(r *record.Job, request *cluster.Request, now time.Time) string {
 	begin, allowed := r.Raw.EligibleTime.Time(), request.Nodes
+	putOff, whyPutOff := r.Report.PutOff(r.Run(), r.Raw.SubmitTime.Time())
 	switch {
 	case r.Report.Paused:
 		return "paused by its owner"
 	case r.HeldByOthers():
 		return holder(r.Raw.StateReason)
+	case putOff.After(now):
+		return whyPutOff
 	case r.Depends():
 		return "waits for the dependency " + r.Raw.Dependency
 	case begin.After(now.Add(time.Second)) && !r.Delayed(rs.site.Settings().RequeueDelay()):
