@@ -1,12 +1,15 @@
 package jobs
 
 import (
+	"context"
 	"encoding/json"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
+	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/scontrol"
 	"github.com/gavel-slurm/gavel-slurm/test/sandbox"
 )
 
@@ -114,7 +117,15 @@ func listedAndCleaned(t *testing.T, s *sandbox.Sandbox) {
 	if left := s.Run(user, "echo y | gavel-srun --clean >&2; ls -v gavel-checkpoints"); !matches(left, `\A`+done[1]+`\n`+running+`\z`) {
 		t.Errorf("these are left: %q", left)
 	}
-	s.Run(user, `scancel "$1"`, array)
+	slurm := scontrol.Client{Run: func(_ context.Context, name string, args ...string) (string, error) {
+		return s.Try(user, `"$@"`, append([]string{name}, args...)...)
+	}}
+	if types, err := slurm.GPUTypes(); !slices.Equal(types, []string{"k80", "v100"}) {
+		t.Errorf("the GPU types are %q, %v", types, err)
+	}
+	if err := slurm.Cancel(scontrol.Job{Label: array + "_0-2"}); err != nil {
+		t.Error(err)
+	}
 	finish(t, s, "daily", running)
 	s.Run(user, "gavel-srun --clean --yes; test ! -e gavel-checkpoints")
 }

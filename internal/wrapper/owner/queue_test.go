@@ -31,7 +31,7 @@ func (s *fakeSlurm) run(_ context.Context, name string, args ...string) (string,
 	s.requests++
 	request := name + " " + strings.Join(args, " ")
 	if s.broken != "" && strings.Contains(request, s.broken) {
-		return "", errors.New("Unable to contact slurm controller") //nolint:staticcheck // Slurm's words
+		return "", errors.New("Unable to contact slurm controller")
 	}
 	if request == "scontrol show config" {
 		return "AuthType                = auth/munge\nClusterName             = home\n", nil

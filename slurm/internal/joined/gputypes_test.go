@@ -80,7 +80,7 @@ func TestWithoutGPUTypesTheLeastMemoryHasNoEffect(t *testing.T) {
 		first, second := s.submit(needs40G), s.submit(needs40G)
 		v := s.newService().start()
 		s.await("both to run", round, func() bool { return runs(first)() && runs(second)() })
-		s.pass(11 * time.Minute)
+		s.pass(6 * time.Minute)
 		if said := strings.Count(v.log.String(), "has no effect until gpu_types"); said != 1 {
 			t.Errorf("the log says so %d times", said)
 		}

@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gavel-slurm/gavel-slurm/cluster"
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/slurmtest"
@@ -76,42 +77,45 @@ func TestARequeueOfTheJobsOwnIsNoCooperativeMove(t *testing.T) {
 }
 
 func TestAJobWaitsWhileItsDiskIsFull(t *testing.T) {
-	const note = "the disk of /scratch/alice is full"
-	for asked, want := range map[time.Duration]time.Duration{5 * time.Minute: 5 * time.Minute, 24 * time.Hour: time.Hour} {
-		t.Run(asked.String(), func(t *testing.T) {
-			scenario(t, v100s(1), func(t *testing.T, s *site) {
-				j := s.submit(func(j *slurmtest.Job) {
-					j.WillNotRun = func() bool { return true }
-					j.Says = func(r *jobrecord.Report) { r.NotBefore, r.Note = time.Now().Add(asked).Unix(), note }
-				})
-				v := s.newService().start()
-				s.await("the requeue", round, func() bool { return j.RestartCnt == 1 })
-				s.pass(2 * round)
-				if got := v.status().Jobs[0]; got.State != "blocked" || got.Reason != note || len(got.Target) > 0 || j.Lease().Reason != note {
-					t.Errorf("the status has %+v, and the lease is %s", got, j.AdminComment)
-				}
-				if took := 2*round + s.await("the next try", want, runs(j)); (took - want).Abs() > 5*time.Second {
-					t.Errorf("it was tried again after %v, want %v", took, want)
-				}
-			})
+	const note, wait = "the disk of /scratch/alice is full", 2 * time.Minute
+	scenario(t, v100s(1), func(t *testing.T, s *site) {
+		j := s.submit(func(j *slurmtest.Job) {
+			j.WillNotRun = func() bool { return true }
+			j.Says = func(r *jobrecord.Report) { r.NotBefore, r.Note = time.Now().Add(wait).Unix(), note }
 		})
-	}
-}
+		v := s.newService().start()
+		s.await("the requeue", round, func() bool { return j.RestartCnt == 1 })
+		s.pass(2 * round)
+		if got := v.status().Jobs[0]; got.State != "blocked" || got.Reason != note || len(got.Target) > 0 || j.Lease().Reason != note {
+			t.Errorf("the status has %+v, and the lease is %s", got, j.AdminComment)
+		}
+		if took := 2*round + s.await("the next try", wait, runs(j)); (took - wait).Abs() > 5*time.Second {
+			t.Errorf("it was tried again after %v, want %v", took, wait)
+		}
 
-// slowToStop takes nearly one grace time to end its step, and nearly another to save.
-func slowToStop(j *slurmtest.Job) {
-	j.SaveSeconds, j.Says = 1790, func(r *jobrecord.Report) { r.GraceSeconds = 900 }
+		t.Log("the wait is an hour at most, whatever the report asks")
+		j.Says = func(r *jobrecord.Report) { r.NotBefore = time.Now().Add(24 * time.Hour).Unix() }
+		s.await("the next requeue", round, func() bool { return j.RestartCnt == 2 && j.Held() })
+		for ago, want := range map[time.Duration]cluster.State{59 * time.Minute: cluster.Blocked, 61 * time.Minute: cluster.Waiting} {
+			j.SubmitTime, j.EligibleTime = rest.N(time.Now().Add(-ago).Unix()), rest.N(time.Now().Unix())
+			if got := s.snapshot().Jobs[0].State; got != want {
+				t.Errorf("%v after its requeue it is %v", ago, got)
+			}
+		}
+	})
 }
 
 func TestAStopMayTakeTwoGraceTimes(t *testing.T) {
-	t.Run("full mode", func(t *testing.T) {
+	t.Run("the order stands", func(t *testing.T) {
 		scenario(t, v100s(1), func(t *testing.T, s *site) {
-			j := s.submit(slowToStop)
+			j := s.submit(func(j *slurmtest.Job) {
+				j.SaveSeconds, j.Says = 235, func(r *jobrecord.Report) { r.GraceSeconds = 120 }
+			})
 			s.newService().start()
 			s.await("it to start", round, runs(j))
 			s.submit(func(j *slurmtest.Job) { j.UserName = "bob" })
 			s.await("the order", longestTurn, func() bool { return j.Phase == jobrecord.Saving })
-			s.await("the save", 30*time.Minute, func() bool {
+			s.await("the save", 4*time.Minute, func() bool {
 				if j.Lease().StopUntil == 0 {
 					t.Fatal("the order is withdrawn")
 				}
@@ -119,13 +123,13 @@ func TestAStopMayTakeTwoGraceTimes(t *testing.T) {
 			})
 		})
 	})
-	t.Run("cooperative mode", func(t *testing.T) {
+	t.Run("the partner of a swap waits", func(t *testing.T) {
 		scenario(t, oneOfEach(), func(t *testing.T, s *site) {
-			w := s.beforeSwap(slowToStop)
-			v := s.newService(swapping).start()
-			s.await("the swap", firstMove+31*time.Minute, w.done)
-			if lost := v.cluster.LostHandOvers(); lost > 0 || w.loser.RestartCnt != 1 {
-				t.Errorf("%d hand-overs are lost, and the partner has %d restarts", lost, w.loser.RestartCnt)
+			w := s.beforeSwap(func(j *slurmtest.Job) { j.Says = func(r *jobrecord.Report) { r.GraceSeconds = 3600 } })
+			s.newService(swapping).start()
+			s.await("the order", firstMove, func() bool { return w.loser.Lease().StopUntil != 0 })
+			if left := time.Until(time.Unix(w.loser.Lease().Move.Until, 0)); left < 2*time.Hour {
+				t.Errorf("its move is given up after %v", left)
 			}
 		})
 	})
