@@ -315,6 +315,7 @@ linters:
             - github.com/gavel-slurm/gavel-slurm/internal/wrapper/program$
             - github.com/gavel-slurm/gavel-slurm/internal/wrapper/progress$
             - github.com/gavel-slurm/gavel-slurm/internal/wrapper/scontrol$
+            - github.com/gavel-slurm/gavel-slurm/internal/wrapper/container$
         internal/wrapper/program:
           files: ["!$test", "${base-path}/internal/wrapper/program/*.go"]
           deny: *ours
@@ -325,6 +326,13 @@ linters:
             - github.com/gavel-slurm/gavel-slurm/internal/wrapper/control$
             - github.com/gavel-slurm/gavel-slurm/internal/wrapper/proctree$
             - github.com/gavel-slurm/gavel-slurm/internal/wrapper/progress$
+            - github.com/gavel-slurm/gavel-slurm/internal/wrapper/container$
+        internal/wrapper/container:
+          files: ["!$test", "${base-path}/internal/wrapper/container/*.go"]
+          deny: *ours
+          list-mode: lax
+          allow:
+            - github.com/gavel-slurm/gavel-slurm/internal/wrapper/jobenv$
         internal/wrapper/proctree:
           files: ["!$test", "${base-path}/internal/wrapper/proctree/*.go"]
           deny: *ours
@@ -364,6 +372,7 @@ linters:
             - github.com/gavel-slurm/gavel-slurm/internal/wrapper/jobdir$
             - github.com/gavel-slurm/gavel-slurm/internal/wrapper/scontrol$
             - github.com/gavel-slurm/gavel-slurm/internal/text/printable$
+            - github.com/gavel-slurm/gavel-slurm/internal/wrapper/container$
         internal/jobrecord:
           files: ["!$test", "${base-path}/internal/jobrecord/*.go"]
           deny: *ours

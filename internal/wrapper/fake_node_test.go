@@ -107,6 +107,10 @@ func (n *fakeNode) Reap() (pid, status int) {
 	return pid, status
 }
 
+// No process is left uncollected here, and none is in a cgroup.
+func (n *fakeNode) ExitStatus(proctree.Process) (int, bool)         { return 0, false }
+func (n *fakeNode) OOMCounter(proctree.Process) proctree.OOMCounter { return "" }
+
 func (n *fakeNode) Kill(pid int, signal syscall.Signal) {
 	for _, p := range n.Processes().Descendants(wrapperPID) {
 		if pid < 0 || pid == p.PID { // the program is one process group

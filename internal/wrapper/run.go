@@ -7,6 +7,7 @@ import (
 
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord/jobspec"
+	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/container"
 	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/control"
 	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/program"
 )
@@ -31,13 +32,17 @@ func (l *lead) start() error {
 		return err
 	}
 	env := slices.Concat(gavelEnv(l.env, l.dirs, v, l.relaunches), frameworkEnv(l.env, l.spec, l.viaSrun), shimEnv(l.env, l.spec, l.dirs, v))
+	env = append(env, l.process.ContainerEnv(l.spec.Command, env, l.dirs.job, l.dirs.checkpoints)...)
 	if err := writeTaskEnv(l.env, l.dirs.job, taskEnv{Env: env}); err != nil {
 		return err
 	}
 	command, programEnv := throughShim(l.dirs, l.spec.Command), l.env.With(env...)
 	if l.viaSrun {
-		var err error
-		if command, err = program.ThroughSrun(l.spec, jobspec.Task, l.spec.Slurm); err != nil {
+		options, err := container.SrunOptions(l.spec.Slurm, l.env, l.dirs.job, l.dirs.checkpoints)
+		if err != nil {
+			return err
+		}
+		if command, err = program.ThroughSrun(l.spec, jobspec.Task, options); err != nil {
 			return err
 		}
 		programEnv = programEnv.HideToken()

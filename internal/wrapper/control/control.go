@@ -31,6 +31,7 @@ const (
 	Requeue   Marker = "gavel-requeue" // the program has run "scontrol requeue"
 	Cut       Marker = "gavel-cut"     // a script was killed before its end
 	Failed    Marker = "gavel-failed"  // some task has failed
+	Died      Marker = "gavel-died"    // some task's save has died; the file says of what
 
 	followerPrefix = "gavel-task-"
 	relayedPrefix  = "gavel-signal-"

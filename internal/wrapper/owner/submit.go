@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord/jobspec"
+	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/container"
 	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/scontrol"
 )
 
@@ -24,11 +25,21 @@ func Submit(spec *jobspec.Spec) error {
 	if err != nil {
 		return fmt.Errorf("cannot submit the job: %w", scontrol.ErrNoSlurm)
 	}
-	args, err := sbatchArgs(spec, self, time.Now())
+	args, env, err := sbatchCall(spec, self, os.Environ(), time.Now())
 	if err != nil {
 		return err
 	}
-	return syscall.Exec(sbatch, args, os.Environ())
+	return syscall.Exec(sbatch, args, env)
+}
+
+// sbatchCall returns sbatch's arguments and environment. A container's options stay with the call.
+func sbatchCall(spec *jobspec.Spec, self string, env []string, now time.Time) (args, sbatchEnv []string, err error) {
+	split := *spec
+	var forSrun []string
+	split.Slurm, sbatchEnv, forSrun = container.SplitSubmission(spec.Slurm, env)
+	split.Own = slices.Concat(spec.Own, forSrun)
+	args, err = sbatchArgs(&split, self, now)
+	return args, sbatchEnv, err
 }
 
 func sbatchArgs(spec *jobspec.Spec, self string, now time.Time) ([]string, error) {

@@ -29,13 +29,27 @@ type Process struct {
 	Caught, Ignored uint64
 	// Stopped is set from a SIGSTOP until the next SIGCONT.
 	Stopped bool
-	dead    bool
+	// Namespace is where it runs, and Init is set if it is number 1 of a nested PID namespace.
+	// The kernel then drops the signals that it does not catch, and ends the namespace with it.
+	Namespace Namespace
+	Init      bool
+
+	dead bool
+	exit syscall.WaitStatus
 }
 
 // Alive reports whether the process is still there.
 func (p Process) Alive() bool {
 	now, err := read(p.PID)
 	return err == nil && now.Born == p.Born && !now.dead
+}
+
+// Exit returns how the process ended, for as long as its parent has not collected it.
+func (p Process) Exit() (status syscall.WaitStatus, known bool) {
+	if now, err := read(p.PID); err == nil && now.Born == p.Born && now.dead {
+		return now.exit, true
+	}
+	return 0, false
 }
 
 // Signal signals the process alone, and reports whether it was there.
@@ -79,6 +93,7 @@ func Read() Tree {
 		// Signal 0 only asks whether the process is ours to signal.
 		if process, err := read(pid); err == nil && !process.dead && syscall.Kill(pid, 0) == nil {
 			process.Args = readList(pid, "cmdline")
+			process.Namespace, process.Init = readNamespace(pid)
 			processes = append(processes, process)
 		}
 	}
@@ -113,6 +128,22 @@ func (t Tree) Descendants(pid int) []Process {
 	return found
 }
 
+func (t Tree) childrenOf(p Process) (children []Process) {
+	for _, pid := range t.children[p.PID] {
+		children = append(children, t.processes[pid])
+	}
+	return children
+}
+
+// Ancestors returns the processes above one, its parent first.
+func (t Tree) Ancestors(p Process) (above []Process) {
+	// The bound is for a pid that was used again while the tree was read.
+	for p, found := t.processes[p.Parent]; found && len(above) < len(t.processes); p, found = t.processes[p.Parent] {
+		above = append(above, p)
+	}
+	return above
+}
+
 // Above returns the candidates that are ancestors of any of the processes.
 func (t Tree) Above(processes, candidates []Process) []Process {
 	above := map[int]bool{}
@@ -124,11 +155,11 @@ func (t Tree) Above(processes, candidates []Process) []Process {
 	return slices.DeleteFunc(slices.Clone(candidates), func(p Process) bool { return !above[p.PID] })
 }
 
-// Roots returns the pids of the processes that match and whose parents do not.
+// Roots returns the pids of the processes that match, and are below no other that does.
 func (t Tree) Roots(match func(Process) bool) []int {
 	var roots []int
 	for pid, process := range t.processes {
-		if parent, known := t.processes[process.Parent]; match(process) && (!known || !match(parent)) {
+		if match(process) && !slices.ContainsFunc(t.Ancestors(process), match) {
 			roots = append(roots, pid)
 		}
 	}
@@ -150,11 +181,14 @@ func read(pid int) (Process, error) {
 func parseStat(stat []byte) (Process, error) {
 	// The name, field 2, may hold spaces and brackets.
 	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
-	const state, parent, threads, born, ignored, caught = 3, 4, 20, 22, 33, 34 // as numbered in proc(5)
+	const state, parent, threads, born, ignored, caught, exit = 3, 4, 20, 22, 33, 34, 52 // as numbered in proc(5)
 	if len(fields) < caught-2 {
 		return Process{}, errors.New("short process record")
 	}
 	number := func(field int) int64 {
+		if field-3 >= len(fields) {
+			return 0
+		}
 		value, _ := strconv.ParseInt(fields[field-3], 10, 64) // the kernel writes only numbers here
 		return value
 	}
@@ -166,6 +200,7 @@ func parseStat(stat []byte) (Process, error) {
 		Stopped: fields[state-3] == "T",
 		// A process whose main thread has left reads as a zombie while others run.
 		dead: strings.ContainsAny(fields[state-3], "ZX") && number(threads) <= 1,
+		exit: syscall.WaitStatus(number(exit)),
 	}, nil
 }
 

@@ -15,7 +15,7 @@ import (
 // draw makes a tree from one line for each process: dots for its depth, its
 // command, and after "|" its traits. Pids are line numbers.
 func draw(lines ...string) Tree {
-	signals := map[string]syscall.Signal{"USR1": syscall.SIGUSR1, "TERM": syscall.SIGTERM, "VTALRM": syscall.SIGVTALRM}
+	signals := map[string]syscall.Signal{"USR1": syscall.SIGUSR1, "TERM": syscall.SIGTERM, "INT": syscall.SIGINT, "VTALRM": syscall.SIGVTALRM}
 	var processes []Process
 	last := map[int]int{}
 	for i, line := range lines {
@@ -25,10 +25,22 @@ func draw(lines ...string) Tree {
 		for j, arg := range process.Args {
 			process.Args[j] = strings.ReplaceAll(arg, "~", " ")
 		}
+		process.Namespace.Mount = 100
+		if process.Parent > 0 {
+			process.Namespace = processes[process.Parent-1].Namespace
+		}
 		for trait := range strings.FieldsSeq(traits) {
-			if trait == "new" {
+			switch trait {
+			case "new":
 				process.Born = time.Minute
-			} else {
+			case "all":
+				process.Caught = 1<<64 - 1
+			case "mounts":
+				process.Namespace.Mount = process.PID
+			case "init":
+				process.Init = true
+				process.Namespace.Depth++
+			default:
 				process.Caught |= 1 << (signals[trait] - 1)
 			}
 		}
@@ -81,11 +93,60 @@ func TestSurvey(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			survey := c.tree.Survey(c.signal, 1)
-			got := found{pids(survey.Trainers), pids(c.tree.Above(survey.Trainers, survey.Shells)), survey.Remote}
+			got := found{pids(survey.Trainers), pids(c.tree.Above(survey.Trainers, survey.Shells)), survey.Remote()}
 			if diff := cmp.Diff(c.want, got); diff != "" {
 				t.Errorf("(-want +got):\n%s", diff)
 			}
 		})
+	}
+}
+
+// No runtime here has a name that the survey knows.
+func TestSurveyOfContainers(t *testing.T) {
+	type found struct {
+		Workers, Trainers, ShellsAbove []int
+		Contained                      bool
+	}
+	for name, c := range map[string]struct {
+		tree Tree
+		want found
+	}{
+		"with an init": {
+			draw("box|all", ".first|all mounts init", "..bash -c", "...python a.py|TERM", "....python a.py|TERM", ".fuse|TERM"),
+			found{[]int{4}, []int{4}, []int{3}, true},
+		},
+		"with mounts alone, below a script": {
+			draw("sh a.sh", ".box|all mounts", "..fuse|TERM", "..bash -c|mounts", "...python a.py|TERM"),
+			found{[]int{5}, []int{5}, []int{1, 4}, true},
+		},
+		"whose runtime catches nothing": {
+			draw("wrap x", ".wrap x|mounts init", "..bash -c", "...python a.py|TERM"), found{[]int{4}, []int{4}, []int{3}, true},
+		},
+		"before the trainer has a handler": {draw("box|all", ".fuse|TERM", ".python a.py|mounts"), found{Workers: []int{3}}},
+		"while it is set up":               {draw("box|all", ".fuse|TERM", ".box|all mounts init", "..box|all"), found{}},
+		"whose first process trains": {
+			draw("box|all", ".python a.py|TERM mounts init", "..python a.py|TERM", "..logger|all"), found{[]int{2}, []int{2}, nil, true},
+		},
+		"whose first process trains, and catches all": {draw("box|all", ".train|all mounts init"), found{[]int{2}, []int{2}, nil, true}},
+		"that a trainer has started": {
+			draw("python a.py|TERM", ".box|all mounts", "..simulate|TERM mounts"), found{[]int{1}, []int{1}, nil, false},
+		},
+		"that an unknown launcher has started": {
+			draw("launch", ".sh a.sh", "..box|all mounts", "...fuse|TERM", "...bash -c|mounts", "....bash -c", ".....python a.py|TERM"),
+			found{[]int{1}, []int{7}, []int{2, 5, 6}, true},
+		},
+	} {
+		survey := c.tree.Survey(syscall.SIGTERM, 1)
+		got := found{pids(survey.Workers), pids(survey.Trainers), pids(c.tree.Above(survey.Trainers, survey.Shells)), survey.Contained}
+		if diff := cmp.Diff(c.want, got); diff != "" {
+			t.Errorf("%s (-want +got):\n%s", name, diff)
+		}
+	}
+}
+
+func TestRootsAreBelowNoOther(t *testing.T) {
+	if got := draw("sh", ".box", "..sh", "sh").Roots(Process.IsShell); !slices.Equal(got, []int{1, 4}) {
+		t.Errorf("got %v, want 1 and 4", got)
 	}
 }
 

@@ -27,22 +27,28 @@ var (
 		"deepspeed", "ds", "deepspeed.launcher.launch", "fabric", "horovodrun",
 		"mpirun", "mpiexec", "mpiexec.hydra", "hydra_pmi_proxy", "orterun", "orted", "prterun", "prted",
 		"timeout", "time", "uv", "pixi", "conda", "mamba", "micromamba",
-		"Singularity", "Apptainer", // their process titles go on with "runtime parent"
+		// A running container is known by its namespaces. These fetch its image before, and clear up after.
+		"singularity", "apptainer", "Singularity", "Apptainer",
 	}
 )
 
 // Survey sorts the processes of a program by their part in a checkpoint.
 type Survey struct {
-	// Shells are the scripts that no worker has started. One would go on to its
-	// next line if a worker below it exited.
+	// Shells are the scripts that no worker has started, and those above a trainer or an srun.
+	// One would go on to its next line if a process below it exited.
 	Shells []Process
-	// Workers are the topmost processes that are neither shells nor launchers.
+	// Workers are the topmost processes that are neither shells, launchers nor a container's own.
 	Workers []Process
 	// Trainers handle the signal. There are none while any is still starting.
 	Trainers []Process
-	// Remote is set if the program has started tasks through srun.
-	Remote bool
+	// Sruns are those through which the program has started tasks.
+	Sruns []Process
+	// Contained is set if a trainer is in a container, which ends with the first process in it.
+	Contained bool
 }
+
+// Remote reports whether the program has started tasks through srun.
+func (s Survey) Remote() bool { return len(s.Sruns) > 0 }
 
 // Survey looks at the given processes and those below, for the trainers that handle signal.
 func (t Tree) Survey(signal syscall.Signal, roots ...int) Survey {
@@ -56,21 +62,40 @@ func (t Tree) Survey(signal syscall.Signal, roots ...int) Survey {
 		return survey
 	}
 	for _, worker := range survey.Workers {
-		survey.Trainers = append(survey.Trainers, t.handlers(worker, signal)...)
-		// A program of the owner's may be what runs srun.
-		survey.Remote = survey.Remote || worker.name() == "srun" ||
-			!worker.catches(signal) && slices.ContainsFunc(t.Descendants(worker.PID), func(p Process) bool { return p.name() == "srun" })
+		trainers := t.handlers(worker, signal)
+		survey.Trainers = append(survey.Trainers, trainers...)
+		sruns := []Process{worker}
+		if !worker.catches(signal) { // a program of the owner's may be what runs srun
+			sruns = append(sruns, t.Descendants(worker.PID)...)
+		}
+		sruns = slices.DeleteFunc(sruns, func(p Process) bool { return p.name() != "srun" })
+		survey.Sruns = append(survey.Sruns, sruns...)
+		survey.Shells = append(survey.Shells, t.Above(slices.Concat(trainers, sruns), t.ShellsBelow(worker))...)
 	}
-	if len(survey.Trainers) == 0 && !survey.Remote {
+	if len(survey.Trainers) == 0 && !survey.Remote() {
 		survey.Trainers = trappingShell(survey.Shells, signal)
 	}
 	if slices.ContainsFunc(survey.Trainers, func(p Process) bool { return t.starting(p, signal) }) {
 		survey.Trainers = nil
 	}
+	survey.Contained = slices.ContainsFunc(survey.Trainers, func(p Process) bool {
+		return slices.ContainsFunc(roots, func(root int) bool { return p.apartFrom(t.processes[root]) })
+	})
 	return survey
 }
 
+// ShellsBelow returns the scripts that a process has started, at any depth.
+func (t Tree) ShellsBelow(p Process) []Process {
+	return slices.DeleteFunc(t.Descendants(p.PID), func(below Process) bool { return !below.IsShell() })
+}
+
 func (t Tree) sort(p Process, survey *Survey) {
+	if program, passes := t.passesOn(p); passes {
+		for _, child := range program {
+			t.sort(child, survey)
+		}
+		return
+	}
 	switch name := p.name(); {
 	case slices.Contains(shells, name):
 		survey.Shells = append(survey.Shells, p)
@@ -91,13 +116,17 @@ func (t Tree) handlers(p Process, signal syscall.Signal) []Process {
 	if name == "srun" {
 		return nil
 	}
-	if p.catches(signal) && !slices.Contains(launchers, name) && !slices.Contains(shells, name) {
-		return []Process{p}
+	below, passes := t.passesOn(p)
+	if !passes {
+		if p.catches(signal) && !slices.Contains(launchers, name) && !slices.Contains(shells, name) {
+			return []Process{p}
+		}
+		below = t.childrenOf(p)
 	}
 	var found []Process
-	for _, pid := range t.children[p.PID] {
-		// PyTorch's data loaders handle TERM even where their trainer does not.
-		if child := t.processes[pid]; signal != syscall.SIGTERM || !child.isHelperOf(p) {
+	for _, child := range below {
+		// PyTorch's data loaders handle TERM even where their trainer does not. A subshell is a fork too.
+		if signal != syscall.SIGTERM || passes || child.IsShell() || !child.isHelperOf(p) {
 			found = append(found, t.handlers(child, signal)...)
 		}
 	}

@@ -38,6 +38,7 @@ func (s *Stopper) Follow() bool {
 				s.Mark(control.Cut)
 			}
 			if stopped {
+				s.tellIfDied()
 				s.KillRest(markers)
 			}
 			s.process.KillAll()

@@ -22,6 +22,9 @@ func startMessengers(process *Process, spec *jobspec.Spec, dir control.Dir) erro
 	// The job's own variables would ask for its tasks, CPUs and GPUs again.
 	env := slices.DeleteFunc(slices.Clone(process.env), func(entry string) bool {
 		name, _, _ := strings.Cut(strings.TrimPrefix(entry, "_"), "=")
+		if strings.HasPrefix(name, "PYXIS_") { // a messenger runs in no container
+			return true
+		}
 		return (strings.HasPrefix(name, "SLURM_") || strings.HasPrefix(name, "SRUN_")) && name != "SLURM_JOB_ID" && name != "SLURM_CONF"
 	})
 	nodes := strconv.Itoa(max(1, process.env.Int("SLURM_JOB_NUM_NODES")))
@@ -40,9 +43,14 @@ func RunMessenger(process *Process, spec *jobspec.Spec) {
 	s := NewStopper(process, spec, control.Dir(env.Get(jobenv.ControlDir)))
 	s.roots = func(tree proctree.Tree) []int {
 		return tree.Roots(func(p proctree.Process) bool {
-			step := p.Getenv("SLURM_STEP_ID")
-			return step != "" && step != env.Get("SLURM_STEP_ID") &&
-				p.Getenv(jobenv.ControlDir) == string(s.control) && p.Getenv("SLURMD_NODENAME") == env.Get("SLURMD_NODENAME")
+			if p.Getenv(jobenv.ControlDir) != string(s.control) {
+				return false
+			}
+			if step := p.Getenv("SLURM_STEP_ID"); step != "" {
+				return step != env.Get("SLURM_STEP_ID") && p.Getenv("SLURMD_NODENAME") == env.Get("SLURMD_NODENAME")
+			}
+			// A task that is a container with a clean environment shows none of Slurm's variables.
+			return !slices.ContainsFunc(append(tree.Ancestors(p), p), func(q proctree.Process) bool { return q.Getenv("SLURM_JOB_ID") != "" })
 		})
 	}
 	for ; !process.terminated; process.Wait(messengerTick) {
@@ -51,6 +59,7 @@ func RunMessenger(process *Process, spec *jobspec.Spec) {
 			break
 		}
 		if s.StepStop(markers); s.Stopped(markers) {
+			s.tellIfDied()
 			break
 		}
 	}

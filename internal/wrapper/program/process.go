@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/container"
 	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/jobenv"
 	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/proctree"
 )
@@ -51,6 +52,7 @@ type Process struct {
 	owed []syscall.Signal
 	// windingUp are the processes that may outlive the program's first one after a final signal.
 	windingUp []proctree.Process
+	spared    []sparedShell
 }
 
 // NewProcess returns a Process that has not been started. env is the wrapper's own.
@@ -69,7 +71,7 @@ func (p *Process) Start(command []string, env jobenv.Env, stdout, stderr *os.Fil
 		p.witness = witness{unclaimed: map[os.Signal]int{}}
 		p.witness.pid, p.witness.signals = p.system.SpawnWitness()
 	}
-	pid, err := p.system.Spawn(command, env, stdout, stderr)
+	pid, err := p.system.Spawn(command, container.TaskEnv(env), stdout, stderr)
 	p.pid, p.exited, p.status = pid, false, 0
 	if err != nil {
 		p.exited, p.status = true, launchFailure(p.log, command[0], err)
@@ -96,6 +98,7 @@ func (p *Process) Wait(limit time.Duration) {
 	}
 	p.Reap()
 	p.passOnOwed()
+	p.endSpared()
 }
 
 // Sleep waits for the whole span, unless the job is ended meanwhile.

@@ -83,8 +83,13 @@ func (p *Process) passOn(s syscall.Signal) {
 func (p *Process) passOnFinal(s syscall.Signal, survey proctree.Survey) {
 	// Slurm sends CONT and TERM to end a job. It signals every step itself then,
 	// and srun would answer a TERM by killing its tasks at once.
-	spareSrun := survey.Remote && s == syscall.SIGTERM && time.Since(p.lastSIGCONT) < 2*witnessDelay
+	spareSrun := survey.Remote() && s == syscall.SIGTERM && time.Since(p.lastSIGCONT) < 2*witnessDelay
 	if len(survey.Trainers) == 0 && !spareSrun {
+		for _, shell := range survey.Shells {
+			if shell.Init && !shell.Traps(s) { // the kernel would drop the signal
+				p.system.Signal(shell, syscall.SIGKILL)
+			}
+		}
 		p.signalGroup(s)
 		if len(survey.Shells) > 0 {
 			p.signalGroup(syscall.SIGCONT) // they may be frozen
@@ -92,7 +97,11 @@ func (p *Process) passOnFinal(s syscall.Signal, survey proctree.Survey) {
 		return
 	}
 	for _, shell := range survey.Shells {
-		if p.system.Signal(shell, s) && shell.Stopped {
+		if survey.Contained && !shell.Traps(s) {
+			// Its end would be the container's, and so the trainer's in the middle of a save.
+			p.system.Signal(shell, syscall.SIGSTOP)
+			p.spared = append(p.spared, sparedShell{shell, s})
+		} else if p.system.Signal(shell, s) && shell.Stopped {
 			p.system.Signal(shell, syscall.SIGCONT)
 		}
 	}
@@ -107,6 +116,28 @@ func (p *Process) passOnFinal(s syscall.Signal, survey proctree.Survey) {
 	if spareSrun {
 		p.windingUp = survey.Workers
 	}
+}
+
+// A sparedShell is frozen, and gets its final signal when the trainers have ended.
+type sparedShell struct {
+	shell  proctree.Process
+	signal syscall.Signal
+}
+
+// endSpared ends the spared shells, if it is time to.
+func (p *Process) endSpared() {
+	if slices.ContainsFunc(p.windingUp, p.system.Alive) {
+		return
+	}
+	for _, spared := range p.spared {
+		// The first process of a namespace is immune, and bash outlives an INT that its command has handled.
+		if spared.shell.Init || spared.signal != syscall.SIGTERM {
+			spared.signal = syscall.SIGKILL
+		}
+		p.system.Signal(spared.shell, spared.signal)
+		p.system.Signal(spared.shell, syscall.SIGCONT)
+	}
+	p.spared = nil
 }
 
 // signalGroup signals the program's process group, or the program alone where it

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord/jobspec"
+	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/container"
 	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/jobenv"
 )
 
@@ -40,6 +41,31 @@ func launchesItself(command []string) bool {
 	return slices.ContainsFunc(command[1:], func(word string) bool {
 		return startsTasks.MatchString(word) || startsTasks.Match(readHead(word))
 	})
+}
+
+// commandText returns a command as a line, and below it the shell scripts that it names.
+func commandText(command []string) string {
+	text := strings.Join(command, " ") + "\n"
+	for _, word := range command {
+		if head := readHead(word); shellLine.Match(head) || strings.HasSuffix(word, ".sh") {
+			text += string(head) + "\n"
+		}
+	}
+	return text
+}
+
+// ContainerEnv returns the variables that take the wrapper's others, which are given, and dirs
+// into the containers that a command may start. It logs what will not get there.
+func (p *Process) ContainerEnv(command, given []string, dirs ...string) []string {
+	text := commandText(command)
+	for _, reason := range container.Obstacles(text) {
+		p.log.Printf("warning: %s", reason)
+	}
+	vars, err := container.Apptainer(p.env, given, text, dirs...)
+	if err != nil {
+		p.log.Printf("warning: %v", err)
+	}
+	return vars
 }
 
 // readHead returns the beginning of a text file, and nothing for any other path.

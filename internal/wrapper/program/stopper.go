@@ -28,9 +28,19 @@ type Stopper struct {
 	frozen []proctree.Process
 	// awaited are the processes whose exit ends the save.
 	awaited []proctree.Process
+	// inner are the frozen shells that an awaited process has started.
+	inner   []innerScript
+	autopsy autopsy
 	// signalled is set once this process has sent the signal to save, and
 	// delegated once it has started messengers to do so.
 	signalled, delegated bool
+}
+
+// An innerScript is a shell below a worker of a program that uses the markers. Nothing tells whether the
+// worker is a launcher and the script runs the trainer, or the worker trains and may wait for the script.
+type innerScript struct {
+	shell    proctree.Process
+	commands []proctree.Process
 }
 
 // NewStopper returns a Stopper for whatever process starts.
@@ -73,17 +83,55 @@ func (s *Stopper) StepStop(markers control.Markers) {
 
 // holdShells keeps the shells frozen while a program that uses the markers comes to its stop.
 func (s *Stopper) holdShells() {
-	gone := func(p proctree.Process) bool { return !s.system.Alive(p) }
-	// The markers are read last, so that they are no older than an exit.
-	if len(s.awaited) > 0 && (!slices.ContainsFunc(s.awaited, gone) || s.Markers().Stopping()) {
-		return
+	if len(s.awaited) > 0 {
+		idle := slices.DeleteFunc(slices.Clone(s.inner), func(script innerScript) bool { return !slices.ContainsFunc(script.commands, s.gone) })
+		if len(idle) == 0 && !slices.ContainsFunc(s.awaited, s.gone) {
+			return
+		}
+		// The markers are read last, so that they are no older than an exit.
+		if markers := s.Markers(); markers.Stopping() {
+			if !markers.SaveComplete() {
+				s.settle(idle)
+			}
+			return
+		}
 	}
 	s.Thaw() // a program has ended in the ordinary way
 	tree := s.system.Processes()
 	if survey := tree.Survey(0, s.roots(tree)...); len(survey.Workers) > 0 {
-		s.freeze(tree.Above(survey.Workers, survey.Shells))
+		shells := tree.Above(survey.Workers, survey.Shells)
+		for _, worker := range survey.Workers {
+			for _, shell := range tree.ShellsBelow(worker) {
+				if commands := tree.Survey(0, shell.PID).Workers; len(commands) > 0 {
+					shells, s.inner = append(shells, shell), append(s.inner, innerScript{shell, commands})
+				}
+			}
+		}
+		s.freeze(shells)
+		s.watch(tree, survey.Workers)
 		s.awaited = survey.Workers
 	}
+}
+
+// settle deals with inner scripts of which a command has ended in the middle of a save. A trainer
+// does not, unless it crashes. So any other was a helper, and the save may be waiting for its script.
+func (s *Stopper) settle(scripts []innerScript) {
+	for _, script := range scripts {
+		crashed := func(p proctree.Process) bool { return s.crashOf(p) != "" }
+		if slices.ContainsFunc(script.commands, crashed) && s.system.Alive(script.shell) {
+			s.awaited, s.autopsy.watched = script.commands, script.commands
+			continue
+		}
+		s.system.Signal(script.shell, syscall.SIGCONT)
+		s.frozen = slices.DeleteFunc(s.frozen, func(p proctree.Process) bool { return p.PID == script.shell.PID })
+		s.inner = slices.DeleteFunc(s.inner, func(other innerScript) bool { return other.shell.PID == script.shell.PID })
+	}
+}
+
+func (s *Stopper) gone(p proctree.Process) bool { return !s.system.Alive(p) }
+
+func includes(processes []proctree.Process, p proctree.Process) bool {
+	return slices.ContainsFunc(processes, func(other proctree.Process) bool { return other.PID == p.PID })
 }
 
 // signalSave signals the trainers, if they are ready for it.
@@ -91,11 +139,11 @@ func (s *Stopper) signalSave() {
 	tree := s.system.Processes()
 	signal := cmp.Or(s.spec.SaveSignal(), syscall.SIGTERM)
 	survey := tree.Survey(signal, s.roots(tree)...)
-	if s.spec.Restartable && len(survey.Trainers) == 0 && !survey.Remote {
+	if s.spec.Restartable && len(survey.Trainers) == 0 && !survey.Remote() {
 		survey.Trainers = survey.Workers
 	}
-	if survey.Remote && !s.process.env.InStep() {
-		s.delegate(tree.Above(survey.Workers, survey.Shells))
+	if survey.Remote() && !s.process.env.InStep() {
+		s.delegate(tree, survey)
 		return
 	}
 	switch {
@@ -104,6 +152,7 @@ func (s *Stopper) signalSave() {
 	case s.spec.Restartable:
 		s.freeze(survey.Shells) // a script between two commands
 	}
+	s.watch(tree, survey.Trainers)
 	s.awaited = slices.DeleteFunc(survey.Trainers, func(p proctree.Process) bool { return !s.system.Signal(p, signal) })
 	if s.signalled = len(s.awaited) > 0 || s.spec.Restartable && len(s.frozen) > 0; s.signalled {
 		s.Mark(control.Signalled)
@@ -114,13 +163,14 @@ func (s *Stopper) signalSave() {
 
 // delegate reaches the trainers that the program started through its own srun.
 // srun itself would pass a signal to their data loaders as well.
-func (s *Stopper) delegate(shells []proctree.Process) {
+func (s *Stopper) delegate(tree proctree.Tree, survey proctree.Survey) {
 	if s.delegated { // the last messengers found no tasks: the step had ended, or not begun
 		s.Thaw()
 		s.process.Sleep(time.Second)
 		return
 	}
-	s.freeze(shells)
+	s.freeze(tree.Above(slices.Concat(survey.Workers, survey.Sruns), survey.Shells))
+	s.watch(tree, survey.Sruns)
 	if err := startMessengers(s.process, s.spec, s.control); err != nil {
 		s.process.log.Printf("cannot reach the program's tasks: %v", err)
 	}
@@ -129,6 +179,9 @@ func (s *Stopper) delegate(shells []proctree.Process) {
 
 // Stopped reports whether this node's part of a checkpoint is over.
 func (s *Stopper) Stopped(markers control.Markers) bool {
+	if markers.Stopping() {
+		s.examine()
+	}
 	switch {
 	case markers.SaveComplete():
 		return true
@@ -165,16 +218,24 @@ func (s *Stopper) Thaw() {
 		s.system.Signal(shell, syscall.SIGCONT)
 	}
 	s.frozen, s.awaited, s.signalled, s.delegated = nil, nil, false, false
+	s.inner, s.autopsy = nil, autopsy{}
 }
 
 // KillRest ends what is left of a program that has saved, once that has had time to wind up.
 func (s *Stopper) KillRest(markers control.Markers) {
 	busy := func(p proctree.Process) bool {
-		return p.PID != s.process.witness.pid && !slices.ContainsFunc(s.frozen, func(shell proctree.Process) bool { return shell.PID == p.PID })
+		return p.PID != s.process.witness.pid && !includes(s.frozen, p)
 	}
 	// A program that asked for its own requeue expects to be killed.
 	for end := time.Now().Add(settleTime); !markers[control.Requeue] && time.Now().Before(end); s.process.Wait(10 * time.Millisecond) {
-		if !slices.ContainsFunc(s.system.Processes().Descendants(s.system.Self()), busy) {
+		tree := s.system.Processes()
+		left := tree.Descendants(s.system.Self())
+		// What is above a frozen shell cannot end, nor can what serves its container.
+		stuck := tree.Above(s.frozen, left)
+		for _, p := range stuck {
+			stuck = append(stuck, tree.Services(p)...)
+		}
+		if !slices.ContainsFunc(left, func(p proctree.Process) bool { return busy(p) && !includes(stuck, p) }) {
 			break
 		}
 	}

@@ -40,7 +40,11 @@ type System interface {
 	// Kill signals a child or the parent, or by the negative of a pid its group.
 	Kill(pid int, s syscall.Signal)
 
-	// Processes, Alive and Signal are as in package proctree.
+	// ExitStatus returns that of a process that its parent has yet to collect, as a shell gives it.
+	ExitStatus(p proctree.Process) (status int, known bool)
+
+	// The rest are as in package proctree.
+	OOMCounter(p proctree.Process) proctree.OOMCounter
 	Processes() proctree.Tree
 	Alive(p proctree.Process) bool
 	Signal(p proctree.Process, s syscall.Signal) bool
@@ -104,21 +108,30 @@ func (l linux) childAttributes() *syscall.SysProcAttr {
 
 func (linux) Reap() (pid, status int) {
 	var state syscall.WaitStatus
-	switch pid, _ := syscall.Wait4(-1, &state, syscall.WNOHANG, nil); { // the one error is "no children"
-	case pid <= 0:
+	if pid, _ = syscall.Wait4(-1, &state, syscall.WNOHANG, nil); pid <= 0 { // the one error is "no children"
 		return 0, 0
-	case state.Signaled():
-		return pid, statusSignal + int(state.Signal())
-	default:
-		return pid, state.ExitStatus()
 	}
+	return pid, shellStatus(state)
+}
+
+func (linux) ExitStatus(p proctree.Process) (status int, known bool) {
+	state, known := p.Exit()
+	return shellStatus(state), known
+}
+
+func shellStatus(state syscall.WaitStatus) int {
+	if state.Signaled() {
+		return statusSignal + int(state.Signal())
+	}
+	return state.ExitStatus()
 }
 
 func (linux) Kill(pid int, s syscall.Signal) { _ = syscall.Kill(pid, s) } // it may have just gone
 
-func (linux) Processes() proctree.Tree                         { return proctree.Read() }
-func (linux) Alive(p proctree.Process) bool                    { return p.Alive() }
-func (linux) Signal(p proctree.Process, s syscall.Signal) bool { return p.Signal(s) }
+func (linux) OOMCounter(p proctree.Process) proctree.OOMCounter { return p.OOMCounter() }
+func (linux) Processes() proctree.Tree                          { return proctree.Read() }
+func (linux) Alive(p proctree.Process) bool                     { return p.Alive() }
+func (linux) Signal(p proctree.Process, s syscall.Signal) bool  { return p.Signal(s) }
 
 // Replace turns this process into the command. It returns only if that fails,
 // with the status to exit with.
