@@ -30,8 +30,9 @@ def save() -> None:
     hoard = []
     while "greedy" in sys.argv:
         hoard.append(b"x" * 2**24)
-    time.sleep(1)  # a second signal would be noted, and the container's end would cut this short
-    os.listdir("/.singularity.d/env" if "APPTAINER_NAME" in os.environ else "/")  # the image is there
+    # A second signal would be noted meanwhile, and the container's end would cut the save short.
+    time.sleep(1)
+    os.listdir("/.singularity.d/env" if "APPTAINER_NAME" in os.environ else "/")
     CHECKPOINT.mkdir()
     note("saved")
 
