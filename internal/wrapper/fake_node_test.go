@@ -135,6 +135,11 @@ func (n *fakeNode) Alive(p proctree.Process) bool {
 	return n.processes[p.PID] != nil
 }
 
+func (n *fakeNode) Running(p proctree.Process) bool {
+	now, found := n.Processes().Find(p.PID)
+	return found && !now.Stopped
+}
+
 // Signal is the wrapper's way to signal a process, so it goes on the timeline.
 func (n *fakeNode) Signal(target proctree.Process, signal syscall.Signal) bool {
 	n.mutex.Lock()

@@ -44,6 +44,12 @@ func (p Process) Alive() bool {
 	return err == nil && now.Born == p.Born && !now.dead
 }
 
+// Running reports whether the process is still there, and not stopped.
+func (p Process) Running() bool {
+	now, err := read(p.PID)
+	return err == nil && now.Born == p.Born && !now.dead && !now.Stopped
+}
+
 // Exit returns how the process ended, for as long as its parent has not collected it.
 func (p Process) Exit() (status syscall.WaitStatus, known bool) {
 	if now, err := read(p.PID); err == nil && now.Born == p.Born && now.dead {

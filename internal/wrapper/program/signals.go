@@ -127,6 +127,11 @@ type sparedShell struct {
 // endSpared ends the spared shells, if it is time to.
 func (p *Process) endSpared() {
 	if slices.ContainsFunc(p.windingUp, p.system.Alive) {
+		for _, spared := range p.spared {
+			if p.system.Running(spared.shell) { // a SIGCONT has come since
+				p.system.Signal(spared.shell, syscall.SIGSTOP)
+			}
+		}
 		return
 	}
 	for _, spared := range p.spared {

@@ -180,6 +180,7 @@ func (s *Stopper) delegate(tree proctree.Tree, survey proctree.Survey) {
 // Stopped reports whether this node's part of a checkpoint is over.
 func (s *Stopper) Stopped(markers control.Markers) bool {
 	if markers.Stopping() {
+		s.keepFrozen()
 		s.examine()
 	}
 	switch {
@@ -210,6 +211,16 @@ func (s *Stopper) freeze(shells []proctree.Process) {
 		s.system.Signal(shell, syscall.SIGSTOP)
 	}
 	s.frozen = shells
+}
+
+// keepFrozen undoes a SIGCONT. The one that announces an order may reach a step
+// after its shells were frozen, and a container's runtime passes it on.
+func (s *Stopper) keepFrozen() {
+	for _, shell := range s.frozen {
+		if !s.process.terminated && s.system.Running(shell) {
+			s.system.Signal(shell, syscall.SIGSTOP)
+		}
+	}
 }
 
 // Thaw lets the program carry on as if it had never been asked to stop.

@@ -6,6 +6,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -110,6 +111,23 @@ func TestDied(t *testing.T) {
 				t.Error("the script has run its next line")
 			}
 		})
+	}
+}
+
+func TestALateSIGCONTThawsNoShell(t *testing.T) {
+	s := startReal(t, "--signal USR1", "signalled; : >next", "until [ -e go ]; do sleep 0.02; done")
+	shell := s.frozen[0]
+	frozen := func(control.Markers) bool { return !shell.Running() }
+	s.await(t, "the shell to freeze", frozen)
+	shell.Signal(syscall.SIGCONT)
+	if s.Stopped(s.Markers()) {
+		t.Fatal("the save is over before its time")
+	}
+	s.await(t, "the shell to freeze again", frozen)
+	s.Mark("go")
+	s.await(t, "the stop", s.Stopped)
+	if s.KillRest(s.Markers()); s.Markers()["next"] {
+		t.Error("the script has run its next line")
 	}
 }
 

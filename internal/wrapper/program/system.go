@@ -47,6 +47,7 @@ type System interface {
 	OOMCounter(p proctree.Process) proctree.OOMCounter
 	Processes() proctree.Tree
 	Alive(p proctree.Process) bool
+	Running(p proctree.Process) bool
 	Signal(p proctree.Process, s syscall.Signal) bool
 }
 
@@ -131,6 +132,7 @@ func (linux) Kill(pid int, s syscall.Signal) { _ = syscall.Kill(pid, s) } // it 
 func (linux) OOMCounter(p proctree.Process) proctree.OOMCounter { return p.OOMCounter() }
 func (linux) Processes() proctree.Tree                          { return proctree.Read() }
 func (linux) Alive(p proctree.Process) bool                     { return p.Alive() }
+func (linux) Running(p proctree.Process) bool                   { return p.Running() }
 func (linux) Signal(p proctree.Process, s syscall.Signal) bool  { return p.Signal(s) }
 
 // Replace turns this process into the command. It returns only if that fails,
