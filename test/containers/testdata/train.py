@@ -25,13 +25,13 @@ def until(condition: Callable[[], bool]) -> None:
 
 
 def save() -> None:
+    # A second signal would be noted meanwhile, and the container's end would cut the save short.
+    time.sleep(1)
     if "crashing" in sys.argv:
         os.abort()
     hoard = []
     while "greedy" in sys.argv:
         hoard.append(b"x" * 2**24)
-    # A second signal would be noted meanwhile, and the container's end would cut the save short.
-    time.sleep(1)
     os.listdir("/.singularity.d/env" if "APPTAINER_NAME" in os.environ else "/")
     CHECKPOINT.mkdir()
     note("saved")
