@@ -3,36 +3,64 @@
 from __future__ import annotations
 
 import atexit
+import math
 import os
 import shutil
 import sys
 import traceback
-from collections.abc import Callable, Iterator
-from itertools import chain, islice
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
+from time import monotonic, sleep
 from typing import Any
 
 from . import _ranks
-from ._store import Store
-from ._wrapper import DONE, POLL_SECONDS, READY, SAVED, SAVING, Wrapper, say
+from ._ranks import TO_SAVE, TO_STOP, Point
+from ._store import CheckpointError, Store, sync_tree
+from ._wrapper import (
+    COMPLETE,
+    DONE,
+    POLL_SECONDS,
+    READY,
+    SAVE,
+    SAVED,
+    SAVING,
+    STOP,
+    TOTAL,
+    Wrapper,
+    say,
+)
 
 _REPORT_SECONDS = 1.0
+# Unless the owner has chosen a period, saves take a twentieth of the time at most.
+_SAVE_SECONDS, _SAVE_RATIO = 900.0, 20
 
 
 class Mover:
-    """Reports progress, and carries out a stop."""
+    """Reports progress, saves from time to time, and carries out a stop.
 
-    def __init__(self) -> None:
+    A place is what its caller stores beside the program's state, in order to go on from there.
+    """
+
+    def __init__(self, identity: tuple[int, int]) -> None:
         self._wrapper = Wrapper()
-        self.ranks = _ranks.find(self._wrapper)
-        self._store = Store(self._wrapper.checkpoints, self.ranks.rank, self.ranks.count)
+        self.ranks = _ranks.find(self._wrapper, identity, self._wanted)
+        self._store = Store(self._wrapper.checkpoints, *identity)
+        # A program that shares its call neither loads, saves nor reports.
+        self._alone = self._may_save = self._wrapper.claim(self.ranks.rank)
         # The checkpoint that is still to be loaded, and this rank's place in it.
-        self.checkpoint = self._store.newest()
-        self.place = self.checkpoint and self._store.read_place(self.checkpoint)
+        self.checkpoint = self._store.newest() if self._alone else None
+        self.place: Any = self.checkpoint and self._store.read_place(self.checkpoint)
         self.steps = 0  # over all runs
+        self.complete = False  # Set while the program has no loop that is known to be unfinished.
+        self.save_every = _chosen_period()
         self.poll_due = 0.0  # by time.monotonic
+        self._saved_at, self._save_took = monotonic(), 0.0
         self._reported, self._report_due = 0, 0.0
-        self._joined = self._failed = self._went_on = False
+        self._joined = self._went_on = False
+        self._said: set[str] = set()
+        self._unnamed: list[Path] = []  # the ends of loops that no checkpoint names yet
+        self._lost_end = False
         atexit.register(self._at_exit, os.getpid())
 
     def say(self, message: str) -> None:
@@ -40,17 +68,37 @@ class Mover:
         if self.ranks.rank == 0:
             say(message)
 
+    def tell(self, news: str) -> None:
+        """Warns the owner once, in the log and in --status."""
+        if self.ranks.rank == 0 and news not in self._said:
+            self._said.add(news)
+            self._wrapper.tell(news)
+
+    def fix(self, reason: str) -> None:
+        """Ends all saving, and so all moves. Every rank must call it at the same point."""
+        self._may_save = False
+        if self.ranks.rank == 0:
+            self._wrapper.fix(reason)
+            self._wrapper.unmark(READY)
+
+    def expect(self, steps: float) -> None:
+        """Tells the wrapper how many more steps there will be."""
+        if self.ranks.rank == 0 and self._alone and 0 < steps < 1e15:
+            self._wrapper.write(TOTAL, self.steps + int(steps))
+
     def begin(self) -> None:
         """Notes that the program is about to take a step, with its state loaded."""
+        self.complete = False
         if self._joined:
             return
         if self.checkpoint:
             self.say(f"resumed after step {self.steps} from {self.checkpoint}")
-        elif self._wrapper.restarts != "0":
+        elif self._wrapper.restarts != "0" and self._alone:
             self.say(f"no checkpoint in {self._wrapper.checkpoints}: starting from step 0")
         self.checkpoint = self.place = None
-        self._joined, self._reported = True, self.steps
-        self.ranks.join()
+        self._joined, self._reported, self._saved_at = True, self.steps, monotonic()
+        if self._may_save:
+            self.ranks.join()
 
     def poll(self, now: float) -> None:
         self.ranks.poll()
@@ -59,48 +107,97 @@ class Mover:
         # The first report ends the wrapper's measure of start-up, so it must not wait.
         self.poll_due = now + POLL_SECONDS if self._report_due else now
 
-    def stop(
-        self, point: _ranks.Point, write: Callable[[Path], object], items: Iterator[Any]
-    ) -> Iterator[Any]:
-        """Saves and exits if the ranks agree to. Otherwise it returns the items still to come.
+    def meet(
+        self,
+        point: Point,
+        write: Callable[[Path], Any],
+        goes_on: Callable[[Any], bool] = lambda _: True,
+    ) -> None:
+        """Saves if the ranks agree to, and exits if that was for a stop.
 
-        write saves the program's state in a directory, and returns this rank's place.
+        write saves the program's state in a directory, and returns this rank's place. goes_on may
+        then add to that. If it is false, the loop is at its end, and the next point is tried.
         """
-        if self._failed or not self.ranks.agree(point):
-            return items
+        if not self._may_save or not self.ranks.agree(point):
+            return
+        began, stopping = monotonic(), self.ranks.alert == TO_STOP
         self._report()
-        self._mark(SAVING)
-        name = f"{self._wrapper.restarts}-{point[0]}-{point[1]}"
-        if self._save(name, write):
-            # A loader without a length shows only now whether its epoch is over.
-            following = list(islice(items, 1))
-            if self.ranks.gather(f"next-{name}", "some" if following else "none") == {"some"}:
-                self._mark(SAVED)
-                self.say(f"saved after step {self.steps}; the job will resume from there")
-                self._went_on = False
-                raise SystemExit(0)
-            items = chain(following, items)
-        else:
-            self.say("the checkpoint failed, so this run goes on and will not be moved")
-            self._failed = True
-            self._unmark(READY)
-        self._went_on = True
-        self._unmark(SAVING)
-        return items
+        if stopping:
+            self._went_on = True
+            self._mark(SAVING)
+        saved = self._save(f"{self._wrapper.restarts}-{point[0]}-{point[1]}", write, goes_on)
+        if saved and stopping:
+            self._mark(SAVED)
+            self.say(f"saved after step {self.steps}; the job will resume from there")
+            self._went_on = False
+            if (
+                self.ranks.count > 1
+            ):  # Each node's wrapper must see the stop before a script goes on.
+                sleep(3 * POLL_SECONDS)
+            raise SystemExit(0)
+        if stopping:
+            if saved is False:
+                self.fix("its checkpoint failed, so this run goes on")
+            self._unmark(SAVING)
+        elif saved is not None:
+            if not saved:
+                self.tell("a periodic checkpoint failed; the training goes on")
+            self._saved_at, self._save_took = monotonic(), monotonic() - began
+            self._unmark(SAVE)
+            self.ranks.part()
 
-    def _save(self, name: str, write: Callable[[Path], object]) -> bool:
-        """Tells whether every rank's part is written, and the whole is published."""
-        draft = self._store.draft(name)
+    def keep_end(self, number: int, write: Callable[[Path], object]) -> str | None:
+        """Stores the state at the end of a loop, for later runs that skip it. Returns its name."""
+        if not self._may_save:
+            return None
+        name = f"{self._wrapper.restarts}-{number}"
+        directory = self._store.finished(name)
+        self._unnamed.append(directory)
+        try:
+            directory.mkdir(exist_ok=True)
+            write(directory)
+        except Exception as error:  # It is needed only if another loop follows, and is moved.
+            self.say(f"could not store the state at the end of the loop: {error}")
+            self._lost_end = True
+        return name
 
-        def write_part() -> None:
+    def end_of(self, name: str) -> Path:
+        directory = self._store.finished(name)
+        if not directory.is_dir():
+            raise CheckpointError(f"cannot resume from {self.checkpoint}: {directory} is gone")
+        return directory
+
+    def _wanted(self) -> str:
+        if not self._may_save:
+            return ""
+        if self._wrapper.has(STOP):
+            return TO_STOP
+        if self._wrapper.has(SAVE):
+            return TO_SAVE
+        period = self.save_every
+        if period is None:
+            period = max(_SAVE_SECONDS, _SAVE_RATIO * self._save_took)
+        return TO_SAVE if 0 < period <= monotonic() - self._saved_at else ""
+
+    def _save(
+        self, name: str, write: Callable[[Path], Any], goes_on: Callable[[Any], bool]
+    ) -> bool | None:
+        """Tells whether every rank's part is published; None if the loop has turned out to end."""
+        draft, places = self._store.draft(name), []
+
+        def write_state() -> None:
+            if self._lost_end:
+                raise OSError("the state at the end of an earlier loop was not stored")
             draft.mkdir(exist_ok=True)
-            self._store.write_place(draft, write(draft))
+            places.append(write(draft))
 
         def publish() -> None:
             if self.ranks.rank == 0:
+                for directory in self._unnamed:
+                    sync_tree(directory)
                 self._store.publish(draft, self.steps)
 
-        for stage, task in ("wrote", write_part), ("published", publish):
+        def all_did(stage: str, task: Callable[[], object]) -> bool:
             outcome = "ok"
             try:
                 task()
@@ -108,15 +205,23 @@ class Mover:
                 traceback.print_exc()
                 outcome = "failed"
                 shutil.rmtree(draft, ignore_errors=True)  # Under a full quota not even a note fits.
-            if self.ranks.gather(f"{stage}-{name}", outcome) != {"ok"}:
-                shutil.rmtree(draft, ignore_errors=True)
-                return False
-        return True
+            return self.ranks.gather(f"{stage}-{name}", outcome) == {"ok"}
+
+        saved: bool | None = all_did("wrote", write_state)
+        if saved and self.ranks.gather(f"next-{name}", str(goes_on(places[0]))) != {"True"}:
+            saved = None
+        saved = saved and all_did("placed", lambda: self._store.write_place(draft, places[0]))
+        saved = saved and all_did("published", publish)
+        if saved:
+            self._unnamed.clear()
+        else:
+            shutil.rmtree(draft, ignore_errors=True)
+        return saved
 
     def _report(self) -> bool:
         if self.steps == self._reported:
             return False
-        if self.ranks.rank == 0:
+        if self.ranks.rank == 0 and self._alone:
             self._wrapper.report(self.steps)
         self._reported = self.steps
         return True
@@ -130,7 +235,7 @@ class Mover:
             self._wrapper.unmark(marker)
 
     def _at_exit(self, pid: int) -> None:
-        if os.getpid() != pid:
+        if os.getpid() != pid or not self._alone:
             return
         if self.checkpoint:
             # Status 0 would pass off an untrained model as the result.
@@ -139,5 +244,18 @@ class Mover:
             os._exit(1)
         self.ranks.leave()
         self._report()
+        for directory in self._unnamed:
+            shutil.rmtree(directory, ignore_errors=True)
         if self._went_on:
             self._mark(DONE)
+        if self.complete:
+            self._mark(COMPLETE)
+
+
+def _chosen_period() -> float | None:
+    if not (text := os.environ.get("GAVEL_SAVE_EVERY")):
+        return None
+    with suppress(ValueError):
+        if 0 <= (seconds := float(text)) < math.inf:
+            return seconds
+    raise ValueError(f"GAVEL_SAVE_EVERY must be a number of seconds, or 0 for never, not {text!r}")

@@ -3,6 +3,7 @@
     ckpt-N/gavel.json      the format's version and the number of ranks
     ckpt-N/place-R.pickle  where rank R stood, as plain data
     ckpt-N/I/              the state of the program's I-th GavelIterator
+    gavel-finished-X/      the state at the end of an earlier loop, which a checkpoint names
 
 A checkpoint is written under a name that starts with ".tmp-" and then renamed.
 gavel-srun removes unfinished and old ones.
@@ -53,6 +54,10 @@ class Store:
         """Returns the directory in which all ranks write the next checkpoint."""
         return self._root / f".tmp-{name}"
 
+    def finished(self, name: str) -> Path:
+        """Returns the directory for the state at the end of a loop."""
+        return self._root / f"gavel-finished-{name}"
+
     def write_place(self, draft: Path, place: object) -> None:
         self._place_file(draft).write_bytes(pickle.dumps(place, protocol=4))
 
@@ -60,9 +65,7 @@ class Store:
         """Makes the draft the newest checkpoint, whole even after a power cut."""
         manifest = {"version": _VERSION, "ranks": self._ranks}
         (draft / _MANIFEST).write_text(json.dumps(manifest) + "\n")
-        for path in [*draft.rglob("*"), draft]:
-            if not path.is_symlink():
-                _sync(path)
+        sync_tree(draft)
         # Two saves can fall on one step, and a rename cannot replace a directory.
         number = max(steps, self._newest_number() + 1)
         draft.rename(self._root / f"ckpt-{number}")
@@ -75,6 +78,12 @@ class Store:
 
     def _place_file(self, checkpoint: Path) -> Path:
         return checkpoint / f"place-{self._rank}.pickle"
+
+
+def sync_tree(directory: Path) -> None:
+    for path in [*directory.rglob("*"), directory]:
+        if not path.is_symlink():
+            _sync(path)
 
 
 def _sync(path: Path) -> None:

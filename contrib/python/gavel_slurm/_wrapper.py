@@ -4,11 +4,17 @@ from __future__ import annotations
 
 import os
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 
 # Markers: empty files in GAVEL_CONTROL_DIR. The wrapper writes STOP, and we write the rest.
 READY, STOP, SAVING, SAVED, DONE = "ready", "stop", "saving", "saved", "done"
+# These hold a line of text.
+NOTE, FIXED, TOTAL = "note", "fixed", "total"
+# These are for the wrapper of the same release, and an earlier one ignores them.
+ADAPTER, COMPLETE, SEVERAL = "gavel-adapter", "gavel-complete", "gavel-several"
+SAVE, UNSAFE, UPDATES = "gavel-save", "gavel-unsafe", "gavel-updates"
 
 POLL_SECONDS = 0.2
 
@@ -40,6 +46,8 @@ class Wrapper:
         self.control = Path(os.environ["GAVEL_CONTROL_DIR"]).absolute()
         self.checkpoints = Path(os.environ["GAVEL_CHECKPOINT_DIR"]).absolute()
         self.restarts = os.environ.get("GAVEL_RESTART_COUNT", "0")
+        # torchrun may start its ranks again within one run.
+        self.attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
         self._progress = os.path.abspath(os.environ["GAVEL_PROGRESS_FILE"])
         self._complained = False
 
@@ -60,15 +68,48 @@ class Wrapper:
             (self.control / marker).unlink()
 
     def report(self, steps: int) -> None:
+        self._replace(self._progress, steps)
+
+    def write(self, marker: str, text: object) -> None:
+        self._replace(str(self.control / marker), text)
+
+    def tell(self, news: str) -> None:
+        """Says something in the log and in gavel-srun --status."""
+        say(news)
+        self.write(NOTE, news)
+
+    def fix(self, reason: str) -> None:
+        """Keeps the job from being moved in this run."""
+        if not self.has(FIXED):
+            say(f"this job will not be moved: {reason}")
+            self.write(FIXED, reason)
+
+    def claim(self, rank: int) -> bool:
+        """Tells whether this is the only program of the call, and so may use its checkpoints."""
+        while self.has(SAVED):  # What has started us does not know that the run is over.
+            time.sleep(POLL_SECONDS)
         try:
-            with open(self._progress + ".new", "w") as file:
-                file.write(f"{steps}\n")
-            os.replace(self._progress + ".new", self._progress)
+            (self.control / f"program-{self.attempt}-{rank}").touch(exist_ok=False)
+        except FileExistsError:
+            self.mark(SEVERAL)
         except OSError as error:
             self.complain(error)
+        if not self.has(SEVERAL):
+            return True
+        self.fix("several training programs share one call; give each its own gavel-srun")
+        return False
 
     def complain(self, error: OSError) -> None:
         """Logs the first fault of the control directory."""
         if not self._complained:
             say(f"cannot reach gavel-srun: {error}")
         self._complained = True
+
+    def _replace(self, path: str, text: object) -> None:
+        draft = f"{path}.new-{os.getpid()}"
+        try:
+            with open(draft, "w", encoding="utf-8", errors="replace") as file:
+                file.write(f"{text}\n")
+            os.replace(draft, path)
+        except OSError as error:
+            self.complain(error)
