@@ -37,7 +37,7 @@ generate: highs ## Generate the REST client again
 
 bench: highs ## Time the policies and the planning of a round
 	go test -run '^$$' -bench . -p 1 -timeout 60m ./policy/... ./rounds/... ./internal/scheduler/...
-	cd contrib/python && python3 benchmark.py
+	"$$(test/frameworks/setup.sh)/bin/python" contrib/python/benchmark.py
 
 bench-live: highs sudo ## Run one workload three times under plain Slurm and under Gavel, and simulate it
 	@go run ./test/bench/live

@@ -1,6 +1,6 @@
-"""Lightning. The script knows nothing of Gavel, and the wrapper's preset does the rest.
+"""Lightning. The script knows nothing of Gavel, and the wrapper's adapter does the rest.
 
-gavel-srun --framework lightning --gpus=1 -- python lightning_trainer.py
+gavel-srun --gpus=1 -- python lightning_trainer.py
 """
 
 import argparse
