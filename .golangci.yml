@@ -316,6 +316,17 @@ linters:
             - github.com/gavel-slurm/gavel-slurm/internal/wrapper/progress$
             - github.com/gavel-slurm/gavel-slurm/internal/wrapper/scontrol$
             - github.com/gavel-slurm/gavel-slurm/internal/wrapper/container$
+            - github.com/gavel-slurm/gavel-slurm/internal/wrapper/adapter$
+        internal/wrapper/adapter:
+          files: ["!$test", "${base-path}/internal/wrapper/adapter/*.go"]
+          deny: *ours
+          list-mode: lax
+          allow:
+            - github.com/gavel-slurm/gavel-slurm/contrib/python$
+            - github.com/gavel-slurm/gavel-slurm/internal/wrapper/jobenv$
+        contrib/python:
+          files: ["!$test", "${base-path}/contrib/python/*.go"]
+          deny: *ours
         internal/wrapper/program:
           files: ["!$test", "${base-path}/internal/wrapper/program/*.go"]
           deny: *ours

@@ -1,6 +1,7 @@
 package wrapper
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,6 +35,8 @@ type fakeSlurm struct {
 	// nodeLoads counts the reads of all nodes, which privateNodes denies.
 	nodeLoads    int
 	privateNodes bool
+	// script is the batch script; by default one with a loop.
+	script string
 }
 
 // fakeRecord is the job, as slurmctld holds it.
@@ -91,6 +94,8 @@ func (s *fakeSlurm) serve(ctx context.Context, name string, args ...string) (str
 			return s.job.show(true), errors.New("scontrol: slurm_load_nodes error: Access/permission denied")
 		}
 		return s.job.show(true), nil
+	case "scontrol write batch_script 7 -":
+		return cmp.Or(s.script, "while true; do gavel-srun train; done"), nil
 	case "scancel --full --signal=CONT 7", "scancel --signal=CONT 7":
 		s.signal(syscall.SIGCONT)
 		return "", nil

@@ -99,7 +99,7 @@ func follow(h host, spec *jobspec.Spec, process *program.Process, extra []string
 		return 0
 	}
 	// At a pre-emption with a grace time, Slurm signals the tasks but not the lead.
-	if process.AwaitExit(); process.Status() != 0 || process.Terminated() {
+	if process.AwaitExit(); process.Status() != 0 || process.Terminated() || process.Warned() {
 		stopper.Mark(control.Failed)
 	}
 	return process.Status()

@@ -150,7 +150,8 @@ func (j *fakeJob) runOn(node *fakeNode, options string, env ...string) {
 		"SLURM_JOB_ID=" + jobID, jobenv.CheckpointRoot + "=" + j.timeline.root, fmt.Sprint("SLURM_TASK_PID=", wrapperPID),
 		fmt.Sprint("SLURM_RESTART_COUNT=", record.restarts), fmt.Sprint("SLURM_JOB_START_TIME=", record.started.Unix()),
 	}
-	h := host{env: slurmEnv.With(env...), system: node, slurm: j.slurm.client(), log: log.New(j.timeline, "", 0)}
+	h := host{env: slurmEnv.With(env...), system: node, slurm: j.slurm.client(), log: log.New(j.timeline, "", 0), stderr: j.stderr()}
+	_ = os.WriteFile(h.stderr, nil, 0o666)
 	status := runRole(h, spec, jobspec.Ordinary)
 	time.Sleep(time.Duration(h.env.Int("SLURM_PROCID")) * time.Millisecond) // Slurm ends all tasks at one instant
 	j.timeline.add("wrapper%s exits %d", node.suffix, status)
@@ -237,6 +238,8 @@ func (j *fakeJob) report() jobrecord.Report {
 	}
 	return report
 }
+
+func (j *fakeJob) stderr() string { return filepath.Join(j.timeline.root, "stderr") }
 
 // path returns a path in the job's directory.
 func (j *fakeJob) path(name string) string { return filepath.Join(j.timeline.root, jobID, name) }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord/jobspec"
 	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/jobdir"
 	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/progress"
@@ -16,14 +17,8 @@ const (
 	// maxStalls is the number of runs in a row without progress after which a job is no longer moved.
 	maxStalls   = 3
 	stalledNote = "three restarts in a row got it no further, so it is no longer moved; check that it saves and resumes"
-	// maxWrongTypeStarts is how often a --same-type job is requeued from a wrong type before it is held.
+	// maxWrongTypeStarts is how often a job is requeued from a wrong type before it is held.
 	maxWrongTypeStarts = 3
-	// maxSharedFailures is how often a job may fail in a pair before it is never paired again.
-	maxSharedFailures = 8
-	// A program has failed at once if it did so within firstSteps, and within
-	// firstTime on top of its usual start-up. Memory peaks in the first few steps.
-	firstSteps = 5
-	firstTime  = 2 * time.Minute
 )
 
 // history draws conclusions from a call's runs, and alone changes the call's stored
@@ -32,6 +27,10 @@ type history struct {
 	spec *jobspec.Spec
 	call *jobdir.Call
 	log  *log.Logger
+	// warning is this run's latest news that a good save does not outdate.
+	warning string
+	// compared is set once this run's first count has been held against the last run's.
+	compared bool
 }
 
 func (h *history) state() jobdir.State { return h.call.State }
@@ -40,11 +39,17 @@ func (h *history) state() jobdir.State { return h.call.State }
 func (h *history) resumed(v view) bool { return h.call.First < v.run }
 
 // recordArrival keeps what only the first run can know.
-func (h *history) recordArrival(v view) {
+func (h *history) recordArrival(v view, task string) {
+	if h.call.Work != "" && !h.resumed(v) {
+		h.call.Began, h.call.Task = time.Now(), cmp.Or(task, noTask)
+	}
+	h.call.Unconfirmed = false
 	if h.call.Submitted.IsZero() {
 		h.call.Submitted = v.job.Submitted
 	}
-	h.call.FirstType = cmp.Or(h.call.FirstType, v.gpuType())
+	if whyUnfit(h.spec, v) == "" {
+		h.call.FirstType = cmp.Or(h.call.FirstType, v.gpuType())
+	}
 	h.store()
 }
 
@@ -55,7 +60,7 @@ func (h *history) objection(v view) cause {
 		return noCause
 	case v.paused() && (h.spec.Movable() || len(h.call.Proven) > 0):
 		return causePause
-	case onWrongType(h.spec, h.call.State, v):
+	case onWrongType(h.spec, h.call.State, v) || whyUnfit(h.spec, v) != "":
 		return causeWrongType
 	}
 	return noCause
@@ -67,12 +72,23 @@ func onWrongType(spec *jobspec.Spec, past jobdir.State, v view) bool {
 	return spec.SameType && past.FirstType != "" && v.gpuType() != "" && v.gpuType() != past.FirstType
 }
 
+// whyUnfit says why the program must never run on this run's GPU type; "" if it may.
+func whyUnfit(spec *jobspec.Spec, v view) string {
+	switch memory := v.lease.GPUMemory; {
+	case spec.CannotRunOn(v.gpuType()):
+		return "--throughputs says that it cannot run there"
+	case memory > 0 && memory < spec.MinGPUMemory && v.lease.GPUType == v.gpuType():
+		return "that has less memory than --min-gpu-memory"
+	}
+	return ""
+}
+
 // recordCheck counts the starts in a row on a wrong type, given this run's objection.
 func (h *history) recordCheck(v view, objection cause) {
 	switch {
 	case objection == causeWrongType:
 		h.call.WrongTypeStarts++
-		h.tell(fmt.Sprintf("started on %s, but --same-type binds it to %s", v.gpuType(), h.call.FirstType))
+		h.tell(fmt.Sprintf("started on %s, but %s", v.gpuType(), cmp.Or(whyUnfit(h.spec, v), "--same-type binds it to "+h.call.FirstType)))
 		h.store()
 	case objection == noCause && v.requeueable():
 		h.call.WrongTypeStarts = 0
@@ -80,8 +96,15 @@ func (h *history) recordCheck(v view, objection cause) {
 }
 
 // recordSave notes a save that has ended in time. recordStop follows, and stores it.
-func (h *history) recordSave(took time.Duration, external []string) {
-	h.call.SaveSeconds, h.call.Note, h.call.ExternalCheckpoints = took.Seconds(), "", external
+func (h *history) recordSave(took time.Duration, bytes int64, external []string) {
+	h.call.SaveSeconds, h.call.CheckpointBytes, h.call.ExternalCheckpoints = took.Seconds(), bytes, external
+	h.call.Note = h.warning
+}
+
+// recordDeadSave notes a save that the program did not live to finish. recordStop follows, and stores it.
+func (h *history) recordDeadSave(how string) {
+	h.call.Fixed = jobrecord.Note("its save failed: " + how + "; the work since the checkpoint before is lost, and it is no longer moved")
+	h.tell(h.call.Fixed)
 }
 
 // recordKilledSave notes a save that has not. recordStop follows, and stores it.
@@ -101,7 +124,7 @@ type stoppedRun struct {
 // recordStop notes what a run that was stopped has achieved.
 func (h *history) recordStop(run stoppedRun) {
 	call, measured := h.call, run.measured
-	countsSteps := measured.Steps > 0 || h.spec.ProgressRegex != nil
+	countsSteps := measured.Steps > 0 && !measured.Inferred || h.spec.ProgressRegex != nil
 	advanced := !run.unwritten
 	if countsSteps {
 		// A program that always starts from 0 beats its record now and then by a little.
@@ -116,64 +139,77 @@ func (h *history) recordStop(run stoppedRun) {
 	if ran := measured.StartSeconds > 0 || !countsSteps; ran && !slices.Contains(call.Proven, run.gpuType) {
 		call.Proven = append(call.Proven, run.gpuType)
 	}
-	call.Steps, call.Furthest = measured.Steps, max(call.Furthest, measured.Steps)
+	if call.Steps, call.Inferred = measured.Steps, measured.Inferred; !measured.Inferred {
+		call.Furthest = max(call.Furthest, measured.Steps)
+	}
 	call.StartSeconds = max(call.StartSeconds, measured.StartSeconds)
 	h.store()
 }
 
-// failedRun is a run whose program has failed by itself.
-type failedRun struct {
-	// stoppable is as in stopRules, and done is set if the program had made that marker.
-	stoppable, done bool
-	measured        progress.Reading
-	lasted          time.Duration
+// recordFirstCount tells the owner if the program has resumed from before where it was stopped.
+// One that saves by itself is expected to lose a little. It reports whether there is news.
+func (h *history) recordFirstCount(measured progress.Reading) (news bool) {
+	if h.compared || measured.First == 0 {
+		return false
+	}
+	h.compared = true
+	expected := h.call.Steps
+	if h.spec.Restartable {
+		expected /= 2
+	}
+	if h.call.Inferred || measured.First >= expected {
+		return false
+	}
+	text := fmt.Sprintf("this run went back to step %.0f or before, from step %.0f; check that the program saves and resumes", measured.First, h.call.Steps)
+	h.log.Print(text)
+	return h.call.Stalls == 0 && h.recordNote(text) // after a stall, the note has the cause
 }
 
-// failure is what is to blame for a failed run.
-type failure int
+// recordNote takes news that the program has put in the log itself. It reports whether that is new.
+func (h *history) recordNote(text string) (news bool) {
+	if text = jobrecord.Note(text); text == "" || text == h.warning {
+		return false
+	}
+	h.warning, h.call.Note = text, text
+	return true
+}
+
+// recordSeveral notes that the call's checkpoints may be those of any of its programs.
+func (h *history) recordSeveral() {
+	if !h.call.Several {
+		h.call.Several = true
+		h.store()
+	}
+}
+
+// recordWritten notes the checkpoints that are the call's own, in a directory of the owner's.
+func (h *history) recordWritten(names []string) {
+	if !slices.Equal(names, h.call.Written) {
+		h.call.Written = names
+		h.store()
+	}
+}
+
+// outcome is what a program's own end says of its work.
+type outcome int
 
 const (
-	ownFailure  failure = iota // the program, so the failure is passed through
-	pairFailure                // perhaps the other job on its GPU
-	typeFailure                // a GPU type that it had not run on before
+	unfinished  outcome = iota
+	unconfirmed         // it may have stopped early, for its script to requeue the job
+	finished
 )
 
-// diagnose tells whether a program that has failed deserves another run in another place.
-func (h *history) diagnose(v view, run failedRun) failure {
-	call, gpu := h.call, v.gpuType()
-	finished := run.done || h.spec.Steps > 0 && run.measured.Steps >= h.spec.Steps
-	usualStart := time.Duration(call.StartSeconds * float64(time.Second))
-	atOnce := !finished && max(run.measured.Steps-call.Steps, run.measured.RunSteps) <= firstSteps && run.lasted < firstTime+2*usualStart
-	// Only a job that was or is movable has declared its script safe to rerun.
-	safe := run.stoppable || len(call.Proven) > 0
-	switch {
-	case !safe || !v.leased || !v.requeueable() || call.HasConcurrentCall():
-		return ownFailure
-	case (v.lease.Shared || v.job.GPUs.Sharded()) && h.spec.Share && !call.Alone:
-		return pairFailure
-	case atOnce && gpu != "" && len(call.Proven) > 0 && !slices.Contains(slices.Concat(call.Proven, call.Barred), gpu):
-		return typeFailure
-	}
-	return ownFailure
-}
-
-// recordFailure notes what must be different in the next run.
-func (h *history) recordFailure(kind failure, gpuType string, status int) {
-	switch kind {
-	case pairFailure:
-		h.call.Alone = true
-		h.call.SharedFailures++
-		h.tell(fmt.Sprintf("failed with status %d on a shared GPU; its next run gets a whole one", status))
-	case typeFailure:
-		h.call.Barred = append(h.call.Barred, gpuType)
-		h.tell(fmt.Sprintf("failed at once with status %d on %s, having run well elsewhere; that type is barred", status, gpuType))
-	}
+// recordExit notes the program's own end. A call that has finished is skipped in later runs.
+func (h *history) recordExit(end outcome, measured progress.Reading) {
+	h.call.Finished, h.call.Unconfirmed = end == finished, end == unconfirmed
+	h.call.Steps, h.call.Inferred = measured.Steps, measured.Inferred
 	h.store()
 }
 
-// recordExit notes the program's own end. A call that has finished is skipped in later runs.
-func (h *history) recordExit(finished bool, measured progress.Reading) {
-	h.call.Finished, h.call.Steps = finished, measured.Steps
+// recordContinuation counts a requeue at the time limit.
+func (h *history) recordContinuation() {
+	h.call.Continued++
+	h.tell(fmt.Sprintf("saved at the time limit, and queues again for continuation %d of %d", h.call.Continued, h.spec.Continue))
 	h.store()
 }
 
@@ -183,7 +219,7 @@ func (h *history) recordExpiry() { h.call.Note = "saved ahead of the time limit"
 // tell gives the owner news in the job's log and in --status.
 func (h *history) tell(news string) {
 	h.log.Print(news)
-	h.call.Note = news
+	h.call.Note = jobrecord.Note(news)
 }
 
 func (h *history) store() { warnIf(h.log, h.call.Save()) }

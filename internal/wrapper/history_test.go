@@ -1,6 +1,7 @@
 package wrapper
 
 import (
+	"os"
 	"testing"
 
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
@@ -9,10 +10,10 @@ import (
 func TestLaterRuns(t *testing.T) {
 	playAll(t, map[string]scenario{
 		"a finished call is skipped": {func(j *fakeJob) {
-			j.run("--signal USR1", trainer{steps: 5})
+			j.run("--signal USR1 --steps 5", trainer{steps: 5})
 			j.preempt()
 			j.place("k80")
-			j.run("--signal USR1", trainer{steps: 5})
+			j.run("--signal USR1 --steps 5", trainer{steps: 5})
 		}, `
 			0s report: running
 			0s trainer starts from step 0 on v100, restart 0
@@ -22,14 +23,14 @@ func TestLaterRuns(t *testing.T) {
 			0s log: skipping train: it finished in an earlier run of this job
 			0s wrapper exits 0`},
 
-		"changed arguments continue the call": {func(j *fakeJob) {
+		"a changed port continues the call": {func(j *fakeJob) {
 			j.command = []string{"train", "--port=1"}
 			j.move("--signal USR1", trainer{}, "k80")
 			j.command = []string{"train", "--port=2"}
 			j.run("--signal USR1", trainer{})
 		}, `
 			0s log: restart 1 on k80; checkpoints are in ROOT/7/call-1/checkpoint
-			0s log: the command's arguments differ from those of the last run; taking it to be the same work
+			0s log: the command differs from the last run's in an address or the like, and is taken to be the same work; --name would say so for certain
 			0s report: running
 			0s trainer starts from step 10 on k80, restart 1
 			90s trainer finishes
@@ -72,6 +73,7 @@ func TestLaterRuns(t *testing.T) {
 			0s log: restart 4 on v100; checkpoints are in ROOT/7/call-1/checkpoint
 			0s report: running, fixed (three restarts in a row got it no further, so it is no longer moved; check that it saves and resumes)
 			0s trainer starts from step 0 on v100, restart 4
+			1s log: this run went back to step 1 or before, from step 10; check that the program saves and resumes
 			100s trainer finishes
 			100s report: exited (three restarts in a row got it no further, so it is no longer moved; check that it saves and resumes)
 			100s wrapper exits 0`},
@@ -120,21 +122,33 @@ func TestFailures(t *testing.T) {
 			0s report: running
 			0s trainer starts from step 10 on k80, restart 1
 			2s trainer fails
-			2s log: failed at once with status 1 on k80, having run well elsewhere; that type is barred
-			2s report: saved (failed at once with status 1 on k80, having run well elsewhere; that type is barred)
+			2s log: failed with status 1 on k80, having run well elsewhere; that type is barred
+			2s report: saved (failed with status 1 on k80, having run well elsewhere; that type is barred)
 			2s scontrol requeue incomplete 7
 			2s wrapper exits 143`},
 
-		"a later one is the program's own": {func(j *fakeJob) {
+		"a later one gets one more run, and is then the program's own": {func(j *fakeJob) {
 			j.move("--signal USR1", trainer{}, "k80")
+			j.quietly(func() { j.run("--signal USR1", trainer{failAt: 20}) })
+			j.equal("barred", []string{"k80"}, j.report().Barred)
+			j.place("p100")
 			j.run("--signal USR1", trainer{failAt: 20})
+			j.equal("barred", []string{"k80"}, j.report().Barred)
 		}, `
-			0s log: restart 1 on k80; checkpoints are in ROOT/7/call-1/checkpoint
-			0s report: running
-			0s trainer starts from step 10 on k80, restart 1
+			0s log: restart 2 on p100; checkpoints are in ROOT/7/call-1/checkpoint
+			0s report: running (failed with status 1 on k80, having run well elsewhere; that type is barred)
+			0s trainer starts from step 10 on p100, restart 2
 			10s trainer fails
-			10s report: exited
+			10s report: exited (failed with status 1 on k80, having run well elsewhere; that type is barred)
 			10s wrapper exits 1`},
+
+		"one for lack of GPU memory bars any type, at any time": {func(j *fakeJob) {
+			j.move("--signal USR1", trainer{}, "k80")
+			j.move("--signal USR1", trainer{}, "v100")
+			j.at(15, func() { _ = os.WriteFile(j.stderr(), []byte("torch.OutOfMemoryError: CUDA out of memory."), 0o666) })
+			j.quietly(func() { j.run("--signal USR1", trainer{failAt: 40}) })
+			j.equal("barred", []string{"v100"}, j.report().Barred)
+		}, ``},
 
 		"so is one on a type where it has run well": {func(j *fakeJob) {
 			j.move("--signal USR1", trainer{}, "v100")
@@ -179,7 +193,7 @@ func TestFailures(t *testing.T) {
 			j.editLease(func(lease *jobrecord.Lease) { lease.Shared = true })
 			j.run("--share", trainer{failAt: 20})
 		}, `
-			0s report: running, fixed (no --signal, --framework or --restartable was given, and no GavelIterator is ready)
+			0s report: running, fixed (no Lightning, Trainer or GavelIterator is training in it, and no --signal or --restartable was given)
 			0s trainer starts from step 0 on v100, restart 0
 			20s trainer fails
 			20s report: exited

@@ -3,6 +3,8 @@ package wrapper
 import (
 	"fmt"
 	"log"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord/jobspec"
@@ -32,6 +34,9 @@ type lead struct {
 	spec *jobspec.Spec
 	env  jobenv.Env
 	log  *log.Logger
+	// stderr is as in host, and errors the part of it since the program's launch.
+	stderr string
+	errors errorLog
 	// viaSrun is set if the program runs as the tasks of an srun that the lead
 	// starts. Each task then has a follower, which stops it.
 	viaSrun  bool
@@ -48,6 +53,8 @@ type lead struct {
 
 	// relaunches counts the program's restarts within this run.
 	relaunches int
+	// hindrance is what inspect last found.
+	hindrance string
 }
 
 // run holds every transition between the phases. It returns the status to exit with.
@@ -67,7 +74,7 @@ func (l *lead) run() int {
 
 		case starting:
 			if err := l.start(); err != nil {
-				return fail(l.log, err)
+				return refuse(l.link, l.spec, err)
 			}
 			at = running
 
@@ -93,6 +100,9 @@ func (l *lead) run() int {
 				at = running
 			case end == saveCancelled:
 				at = ending
+			case why == causeTimeLimit && end == saveDone && l.rules.mayContinue() && l.link.view.requeueable():
+				l.history.recordContinuation()
+				why, at = causeContinue, requeueing
 			case why == causeTimeLimit:
 				at = expiring
 			default:
@@ -125,17 +135,18 @@ func (l *lead) run() int {
 // runLead finds where the call stands, puts a lead together, and runs it.
 func runLead(h host, spec *jobspec.Spec, role jobspec.Role) int {
 	process, called := h.newProcess(), time.Now()
-	link := connect(h, process)
-	dirs, call, err := openWorkspace(h, spec, role, link.view.run)
+	link := connect(h, process, slices.Contains(slices.Collect(maps.Values(spec.Throughputs)), 0))
+	dirs, call, err := openWorkspace(h, spec, role, link)
 	if err != nil {
-		return fail(h.log, err)
+		return refuse(link, spec, err)
 	}
 	defer call.Close()
 	if call.Finished {
 		h.log.Printf("skipping %s: it finished in an earlier run of this job", spec.Command[0])
 		if err := writeTaskEnv(h.env, dirs.job, taskEnv{Skip: true}); err != nil {
-			return fail(h.log, err)
+			return refuse(link, spec, err)
 		}
+		dirs.tidy(link, link.view.lastReport(), false)
 		return 0
 	}
 	if role == jobspec.BatchScript {
@@ -144,12 +155,12 @@ func runLead(h host, spec *jobspec.Spec, role jobspec.Role) int {
 
 	history := &history{spec: spec, call: call, log: h.log}
 	introduce(h, spec, link.view, call, dirs)
-	history.recordArrival(link.view)
+	history.recordArrival(link.view, h.env.Get("SLURM_ARRAY_TASK_ID"))
 	overhead := measureOverhead(h.env, link.view, process.ScriptBegan())
 	link.launched = overhead.startUpBegan(h.env, called, history.resumed(link.view))
 	meter := progress.NewMeter(link.launched, call.Steps)
 	l := &lead{
-		spec: spec, env: h.env, log: h.log, overhead: overhead,
+		spec: spec, env: h.env, log: h.log, stderr: h.stderr, overhead: overhead,
 		viaSrun: role != jobspec.BatchScript && program.NeedsSrun(spec, h.env),
 		link:    link,
 		rules:   &stopRules{spec: spec, call: call},

@@ -7,6 +7,7 @@ import (
 
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
 	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/control"
+	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/jobdir"
 	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/program"
 	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/scontrol"
 )
@@ -16,13 +17,14 @@ import (
 func (l *lead) end() (rerun bool) {
 	l.process.AwaitExit()
 	l.source.CloseOutput()
-	l.source.Sample()
+	l.listen(l.stopper.Markers())
 	if l.process.Status() == 0 || l.process.Terminated() {
 		return false
 	}
 	v := l.link.view
 	kind := l.history.diagnose(v, failedRun{
 		stoppable: l.rules.stoppable, done: l.stopper.Markers()[control.Done],
+		outOfMemory: l.errors.endsOutOfMemory(), diskFull: l.dirs.fullDisk() != nil,
 		measured: l.meter.Read(), lasted: time.Since(l.meter.Launched()),
 	})
 	if kind == ownFailure {
@@ -46,47 +48,73 @@ func (l *lead) finish() int {
 	if l.link.retry(l.link.read); l.link.view.requeued() {
 		return l.process.AwaitJobEnd()
 	}
-	l.history.recordExit(status == 0 && !markers[control.Failed], l.meter.Read())
-	l.dirs.prune(l.history.state())
-	l.dirs.removeIfEmpty()
-	l.publish(jobrecord.Exited)
+	end := l.outcome(markers)
+	l.history.recordExit(end, l.meter.Read())
+	l.prune()
+	l.dirs.clear(end != unfinished && markers[control.Adapter])
+	l.dirs.tidy(l.link, l.report(jobrecord.Exited), true)
 	return status
+}
+
+// outcome judges the work of a program that has exited by itself.
+func (l *lead) outcome(markers control.Markers) outcome {
+	switch {
+	case l.process.Status() != 0 || markers[control.Failed]:
+		return unfinished
+	case l.spec.Steps > 0 && l.meter.Read().Steps >= l.spec.Steps:
+		return finished
+	case l.process.Warned() && !markers[control.Complete]:
+		return unfinished
+	case markers[control.Done] || markers[control.Complete]:
+		return finished
+	case l.rules.stoppable || markers[control.Adapter] || !jobdir.LastWrite(l.dirs.checkpoints).IsZero():
+		return unconfirmed
+	}
+	return finished
 }
 
 // requeue gives up the GPUs of a program that is no longer running. It reports false
 // if the job cannot be requeued, and otherwise returns only when the run is over.
 func (l *lead) requeue(why cause) (status int, left bool) {
-	for start := time.Now(); !l.process.Terminated(); l.process.Sleep(retryInterval(start)) {
-		err := l.link.read()
-		v := l.link.view
-		switch {
+	afresh := why == causeContinue || why == causeProgram && l.stopper.Markers()[control.Requeue]
+	hold := why == causeWrongType && l.history.state().WrongTypeStarts > maxWrongTypeStarts
+	return l.link.leave(hold, func() jobrecord.Report {
+		report := l.report(jobrecord.Saved)
+		report.Afresh = afresh
+		return report
+	})
+}
+
+// leave has Slurm requeue the job, after a last report. It is as lead.requeue.
+func (k *link) leave(hold bool, lastReport func() jobrecord.Report) (status int, left bool) {
+	for start := time.Now(); !k.process.Terminated(); k.process.Sleep(retryInterval(start)) {
+		switch err := k.read(); {
 		case errors.Is(err, scontrol.ErrNoJob):
 			return program.StatusTerminated, true
-		case errors.Is(err, scontrol.ErrNoSlurm), err == nil && !v.requeueable():
+		case errors.Is(err, scontrol.ErrNoSlurm), err == nil && !k.view.requeueable():
 			return 0, false
 		case err != nil:
 			continue
-		case v.requeued():
-			return l.process.AwaitJobEnd(), true
+		case k.view.requeued():
+			return k.process.AwaitJobEnd(), true
 		}
 		// The requeue ends this process, so the last report goes first.
-		l.publish(jobrecord.Saved)
-		hold := v.paused() || why == causeWrongType && l.history.state().WrongTypeStarts > maxWrongTypeStarts
-		if accepted := l.link.requeue(hold); accepted {
+		k.publish(lastReport())
+		if accepted := k.requeue(hold || k.view.paused()); accepted {
 			// That only means that Slurm had nothing against it. Its TERM may not reach a wrapper below a script.
-			if l.process.BelowScript() && l.link.read() == nil && l.link.view.requeued() {
+			if k.process.BelowScript() && k.read() == nil && k.view.requeued() {
 				break
 			}
-			l.process.Sleep(retryLimit)
+			k.process.Sleep(retryLimit)
 		}
 	}
-	return l.process.AwaitJobEnd(), true
+	return k.process.AwaitJobEnd(), true
 }
 
 // expire ends a job that has saved ahead of its time limit. It is not requeued,
 // since the limit bounds the sum of all runs.
 func (l *lead) expire() int {
-	l.log.Printf("the time limit is near; to go on in a new job, give it --checkpoint-dir %s", l.dirs.checkpoints)
+	l.log.Printf("%s; %s", causeTimeLimit, l.dirs.howToContinue())
 	l.history.recordExpiry()
 	l.link.retry(l.link.read)
 	l.publish(jobrecord.Exited)

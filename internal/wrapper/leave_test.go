@@ -81,9 +81,9 @@ func TestPause(t *testing.T) {
 			j.at(10, j.pause)
 			j.run("", trainer{})
 		}, `
-			0s report: running, fixed (no --signal, --framework or --restartable was given, and no GavelIterator is ready)
+			0s report: running, fixed (no Lightning, Trainer or GavelIterator is training in it, and no --signal or --restartable was given)
 			0s trainer starts from step 0 on v100, restart 0
-			10s --pause fails: job 7: a pause would lose its work: no --signal, --framework or --restartable was given, and no GavelIterator is ready
+			10s --pause fails: job 7: a pause would lose its work: no Lightning, Trainer or GavelIterator is training in it, and no --signal or --restartable was given
 			100s trainer finishes
 			100s report: exited
 			100s wrapper exits 0`},
@@ -310,7 +310,7 @@ func TestEndedFromOutside(t *testing.T) {
 			j.at(10, j.signalWrapper(syscall.SIGUSR1))
 			j.run("", script{trainer{}})
 		}, `
-			0s report: running, fixed (no --signal, --framework or --restartable was given, and no GavelIterator is ready)
+			0s report: running, fixed (no Lightning, Trainer or GavelIterator is training in it, and no --signal or --restartable was given)
 			0s trainer starts from step 0 on v100, restart 0
 			10s SIGUSR1 to trainer
 			14s trainer has saved step 11

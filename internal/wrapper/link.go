@@ -3,6 +3,7 @@ package wrapper
 import (
 	"errors"
 	"log"
+	"strings"
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
@@ -32,7 +33,8 @@ type link struct {
 	// polls is set while a program that can be stopped is out of reach of the controller's SIGCONT.
 	polls bool
 
-	view view
+	view        view
+	batchScript string
 	// fresh is set unless the latest read has failed.
 	fresh                bool
 	nextRead, nextReport time.Time
@@ -41,34 +43,46 @@ type link struct {
 }
 
 // connect reads the job for the first time. If Slurm is away, the view has only the run.
-func connect(h host, process *program.Process) *link {
+// If the GPU type matters, it waits for as long as that takes.
+func connect(h host, process *program.Process, typeMatters bool) *link {
 	k := &link{slurm: h.slurm, env: h.env, log: h.log, process: process, view: view{run: h.env.Int("SLURM_RESTART_COUNT")}}
-	k.retry(func() error {
-		job, err := k.show()
+	var err error
+	first := func() error {
+		var job scontrol.Job
+		job, err = k.show()
 		if k.logOnce(err); err == nil {
 			k.view.run = job.Run // the variable may be inherited from the job that submitted this one
 			k.take(job)
 		}
 		return err
-	})
+	}
+	for k.retry(first); typeMatters && !isFinal(err) && !process.Terminated(); {
+		k.retry(first)
+	}
 	return k
 }
 
 // retry repeats a request until it succeeds or cannot, for retryLimit at most.
 func (k *link) retry(request func() error) {
 	for start := time.Now(); ; k.process.Sleep(retryInterval(start)) {
-		err := request()
-		final := err == nil || errors.Is(err, scontrol.ErrNoSlurm) || errors.Is(err, scontrol.ErrNoJob)
-		if final || time.Since(start) >= retryLimit || k.process.Terminated() {
+		if isFinal(request()) || time.Since(start) >= retryLimit || k.process.Terminated() {
 			return
 		}
 	}
+}
+
+// isFinal reports whether another try would have the same result.
+func isFinal(err error) bool {
+	return err == nil || errors.Is(err, scontrol.ErrNoSlurm) || errors.Is(err, scontrol.ErrNoJob)
 }
 
 func retryInterval(start time.Time) time.Duration { return 5 * pollInterval(start) }
 
 // logOnce takes the result of a request, and logs an error unless it is the last one again.
 func (k *link) logOnce(err error) {
+	if err != nil && strings.HasSuffix(err.Error(), "signal: terminated") {
+		return // Slurm is ending the job, and has come to scontrol before the wrapper
+	}
 	if err != nil && (k.lastError == nil || err.Error() != k.lastError.Error()) {
 		warnIf(k.log, err)
 	}
@@ -139,10 +153,13 @@ func (k *link) reportDue() bool { return !time.Now().Before(k.nextReport) }
 // hurry makes a read and a report due at once, when there is news for the controller.
 func (k *link) hurry() { k.nextRead, k.nextReport = time.Time{}, time.Time{} }
 
+// hurryReport is hurry, just after a read.
+func (k *link) hurryReport() { k.nextReport = time.Time{} }
+
 // publish writes a report beside the text that was last read, unless that may be out of date.
-func (k *link) publish(report jobrecord.Report) {
+func (k *link) publish(report jobrecord.Report) (written bool) {
 	if !k.fresh || k.view.requeued() {
-		return
+		return false
 	}
 	next := time.Now().Add(k.interval())
 	k.planRead()
@@ -150,6 +167,7 @@ func (k *link) publish(report jobrecord.Report) {
 	if k.logOnce(err); err == nil {
 		k.nextReport = next
 	}
+	return err == nil
 }
 
 // requeue asks Slurm to requeue the job, and reports whether it agreed and is yet to end the run.
@@ -165,6 +183,18 @@ func (k *link) requeue(hold bool) (accepted bool) {
 	}
 	k.logOnce(err)
 	return err == nil
+}
+
+// script returns the job's batch script.
+func (k *link) script() (string, error) {
+	if k.view.job.ID == "" {
+		return "", errors.New("the job has not been read")
+	}
+	var err error
+	if k.batchScript == "" {
+		k.batchScript, err = k.slurm.BatchScript(k.view.job)
+	}
+	return k.batchScript, err
 }
 
 // expire asks Slurm to end the job as TIMEOUT.

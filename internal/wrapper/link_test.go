@@ -61,7 +61,7 @@ func TestSlurmInTrouble(t *testing.T) {
 
 		"away at the end, the status is passed through": {func(j *fakeJob) {
 			j.at(90, j.failWith(errAway))
-			j.run("--signal USR1", trainer{})
+			j.run("--signal USR1 --steps 100", trainer{})
 			j.equal("finished", true, j.state().Finished)
 		}, `
 			0s report: running

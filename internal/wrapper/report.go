@@ -7,6 +7,7 @@ import (
 
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord/jobspec"
+	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/control"
 	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/jobdir"
 	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/progress"
 )
@@ -17,12 +18,13 @@ func buildReport(phase jobrecord.Phase, spec *jobspec.Spec, v view, past jobdir.
 	report.Job, report.Run, report.Phase, report.Paused = v.job.Label, v.run, phase, v.paused()
 
 	report.Movable = phase == jobrecord.Saving || phase == jobrecord.Saved || phase == jobrecord.Running && obstacle == ""
-	report.Note = past.Note
+	report.Note, report.Finished = past.Note, v.lastReport().Finished
 	if phase == jobrecord.Running {
 		report.Note = cmp.Or(obstacle, past.Note)
 	}
 	report.Share = report.Share && !past.Alone
 	report.Barred = past.Barred
+	report.Continues = report.Continues && (spec.Continue == 0 || past.Continued < spec.Continue)
 
 	report.GPUType, report.Steps = v.gpuType(), measured.Steps
 	report.StartSeconds, report.SaveSeconds = roundSeconds(measured.StartSeconds), roundSeconds(past.SaveSeconds)
@@ -34,6 +36,14 @@ func buildReport(phase jobrecord.Phase, spec *jobspec.Spec, v view, past jobdir.
 	withSpeed.RunSteps, withSpeed.RunSeconds = measured.RunSteps, roundSeconds(measured.RunSeconds)
 	if withSpeed.Validate() == nil {
 		return withSpeed
+	}
+	return report
+}
+
+// withTotal adds the program's own forecast of its steps, if the owner gave none.
+func withTotal(report jobrecord.Report, dir control.Dir) jobrecord.Report {
+	if total, _, ok := progress.ReadFile(dir.Path(control.Total)); ok && report.TotalSteps == 0 && total >= report.Steps {
+		report.TotalSteps = total
 	}
 	return report
 }

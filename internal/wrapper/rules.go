@@ -1,6 +1,7 @@
 package wrapper
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -24,6 +25,7 @@ const (
 	causeProgram   cause = "the program has begun to stop"
 	causeFailure   cause = "the program has failed"
 	causeWrongType cause = "the GPU type has changed"
+	causeContinue  cause = "the job continues past its time limit"
 )
 
 // stopRules decides whether the program can be stopped now, and whether it should be.
@@ -34,7 +36,11 @@ type stopRules struct {
 
 	// stoppable is set while the wrapper knows how to stop the program.
 	stoppable bool
-	ignored   ignoredStop
+	// veto is why the program must not be stopped just now, though it might be stoppable.
+	veto string
+	// taken is set while a program that has been asked to stop is on its way to a step's end.
+	taken   bool
+	ignored ignoredStop
 	// triedLimit is the end of the time limit for which a stop was last given up.
 	triedLimit time.Time
 }
@@ -50,7 +56,7 @@ type ignoredStop struct {
 // wanted returns the cause to stop the program, if there is one.
 func (r *stopRules) wanted(v view) cause {
 	now := time.Now()
-	ordered := now.Unix() < v.lease.StopUntil
+	ordered := now.Unix() < v.lease.StopUntil || r.taken && v.lease.StopUntil != 0
 	switch {
 	case v.job.State != "RUNNING" || v.requeued():
 		return noCause // Slurm also sends CONT when it ends a job
@@ -67,11 +73,18 @@ func (r *stopRules) wanted(v view) cause {
 // nearLimit reports whether it is time to save ahead of the time limit. That is
 // the grace time before it, but a short run keeps most of its time.
 func (r *stopRules) nearLimit(job scontrol.Job, now time.Time) bool {
-	if job.End.IsZero() || job.End.Equal(r.triedLimit) || !r.stoppable || r.spec.Restartable {
+	// submitit has Slurm warn it of the limit, and requeues its job itself.
+	runsOut := (r.spec.Restartable || r.spec.Framework == "submitit") && !r.mayContinue()
+	if job.End.IsZero() || job.End.Equal(r.triedLimit) || !r.stoppable || runsOut {
 		return false
 	}
 	lastSave := time.Duration(r.call.SaveSeconds * float64(time.Second))
 	return job.End.Sub(now) <= min(r.spec.Grace, max(job.End.Sub(job.Started)/4, 2*lastSave))
+}
+
+// mayContinue reports whether the owner wants another time limit after this one.
+func (r *stopRules) mayContinue() bool {
+	return r.call.Continued < r.spec.Continue && r.call.Stalls < maxStalls && r.call.Twin == ""
 }
 
 // obstacle returns why the job cannot be moved now, or "" if it can.
@@ -79,8 +92,12 @@ func (r *stopRules) obstacle(v view) string {
 	switch {
 	case !v.job.Batch:
 		return "only batch jobs can be requeued"
+	case r.call.Fixed != "" || r.veto != "":
+		return cmp.Or(r.call.Fixed, r.veto)
 	case !r.stoppable:
-		return "no --signal, --framework or --restartable was given, and no GavelIterator is ready"
+		return "no Lightning, Trainer or GavelIterator is training in it, and no --signal or --restartable was given"
+	case r.call.Twin != "":
+		return twinNote(r.call.Twin)
 	case !v.job.Requeue:
 		return "the job may not be requeued (--no-requeue)"
 	case r.call.Stalls >= maxStalls:
@@ -93,8 +110,13 @@ func (r *stopRules) obstacle(v view) string {
 	return ""
 }
 
-func (r *stopRules) setStoppable(stoppable bool) (changed bool) {
-	changed, r.stoppable = stoppable != r.stoppable, stoppable
+func twinNote(twin string) string {
+	return "a later run could not tell this call from " + twin + "; give each a --name of its own"
+}
+
+func (r *stopRules) setStoppable(stoppable bool, veto string) (changed bool) {
+	changed = stoppable != r.stoppable || veto != r.veto
+	r.stoppable, r.veto = stoppable, veto
 	return changed
 }
 
@@ -114,6 +136,10 @@ func whyIgnored(spec *jobspec.Spec, markers control.Markers) string {
 	if markers[control.Ready] || spec.SaveSignal() == 0 {
 		return fmt.Sprintf("the program came to no step's end within the grace time of %s", spec.Grace)
 	}
+	return noHandlerNote(spec)
+}
+
+func noHandlerNote(spec *jobspec.Spec) string {
 	return "the program has no handler for " + unix.SignalName(spec.SaveSignal())
 }
 

@@ -2,6 +2,7 @@ package wrapper
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
@@ -28,10 +29,18 @@ func (l *lead) start() error {
 	l.stopper.Thaw()
 	l.meter.Resume()
 	v := l.link.view
-	if err := l.dirs.prepare(l.history.resumed(v)); err != nil {
+	past := l.history.state()
+	if unfit := whyUnfit(l.spec, v); unfit != "" {
+		return fmt.Errorf("started on %s, but %s, and the job cannot be requeued", v.gpuType(), unfit)
+	}
+	if err := l.dirs.prepare(past, l.history.resumed(v)); err != nil {
 		return err
 	}
-	env := slices.Concat(gavelEnv(l.env, l.dirs, v, l.relaunches), frameworkEnv(l.env, l.spec, l.viaSrun), shimEnv(l.env, l.spec, l.dirs, v))
+	adapted, err := adapterEnv(l.env, l.spec, past, l.dirs.adapter())
+	if err != nil {
+		return err
+	}
+	env := slices.Concat(gavelEnv(l.env, l.dirs, v, l.relaunches), adapted, frameworkEnv(l.env, l.spec, past, l.viaSrun), shimEnv(l.env, l.spec, l.dirs, v))
 	env = append(env, l.process.ContainerEnv(l.spec.Command, env, l.dirs.job, l.dirs.checkpoints)...)
 	if err := writeTaskEnv(l.env, l.dirs.job, taskEnv{Env: env}); err != nil {
 		return err
@@ -51,6 +60,7 @@ func (l *lead) start() error {
 	if err != nil {
 		return err
 	}
+	l.errors = errorLogFromNow(l.stderr)
 	if l.process.Start(command, programEnv, stdout, stderr); l.viaSrun {
 		l.process.RelayThrough(l.dirs.control)
 	}
@@ -65,7 +75,9 @@ func (l *lead) start() error {
 func (l *lead) watch() cause {
 	for start := time.Now(); ; l.process.Wait(min(pollInterval(start), l.link.untilRead())) {
 		markers := l.stopper.Markers()
-		l.source.Sample()
+		if news := l.listen(markers); news {
+			l.link.hurry()
+		}
 		switch {
 		case l.process.Terminated():
 			return noCause
@@ -79,9 +91,9 @@ func (l *lead) watch() cause {
 		}
 		if l.link.readDue() {
 			err := l.link.read()
-			if err == nil && l.link.reportDue() && l.rules.wanted(l.link.view) == noCause {
+			if l.inspect(markers); err == nil && l.link.reportDue() && l.rules.wanted(l.link.view) == noCause {
 				l.publish(jobrecord.Running)
-				l.dirs.prune(l.history.state())
+				l.prune()
 			}
 		}
 		if why := l.rules.wanted(l.link.view); why != noCause {
@@ -101,20 +113,17 @@ func (l *lead) programOver(markers control.Markers) bool {
 	return l.process.Exited() && (l.viaSrun || l.process.Status() != 0 || !markers.HasFollowers())
 }
 
-// updateStoppable notes whether the program can be stopped, and reports a change.
-func (l *lead) updateStoppable(markers control.Markers) (changed bool) {
-	stoppable := l.spec.Movable() || markers[control.Ready]
-	changed = l.rules.setStoppable(stoppable)
-	l.link.polls = stoppable && !l.process.HearsSIGCONT()
-	if changed && stoppable && l.history.state().First == l.link.view.run && l.relaunches == 0 {
-		l.dirs.warnIfLocal()
-	}
-	return changed
+// prune removes the call's older checkpoints.
+func (l *lead) prune() {
+	l.history.recordWritten(l.dirs.written(l.history.state()))
+	l.dirs.prune(l.history.state())
 }
 
 // publish writes a report on the run as it stands.
-func (l *lead) publish(phase jobrecord.Phase) {
+func (l *lead) publish(phase jobrecord.Phase) { l.link.publish(l.report(phase)) }
+
+func (l *lead) report(phase jobrecord.Phase) jobrecord.Report {
 	v := l.link.view
 	report := buildReport(phase, l.spec, v, l.history.state(), l.meter.Read(), l.rules.obstacle(v))
-	l.link.publish(withOverhead(report, l.overhead))
+	return withOverhead(withTotal(report, l.dirs.control), l.overhead)
 }

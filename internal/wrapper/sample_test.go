@@ -52,7 +52,7 @@ func TestResumingFromRelease010(t *testing.T) {
 		0s log: skipping echo: it finished in an earlier run of this job
 		0s wrapper exits 0
 		0s log: restart 3 on p100; checkpoints are in ROOT/7/call-2/checkpoint
-		0s report: running, fixed (no --signal, --framework or --restartable was given, and no GavelIterator is ready)
+		0s report: running, fixed (no Lightning, Trainer or GavelIterator is training in it, and no --signal or --restartable was given)
 		0s iterator starts from step 49 on p100, restart 3
 		0s report: running
 		10s log: the scheduler wants the GPUs; waiting up to 2m0s for a checkpoint

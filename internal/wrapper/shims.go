@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord/jobspec"
+	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/container"
 	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/control"
 	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/jobenv"
 )
@@ -23,9 +24,10 @@ func shimEnv(env jobenv.Env, spec *jobspec.Spec, dirs *workspace, v view) []stri
 			written = os.WriteFile(filepath.Join(dir, name), []byte(script), 0o777) == nil || written
 		}
 	}
-	if spec.SaveSignal() != 0 {
+	if spec.SaveSignal() != 0 || !spec.NoAdapter && v.requeueable() {
 		write("scontrol", scontrolShim(dirs.control, env.JobID(), v.job.Label))
 	}
+	write("sbatch", container.DropMounts)
 	if self, err := os.Executable(); err == nil && v.job.GPUs.Mixed() {
 		write("srun", srunShim(self))
 	}

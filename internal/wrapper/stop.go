@@ -6,10 +6,15 @@ import (
 
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
 	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/control"
+	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/jobdir"
 )
 
-// saveTick is the longest time between two looks at a program that is saving.
-const saveTick = 100 * time.Millisecond
+const (
+	// saveTick is the longest time between two looks at a program that is saving.
+	saveTick = 100 * time.Millisecond
+	// longStep is how long a program may take to come to a step's end before the controller is told to wait.
+	longStep = 5 * time.Second
+)
 
 // stopRequest is one attempt to have the program save and exit.
 type stopRequest struct {
@@ -28,6 +33,17 @@ func (l *lead) requestStop(why cause) (request stopRequest, made bool) {
 		l.giveUp(why, "the program has done its steps, and is about to end")
 		return stopRequest{}, false
 	}
+	// A Lightning script may have Slurm warn it of the limit, and then requeues its job itself.
+	if why == causeTimeLimit && l.stopper.Markers()[control.Adapter] && !l.rules.mayContinue() && l.spec.Framework == "" {
+		l.stopper.Mark(control.Save)
+		l.rules.triedLimit = l.link.view.job.End
+		l.log.Printf("%s, so the program saves and runs on; %s", why, l.dirs.howToContinue())
+		return stopRequest{}, false
+	}
+	if (why == causeOrder || why == causePause) && jobdir.Probe(l.dirs.checkpoints) != nil {
+		l.giveUp(why, "its directory cannot be written, so a checkpoint might not be either")
+		return stopRequest{}, false
+	}
 	if marked := l.stopper.Mark(control.Stop); !marked && why != causeProgram {
 		l.giveUp(why, "its directory cannot be written, so a checkpoint might not be either")
 		return stopRequest{}, false
@@ -38,6 +54,7 @@ func (l *lead) requestStop(why cause) (request stopRequest, made bool) {
 // ask waits until the program has taken the request, and reports whether it has.
 // If not, the request is withdrawn: such a program is never killed.
 func (l *lead) ask(request stopRequest) (taken bool) {
+	defer func() { l.rules.taken = false }()
 	for ; !l.process.Terminated(); l.process.Wait(pollInterval(request.made)) {
 		if !l.viaSrun {
 			l.stopper.StepStop(l.stopper.Markers())
@@ -52,6 +69,10 @@ func (l *lead) ask(request stopRequest) (taken bool) {
 		l.updateStoppable(markers)
 		if l.link.readDue() {
 			_ = l.link.read() // the last view will do
+		}
+		if markers[control.Ready] && !l.rules.taken && time.Since(request.made) > longStep && l.rules.wanted(l.link.view) == causeOrder {
+			l.rules.taken = true
+			l.publish(jobrecord.Saving)
 		}
 		if overdue {
 			l.giveUp(request.why, whyIgnored(l.spec, markers))
@@ -84,12 +105,13 @@ type saveEnd int
 const (
 	saveDone      saveEnd = iota
 	saveTimedOut          // the grace time has passed, and the program was killed
+	saveDied              // the program did not live to finish it
 	saveCalledOff         // the program has gone back to work
 	saveNeedless          // the program had done all its work
 	saveCancelled         // the job is being ended
 )
 
-// save sees a save to its end. After saveDone and saveTimedOut nothing is left of
+// save sees a save to its end. After saveDone, saveTimedOut and saveDied nothing is left of
 // the program, and the run is on record.
 func (l *lead) save(request stopRequest) saveEnd {
 	l.meter.Pause()
@@ -116,9 +138,16 @@ func (l *lead) save(request stopRequest) saveEnd {
 			l.stopper.Thaw()
 			return saveNeedless
 		}
-		l.log.Printf("stopped in %.1f s", took.Seconds())
-		l.stopper.KillRest(markers)
-		l.history.recordSave(took, l.dirs.pruneExternal(l.history.state(), request.external))
+		died := l.howSaveDied(markers)
+		if died == "" {
+			l.log.Printf("stopped in %.1f s", took.Seconds())
+		}
+		if l.stopper.KillRest(markers); died == "" {
+			l.history.recordSave(took, jobdir.NewestSize(l.dirs.checkpoints), l.dirs.pruneExternal(l.history.state(), request.external))
+		} else {
+			l.history.recordDeadSave(died)
+			end = saveDied
+		}
 	}
 	l.source.CloseOutput()
 	l.source.Sample()
@@ -126,8 +155,23 @@ func (l *lead) save(request stopRequest) saveEnd {
 		gpuType: l.link.view.gpuType(), measured: l.meter.Read(),
 		saved: end == saveDone, unwritten: l.dirs.unwritten(),
 	})
-	l.dirs.prune(l.history.state())
+	l.prune()
 	return end
+}
+
+// howSaveDied says why a save that has ended cannot be trusted; "" if it can.
+func (l *lead) howSaveDied(markers control.Markers) string {
+	switch died := l.stopper.Died(); {
+	case died != "":
+		return died
+	case markers.SaveComplete() || l.spec.Restartable && !markers[control.Saving]:
+		return ""
+	case markers[control.Saving]:
+		return "the program ended before it had said that its checkpoint was whole"
+	case jobdir.DiskFull(jobdir.Probe(l.dirs.checkpoints)):
+		return "the checkpoint disk is full"
+	}
+	return ""
 }
 
 // awaitSave waits for a program that has begun to stop. It returns the markers as they

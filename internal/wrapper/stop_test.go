@@ -81,7 +81,7 @@ func TestOrders(t *testing.T) {
 			j.at(15, j.withdraw)
 			j.run("", script{iterator{stepTime: 20 * time.Second}})
 		}, `
-			0s report: running, fixed (no --signal, --framework or --restartable was given, and no GavelIterator is ready)
+			0s report: running, fixed (no Lightning, Trainer or GavelIterator is training in it, and no --signal or --restartable was given)
 			0s iterator starts from step 0 on v100, restart 0
 			0s report: running
 			10s SIGSTOP to sh
@@ -146,7 +146,7 @@ func TestOrders(t *testing.T) {
 			j.at(10, j.order)
 			j.run("", trainer{})
 		}, `
-			0s report: running, fixed (no --signal, --framework or --restartable was given, and no GavelIterator is ready)
+			0s report: running, fixed (no Lightning, Trainer or GavelIterator is training in it, and no --signal or --restartable was given)
 			0s trainer starts from step 0 on v100, restart 0
 			100s trainer finishes
 			100s report: exited
@@ -248,6 +248,7 @@ func TestStoppingPrograms(t *testing.T) {
 			0s log: restart 2 on v100; checkpoints are in ROOT/7/call-1/checkpoint
 			0s report: running (a checkpoint took more than the grace time of 10s, and the program was killed)
 			0s trainer starts from step 10 on v100, restart 2
+			1s log: this run went back to step 11 or before, from step 20; check that the program saves and resumes
 			90s trainer finishes
 			90s report: exited (a checkpoint took more than the grace time of 10s, and the program was killed)
 			90s wrapper exits 0`},
@@ -395,7 +396,7 @@ func TestStoppingPrograms(t *testing.T) {
 			j.at(10, j.order)
 			j.run("", script{iterator{saveFails: true}})
 		}, `
-			0s report: running, fixed (no --signal, --framework or --restartable was given, and no GavelIterator is ready)
+			0s report: running, fixed (no Lightning, Trainer or GavelIterator is training in it, and no --signal or --restartable was given)
 			0s iterator starts from step 0 on v100, restart 0
 			0s report: running
 			10s SIGSTOP to sh
@@ -403,7 +404,7 @@ func TestStoppingPrograms(t *testing.T) {
 			11s report: saving
 			13s iterator calls the save off
 			13s SIGCONT to sh
-			13s report: running, fixed (no --signal, --framework or --restartable was given, and no GavelIterator is ready)
+			13s report: running, fixed (no Lightning, Trainer or GavelIterator is training in it, and no --signal or --restartable was given)
 			103s iterator finishes
 			103s sh runs its next line
 			103s report: exited
@@ -414,9 +415,10 @@ func TestStoppingPrograms(t *testing.T) {
 			j.at(40, j.withdraw)
 			j.run("--grace 20", iterator{stepTime: 50 * time.Second})
 		}, `
-			0s report: running, fixed (no --signal, --framework or --restartable was given, and no GavelIterator is ready)
+			0s report: running, fixed (no Lightning, Trainer or GavelIterator is training in it, and no --signal or --restartable was given)
 			0s iterator starts from step 0 on v100, restart 0
 			0s report: running
+			15s report: saving
 			30s log: the scheduler wants the GPUs, but the program came to no step's end within the grace time of 20s; it runs on
 			30s report: running, fixed (the program came to no step's end within the grace time of 20s)
 			70s report: running
@@ -427,7 +429,7 @@ func TestStoppingPrograms(t *testing.T) {
 		"an iterator may save unasked": {func(j *fakeJob) {
 			j.run("", iterator{unasked: 10})
 		}, `
-			0s report: running, fixed (no --signal, --framework or --restartable was given, and no GavelIterator is ready)
+			0s report: running, fixed (no Lightning, Trainer or GavelIterator is training in it, and no --signal or --restartable was given)
 			0s iterator starts from step 0 on v100, restart 0
 			0s report: running
 			10s log: the program has begun to stop; waiting up to 2m0s for a checkpoint

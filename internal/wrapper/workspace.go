@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord/jobspec"
 	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/control"
 	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/jobdir"
@@ -29,23 +30,36 @@ type workspace struct {
 	// checkpoints is defaultCheckpoints, unless the owner chose another place.
 	checkpoints, defaultCheckpoints string
 
-	// lastWrite is when checkpoints last changed before the program's launch.
+	// calls has the job's other calls; sole is set if the script can make no call after this.
+	calls *jobdir.Job
+	sole  bool
+	// tasks is set if other tasks read the job's directory.
+	tasks bool
+
+	// lastWrite is when checkpoints last changed before the program's launch, and found what was published there.
 	lastWrite time.Time
+	found     []string
 }
 
 // openWorkspace finds the call's directories, and what its earlier runs have left.
-func openWorkspace(h host, spec *jobspec.Spec, role jobspec.Role, run int) (*workspace, *jobdir.Call, error) {
-	job, dir, err := openJobDir(h.env, jobdir.Run{Number: run, Started: int64(h.env.Int("SLURM_JOB_START_TIME"))})
+func openWorkspace(h host, spec *jobspec.Spec, role jobspec.Role, link *link) (*workspace, *jobdir.Call, error) {
+	run := jobdir.Run{Number: link.view.run, Started: int64(h.env.Int("SLURM_JOB_START_TIME")), Cluster: h.env.Get("SLURM_CLUSTER_NAME")}
+	job, dir, err := openJobDir(h.env, run)
 	if err != nil {
 		return nil, nil, err
 	}
-	identity := spec.Command
-	if role == jobspec.BatchScript {
-		// Each node has the script at a path of its own.
-		identity = append([]string{string(role)}, identity[1:]...)
+	if last := link.view.lastReport(); last.Job != "" {
+		if err := job.Recall(last.Finished, last.Run == run.Number && last.Phase == jobrecord.Exited); err != nil {
+			return nil, nil, err
+		}
 	}
-	workDir, _ := os.Getwd() // one that is gone is simply no part of the identity
-	call, err := job.Claim(workDir, identity)
+	work := jobdir.Work{Name: spec.Name, Command: spec.Command, Env: h.env, Script: link.script}
+	if role == jobspec.BatchScript {
+		// Each node has the script at a path of its own, and no line of it has run yet.
+		work.Command, work.Env = append([]string{string(role)}, spec.Command[1:]...), nil
+	}
+	work.Dir, _ = os.Getwd() // one that is gone is simply no part of the identity
+	call, err := job.Claim(work)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -53,17 +67,50 @@ func openWorkspace(h host, spec *jobspec.Spec, role jobspec.Role, run int) (*wor
 		spec: spec, log: h.log, name: call.Name(), job: dir, run: call.RunDir(),
 		control:     control.Dir(filepath.Join(call.RunDir(), "control")),
 		checkpoints: call.CheckpointDir(), defaultCheckpoints: call.CheckpointDir(),
+		calls: job, sole: role == jobspec.BatchScript, tasks: h.env.HasOtherTasks(),
 	}
 	if spec.CheckpointDir != "" {
-		if w.checkpoints, err = filepath.Abs(spec.CheckpointDir); err != nil {
+		if w.checkpoints, err = ownersDir(spec.CheckpointDir, h.env); err != nil {
 			return nil, nil, err
-		}
-		if task := h.env.Get("SLURM_ARRAY_TASK_ID"); task != "" {
-			w.checkpoints = filepath.Join(w.checkpoints, "task-"+task)
 		}
 	}
 	return w, call, os.MkdirAll(w.checkpoints, 0o777)
 }
+
+// noTask is the State.Task of a job that is in no array.
+const noTask = "none"
+
+// ownersDir returns the directory that --checkpoint-dir stands for. Each task of an array
+// has its own below that, unless it is the one that the same task had in an earlier job.
+func ownersDir(given string, env jobenv.Env) (string, error) {
+	dir, err := filepath.Abs(given)
+	if err != nil {
+		return "", err
+	}
+	task := env.Get("SLURM_ARRAY_TASK_ID")
+	earlier, isCalls := jobdir.Borrow(dir, env.JobID())
+	switch own := filepath.Join(dir, "task-"+task); {
+	case task == "":
+		return dir, nil
+	case len(list(own)) > 0 || earlier.Task == noTask && env.Int("SLURM_ARRAY_TASK_COUNT") > 1:
+		return own, nil
+	case filepath.Base(dir) == "task-"+task, isCalls && (earlier.Task == task || env.Int("SLURM_ARRAY_TASK_COUNT") == 1):
+		return dir, nil
+	case isCalls:
+		return "", fmt.Errorf("%s has the checkpoints of one array task, so give it to that task alone, as with sbatch --array=%s", dir, cmp.Or(earlier.Task, "N"))
+	default:
+		return own, nil
+	}
+}
+
+func (w *workspace) howToContinue() string {
+	return "to go on in a new job, give it --checkpoint-dir " + w.checkpoints
+}
+
+// adapter is the directory for the Python adapter.
+func (w *workspace) adapter() string { return filepath.Join(w.run, "python") }
+
+func (w *workspace) isOwners() bool { return w.checkpoints != w.defaultCheckpoints }
 
 // openJobDir opens the job's directory where an earlier run made it, or else in
 // the first place that can be written.
@@ -111,15 +158,35 @@ func list(dir string) (names []string) {
 }
 
 // prepare makes the directories ready for a launch of the program.
-func (w *workspace) prepare(resumed bool) error {
+func (w *workspace) prepare(past jobdir.State, resumed bool) error {
 	if err := w.control.Reset(); err != nil {
 		return err
 	}
-	if resumed {
-		warnIf(w.log, jobdir.ClearUnpublished(w.checkpoints))
+	if past.Several {
+		warnIf(w.log, w.control.Set(control.Several))
 	}
-	w.lastWrite = jobdir.LastWrite(w.checkpoints)
+	var since time.Time
+	if w.isOwners() {
+		since = past.Began
+	}
+	if resumed {
+		warnIf(w.log, jobdir.ClearUnpublished(w.checkpoints, since))
+	}
+	w.lastWrite, w.found = jobdir.LastWrite(w.checkpoints), jobdir.Checkpoints(w.checkpoints)
+	return w.fullDisk()
+}
+
+// fullDisk returns an error if a checkpoint could not be written for lack of space.
+func (w *workspace) fullDisk() error {
+	if err := jobdir.Probe(w.checkpoints); jobdir.DiskFull(err) {
+		return err
+	}
 	return nil
+}
+
+// hasRoom reports whether another checkpoint would fit, if it is like the last.
+func (w *workspace) hasRoom(past jobdir.State) bool {
+	return jobdir.HasRoom(w.checkpoints, past.CheckpointBytes)
 }
 
 // warnIfLocal tells the owner if other nodes are unlikely to see the checkpoints.
@@ -137,12 +204,28 @@ func (w *workspace) unwritten() bool {
 	return !written.IsZero() && !written.After(w.lastWrite)
 }
 
-// prune removes all but the newest checkpoints.
+// written names the checkpoints in a directory of the owner's that the call has made itself.
+func (w *workspace) written(past jobdir.State) (names []string) {
+	if !w.isOwners() {
+		return nil
+	}
+	for _, path := range jobdir.Checkpoints(w.checkpoints) {
+		if name := filepath.Base(path); slices.Contains(past.Written, name) || !slices.Contains(w.found, path) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// prune removes all but the newest of the call's own checkpoints.
 func (w *workspace) prune(past jobdir.State) {
 	if past.Stalls > 0 {
 		return // the newest may be the broken ones
 	}
-	_, err := jobdir.Prune(jobdir.Checkpoints(w.checkpoints), w.spec.Keep)
+	own := slices.DeleteFunc(jobdir.Checkpoints(w.checkpoints), func(path string) bool {
+		return w.isOwners() && !slices.Contains(past.Written, filepath.Base(path))
+	})
+	_, err := jobdir.Prune(own, w.spec.Keep)
 	warnIf(w.log, err)
 }
 
@@ -165,6 +248,3 @@ func (w *workspace) pruneExternal(past jobdir.State, before []string) []string {
 	warnIf(w.log, err)
 	return kept
 }
-
-// removeIfEmpty removes a default checkpoint directory that the program did not use.
-func (w *workspace) removeIfEmpty() { _ = os.Remove(w.defaultCheckpoints) }

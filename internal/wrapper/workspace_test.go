@@ -12,10 +12,10 @@ func TestOnlyThisJobsLightningCheckpointsArePruned(t *testing.T) {
 	}
 	scenario{func(j *fakeJob) {
 		j.at(10, j.order)
-		j.run("--framework lightning", trainer{lightning: true, requeues: true})
+		j.run("--framework lightning --no-adapter", trainer{lightning: true, requeues: true})
 		j.place("v100")
 		for range 2 {
-			j.move("--framework lightning", trainer{lightning: true, requeues: true}, "v100")
+			j.move("--framework lightning --no-adapter", trainer{lightning: true, requeues: true}, "v100")
 		}
 		j.equal("the working directory", []string{"hpc_ckpt_1.ckpt", "hpc_ckpt_20.ckpt", "hpc_ckpt_30.ckpt"}, list("."))
 	}, `

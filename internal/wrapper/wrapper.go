@@ -30,6 +30,8 @@ type host struct {
 	slurm  scontrol.Client
 	// log writes to the job's output.
 	log *log.Logger
+	// stderr is a path to that output.
+	stderr string
 }
 
 func thisHost() host {
@@ -38,6 +40,7 @@ func thisHost() host {
 		system: program.Linux(),
 		slurm:  scontrol.Client{Run: scontrol.Exec},
 		log:    log.New(os.Stderr, "gavel-srun: ", 0),
+		stderr: "/proc/self/fd/2",
 	}
 }
 

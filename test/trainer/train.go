@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/test/trainer/journal"
@@ -109,7 +110,11 @@ func (t *trainer) advance(step int) error {
 	if path == "" {
 		return nil
 	}
-	return errors.Join(os.WriteFile(path+".new", fmt.Appendln(nil, t.step), 0o644), os.Rename(path+".new", path))
+	err := errors.Join(os.WriteFile(path+".new", fmt.Appendln(nil, t.step), 0o644), os.Rename(path+".new", path))
+	if errors.Is(err, syscall.ENOSPC) {
+		return nil // as GavelIterator trains on
+	}
+	return err
 }
 
 func (t *trainer) stop() error {

@@ -58,7 +58,7 @@ func arrayTask(c cluster) {
 func stages(c cluster) {
 	id := c.submit(`trap 'echo TERM >>events-$SLURM_JOB_ID' TERM
 		gavel-srun sh -c 'echo first >>events-$SLURM_JOB_ID'
-		gavel-srun --signal USR1 `+endless+` --exit 0$SLURM_RESTART_COUNT
+		gavel-srun --name training --signal USR1 `+endless+` --exit 0$SLURM_RESTART_COUNT
 		echo "last $?" >>events-$SLURM_JOB_ID`, "-w", "v1")
 	c.awaitSteps(id, id)
 	c.Move(id, "k80", "k1")

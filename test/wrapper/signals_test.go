@@ -71,5 +71,6 @@ func preemptionGrace(c cluster) {
 	c.AwaitJob(id, "its end", sandbox.Job.Ended)
 	c.equal("events", []string{"ready", "SIGTERM", "saved"}, c.events(id))
 	// A script that went on until the grace time was over could yet be requeued.
-	c.equal("finished", "0", c.Run("alice", `grep -c finished "gavel-checkpoints/$1/call-1/state.json" || true`, id))
+	c.equal("finished in its directory", "", c.Run("alice", `grep -Es 'finished|unconfirmed' "gavel-checkpoints/$1/call-1/state.json" || true`, id))
+	c.equal("finished in its report", 0, len(c.report(id).Finished))
 }

@@ -21,6 +21,12 @@ import (
 // submits inherits them, and must drop them: Apptainer fails if a source is gone.
 const addedMounts = "_GAVEL_MOUNTS"
 
+// DropMounts is shell text that takes the added mounts out again, for a job that the program submits.
+const DropMounts = `if [ -n "$` + addedMounts + `" ]; then
+	APPTAINER_MOUNT=$(printf '%s\n' "$APPTAINER_MOUNT" | grep -vxF -e "$` + addedMounts + `")
+	SINGULARITY_MOUNT=$(printf '%s\n' "$SINGULARITY_MOUNT" | grep -vxF -e "$` + addedMounts + `")
+fi`
+
 // pathScript puts the adapter on PYTHONPATH. A variable could not: APPTAINERENV_PYTHONPATH
 // gives way to --env, hides the job's own, and under --no-eval hides the image's too.
 //
@@ -88,7 +94,7 @@ func csvLine(fields []string) string {
 
 // settingVars takes the settings that the wrapper has made for other software past --cleanenv.
 func settingVars(env, added jobenv.Env) (vars []string) {
-	for _, name := range []string{"PYTHONUNBUFFERED", "TORCH_ELASTIC_SHUTDOWN_TIMEOUT"} {
+	for _, name := range []string{"PYTHONUNBUFFERED", "PYTHONHASHSEED", "TORCH_ELASTIC_SHUTDOWN_TIMEOUT"} {
 		owners := slices.ContainsFunc(runtimes, func(runtime string) bool { return env.Get(runtime+"ENV_"+name) != "" })
 		if value := added.Get(name); value != "" && !owners {
 			for _, runtime := range runtimes {

@@ -5,6 +5,7 @@ package control
 import (
 	"cmp"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -22,6 +23,23 @@ const (
 	Saving Marker = "saving" // the program has begun to save
 	Saved  Marker = "saved"  // its checkpoint is whole
 	Done   Marker = "done"   // all its work is done
+)
+
+// The markers that hold a line of text from the program.
+const (
+	Note  Marker = "note"  // news for the owner
+	Fixed Marker = "fixed" // why the program must not be stopped
+	Total Marker = "total" // the step count at which it will be done
+)
+
+// The markers that pass between the wrapper and its own Python code.
+const (
+	Adapter  Marker = "gavel-adapter"  // the adapter does the saving, so no signal may be sent
+	Save     Marker = "gavel-save"     // the lead asks for a checkpoint, and no stop
+	Complete Marker = "gavel-complete" // the program's last loop ran to its end
+	Several  Marker = "gavel-several"  // more than one training program has run in the call
+	Unsafe   Marker = "gavel-unsafe"   // holds why the signal would lose the program's work
+	Updates  Marker = "gavel-updates"  // holds the count of an optimizer's steps in this run
 )
 
 // The markers that pass between the wrapper's own processes. The nodes of one job
@@ -65,6 +83,17 @@ func (d Dir) Read() Markers {
 // Set makes a marker.
 func (d Dir) Set(marker Marker) error { return os.WriteFile(d.Path(marker), nil, 0o666) }
 
+// Text returns the beginning of what a marker holds.
+func (d Dir) Text(marker Marker) string {
+	file, err := os.Open(d.Path(marker))
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	text, _ := io.ReadAll(io.LimitReader(file, 1024)) // a part will do
+	return strings.TrimSpace(string(text))
+}
+
 // Remove removes those of the markers that exist.
 func (d Dir) Remove(markers ...Marker) {
 	for _, marker := range markers {
@@ -84,6 +113,9 @@ type Markers map[Marker]bool
 // Stopping reports whether the program has taken a request to stop, so that its
 // exit is no longer the end of its work.
 func (m Markers) Stopping() bool { return m[Signalled] || m[Saving] || m.SaveComplete() }
+
+// TakesSignal reports whether the signal that the owner has named is still the way to stop the program.
+func (m Markers) TakesSignal() bool { return !m[Adapter] && !m[Fixed] && !m[Unsafe] }
 
 // SaveComplete reports whether the program has said that its checkpoint is whole.
 func (m Markers) SaveComplete() bool { return m[Saved] || m[Requeue] }

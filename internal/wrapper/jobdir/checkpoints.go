@@ -45,12 +45,25 @@ func Prune(paths []string, keep int) ([]string, error) {
 	return paths[len(paths)-keep:], errors.Join(faults...)
 }
 
-// ClearUnpublished removes the checkpoints that an earlier run left half written.
-func ClearUnpublished(dir string) error {
+// ClearUnpublished removes the checkpoints that were left half written since a time.
+func ClearUnpublished(dir string, since time.Time) error {
 	entries, err := os.ReadDir(dir)
 	faults := []error{err}
 	for _, entry := range entries {
-		if half, _ := filepath.Match(".tmp-*", entry.Name()); half {
+		half, _ := filepath.Match(".tmp-*", entry.Name())
+		if info, err := entry.Info(); half && err == nil && !info.ModTime().Before(since) {
+			faults = append(faults, os.RemoveAll(filepath.Join(dir, entry.Name())))
+		}
+	}
+	return errors.Join(faults...)
+}
+
+// ClearAll removes what the adapter has saved in dir for its own use.
+func ClearAll(dir string) error {
+	entries, _ := os.ReadDir(dir) // no directory, nothing to clear
+	var faults []error
+	for _, entry := range entries {
+		if end, _ := filepath.Match("gavel-finished-*", entry.Name()); end || exists(filepath.Join(dir, entry.Name(), "gavel.json")) {
 			faults = append(faults, os.RemoveAll(filepath.Join(dir, entry.Name())))
 		}
 	}

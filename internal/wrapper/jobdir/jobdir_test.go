@@ -10,54 +10,6 @@ import (
 	"github.com/google/go-cmp/cmp"
 )
 
-// play runs scripts as the runs of one job, and returns what each call of the
-// last one found. A command that ends in "!" is interrupted; the others finish.
-func play(t *testing.T, dir string, scripts ...string) (found []string) {
-	t.Helper()
-	for run, script := range scripts {
-		found = nil
-		for line := range strings.SplitSeq(script, ";") {
-			job, err := Open(dir, Run{Number: run, Started: int64(100 + run)})
-			if err != nil {
-				t.Fatal(err)
-			}
-			command, interrupted := strings.CutSuffix(line, "!")
-			call, err := job.Claim("/work", strings.Fields(command))
-			if err != nil {
-				t.Fatal(err)
-			}
-			found = append(found, call.Name()+map[bool]string{true: " finished"}[call.Finished])
-			call.Finished = !interrupted
-			if err := call.Save(); err != nil {
-				t.Fatal(err)
-			}
-			call.Close()
-		}
-	}
-	return found
-}
-
-func TestCallsFindTheirPast(t *testing.T) {
-	for name, c := range map[string]struct{ scripts, want []string }{
-		"stages":                  {[]string{"prep; train!", "prep; train; eval"}, []string{"call-1 finished", "call-2", "call-3"}},
-		"one command in a loop":   {[]string{"a; a!", "a; a; a"}, []string{"call-1 finished", "call-2", "call-3"}},
-		"a script that skips":     {[]string{"a 1; a 2!", "a 2; a 3"}, []string{"call-2", "call-3"}},
-		"a script that reorders":  {[]string{"a 1; a 2!", "a 2; a 1"}, []string{"call-2", "call-1 finished"}},
-		"a changing argument":     {[]string{"prep; a n1!", "prep; a n2!", "prep; a n3"}, []string{"call-1 finished", "call-2"}},
-		"a new one is not done":   {[]string{"a 1; a 2!", "a 3; a 2"}, []string{"call-3", "call-2"}},
-		"two changing arguments":  {[]string{"a n1; b n1!", "a n2; b n2!", "a n3; b n3"}, []string{"call-4", "call-2"}},
-		"a repeat is resumed too": {[]string{"a n1; b!", "a n2!", "a n3; b"}, []string{"call-3", "call-2"}},
-		"another script's place":  {[]string{"python a.py!", "python b.py"}, []string{"call-2"}},
-		"another program's place": {[]string{"a 1!", "b 1"}, []string{"call-2"}},
-	} {
-		t.Run(name, func(t *testing.T) {
-			if diff := cmp.Diff(c.want, play(t, t.TempDir(), c.scripts...)); diff != "" {
-				t.Errorf("(-want +got):\n%s", diff)
-			}
-		})
-	}
-}
-
 func TestAReusedJobIDStartsAfresh(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "7")
 	play(t, dir, "a!", "a")
@@ -76,7 +28,7 @@ func TestVersion1Sample(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	call, err := job.Claim("/work", []string{"python", "train.py"})
+	call, err := job.Claim(Work{Dir: "/work", Command: []string{"python", "train.py"}})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -96,7 +48,7 @@ func TestEveryKeyOfRelease010(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	call, err := job.Claim("/work", []string{"python", "train.py"})
+	call, err := job.Claim(Work{Dir: "/work", Command: []string{"python", "train.py"}})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -139,9 +91,9 @@ func TestHasConcurrentCall(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	first, _ := job.Claim("", []string{"a"})
+	first, _ := job.Claim(Work{Command: []string{"a"}})
 	alone := first.HasConcurrentCall()
-	second, _ := job.Claim("", []string{"a"})
+	second, _ := job.Claim(Work{Command: []string{"a"}})
 	together := first.HasConcurrentCall()
 	second.Close()
 	if got := []bool{alone, together, first.HasConcurrentCall()}; !cmp.Equal(got, []bool{false, true, false}) {
@@ -162,7 +114,7 @@ func TestClearingUp(t *testing.T) {
 	if _, err := Prune(Checkpoints(dir), 2); err != nil {
 		t.Fatal(err)
 	}
-	if err := ClearUnpublished(dir); err != nil {
+	if err := ClearUnpublished(dir, time.Time{}); err != nil {
 		t.Fatal(err)
 	}
 	var left []string

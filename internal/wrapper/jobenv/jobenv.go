@@ -21,6 +21,9 @@ const (
 	WrappedRun = "_GAVEL_JOB"
 	// MixedGPUs holds the job's GPUs if they are of several types, and is empty otherwise.
 	MixedGPUs = "_GAVEL_GPUS"
+	// Adapter is the directory of the Python adapter. AdapterSaves is 1 if that is to save, and not only to count steps.
+	Adapter      = "_GAVEL_ADAPTER"
+	AdapterSaves = "_GAVEL_ADAPTER_SAVES"
 )
 
 // CheckpointRoot is the owner's choice of a parent for all job directories.

@@ -45,6 +45,7 @@ type Process struct {
 	gotSIGCONT  bool
 	lastSIGCONT time.Time
 	terminated  bool
+	warned      bool
 
 	witness witness
 	relay   relay

@@ -11,6 +11,9 @@ import (
 // Terminated reports whether somebody has asked the job to end.
 func (p *Process) Terminated() bool { return p.terminated }
 
+// Warned reports whether the program has had a signal from outside, on which it may have saved and left.
+func (p *Process) Warned() bool { return p.warned }
+
 // GotSIGCONT reports whether a SIGCONT has come since ClearSIGCONT.
 func (p *Process) GotSIGCONT() bool { return p.gotSIGCONT }
 
@@ -40,7 +43,7 @@ func (p *Process) handle(s syscall.Signal) {
 	case !p.running():
 		p.terminated = p.terminated || isFinal(s)
 	default:
-		p.terminated = p.terminated || isFinal(s)
+		p.terminated, p.warned = p.terminated || isFinal(s), true
 		if had := p.witness.saw(s); !p.relay.isEcho(s, direct) && !had && !p.relay.send(s) {
 			p.owed = append(p.owed, s)
 		}

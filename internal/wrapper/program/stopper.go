@@ -76,7 +76,7 @@ func (s *Stopper) StepStop(markers control.Markers) {
 	case s.signalled || s.process.exited || s.process.messengers != 0 || s.delegated && markers[control.Signalled]:
 	case markers[control.Ready] || markers[control.Saving]:
 		s.holdShells()
-	case s.spec.Movable() && !markers.SaveComplete():
+	case s.spec.Movable() && markers.TakesSignal() && !markers.SaveComplete():
 		s.signalSave()
 	}
 }

@@ -3,6 +3,7 @@
 package progress
 
 import (
+	"cmp"
 	"sync"
 	"time"
 )
@@ -23,6 +24,10 @@ type Meter struct {
 // Reading is what a Meter knows. The fields are those of jobrecord.Report.
 type Reading struct {
 	Steps, RunSteps, RunSeconds, StartSeconds float64
+	// First is the program's own first count in this run; 0 until there is one.
+	First float64
+	// Inferred is set while Steps counts an optimizer's steps, for want of any word from the program.
+	Inferred bool
 }
 
 // NewMeter returns a meter for a run whose start-up began at launched, after so many steps.
@@ -33,10 +38,29 @@ func NewMeter(launched time.Time, steps float64) *Meter {
 // Launched returns when the run's start-up began.
 func (m *Meter) Launched() time.Time { return m.launched }
 
-// observe takes the step count as it stood at a time, by the clock of whoever noted it.
+// observe takes the program's step count as it stood at a time, by the clock of whoever noted it.
 func (m *Meter) observe(steps float64, at time.Time) {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
+	r := &m.reading
+	if r.Inferred { // The program may count in other units.
+		*r, m.at = Reading{StartSeconds: r.StartSeconds}, time.Time{}
+	}
+	r.First = cmp.Or(r.First, steps)
+	m.add(steps, at)
+}
+
+// infer takes a count of an optimizer's steps.
+func (m *Meter) infer(steps float64, at time.Time) {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	if m.reading.First == 0 {
+		m.reading.Inferred = true
+		m.add(steps, at)
+	}
+}
+
+func (m *Meter) add(steps float64, at time.Time) {
 	r := &m.reading
 	switch {
 	case steps == r.Steps || steps == 0:

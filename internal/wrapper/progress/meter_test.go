@@ -19,12 +19,12 @@ func TestMeter(t *testing.T) {
 		samples [][2]float64
 		want    Reading
 	}{
-		"start-up is left out":       {0, [][2]float64{{1, 0}, {30, 1}, {40, 101}}, Reading{101, 100, 10, 30}},
-		"a resumed count is no step": {500, [][2]float64{{1, 500}, {30, 501}, {40, 601}}, Reading{601, 100, 10, 30}},
-		"a save is left out":         {0, [][2]float64{{1, 1}, {2, 11}, {2, pause}, {60, 12}}, Reading{12, 10, 1, 1}},
-		"so is one that was dropped": {0, [][2]float64{{1, 1}, {1, pause}, {9, resume}, {10, 2}, {11, 12}}, Reading{12, 10, 1, 1}},
-		"a count that starts again":  {0, [][2]float64{{1, 1}, {2, 11}, {5, 1}, {6, 11}}, Reading{11, 20, 2, 1}},
-		"coarse file times":          {0, [][2]float64{{1, 1}, {1, 6}, {2, 11}}, Reading{11, 10, 1, 1}},
+		"start-up is left out":       {0, [][2]float64{{1, 0}, {30, 1}, {40, 101}}, Reading{101, 100, 10, 30, 1, false}},
+		"a resumed count is no step": {500, [][2]float64{{1, 500}, {30, 501}, {40, 601}}, Reading{601, 100, 10, 30, 500, false}},
+		"a save is left out":         {0, [][2]float64{{1, 1}, {2, 11}, {2, pause}, {60, 12}}, Reading{12, 10, 1, 1, 1, false}},
+		"so is one that was dropped": {0, [][2]float64{{1, 1}, {1, pause}, {9, resume}, {10, 2}, {11, 12}}, Reading{12, 10, 1, 1, 1, false}},
+		"a count that starts again":  {0, [][2]float64{{1, 1}, {2, 11}, {5, 1}, {6, 11}}, Reading{11, 20, 2, 1, 1, false}},
+		"coarse file times":          {0, [][2]float64{{1, 1}, {1, 6}, {2, 11}}, Reading{11, 10, 1, 1, 1, false}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := NewMeter(time.Now().Add(-time.Hour), c.resumed)

@@ -12,11 +12,23 @@ type Source struct {
 	file    string
 	pattern *regexp.Regexp
 	pipes   []*pipe
+	// updates is a file with this run's count of an optimizer's steps, which came after so many others.
+	updates string
+	before  float64
 }
 
 // NewSource returns a source for meter. The pattern may be nil.
 func NewSource(meter *Meter, file string, pattern *regexp.Regexp) *Source {
 	return &Source{meter: meter, file: file, pattern: pattern}
+}
+
+// FallBackOn names a file with the count of an optimizer's steps in this run, for a
+// program that gives no count of its own. With "" there is none.
+func (s *Source) FallBackOn(updates string) {
+	if s.updates == "" {
+		s.before = s.meter.Read().Steps
+	}
+	s.updates = updates
 }
 
 // OpenOutput returns the files for the program's output: this process's own,
@@ -53,6 +65,8 @@ func (s *Source) Sample() {
 	}
 	if steps, at, ok := ReadFile(s.file); ok {
 		s.meter.observe(steps, at)
+	} else if steps, at, ok := ReadFile(s.updates); ok {
+		s.meter.infer(s.before+steps, at)
 	}
 }
 

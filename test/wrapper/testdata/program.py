@@ -101,6 +101,12 @@ def hangs() -> None:
     until(lambda: False)
 
 
+def dies_saving() -> None:
+    """Ends as it would for lack of memory, and waits in its next run."""
+    await_signal()
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
 def late_handler() -> None:
     note("starting")
     until((CONTROL / "stop").exists)
@@ -146,7 +152,10 @@ def counts_aloud() -> None:
 
 
 if __name__ == "__main__":
-    if os.environ["GAVEL_RESTART_COUNT"] != "0" and sys.argv[1] != "forgets":
+    if os.environ["GAVEL_RESTART_COUNT"] != "0" and sys.argv[1] not in (
+        "forgets",
+        "dies_saving",
+    ):
         note(" ".join(["resumed", *sorted(os.listdir(CHECKPOINTS))]))
     else:
         globals()[sys.argv[1]]()
