@@ -1,5 +1,5 @@
-// Package frameworks moves the examples of contrib/python, on real PyTorch and
-// Lightning, between the GPU types of the sandbox.
+// Package frameworks moves programs on the real PyTorch, Lightning, Trainer and
+// submitit between the GPU types of the sandbox.
 package frameworks
 
 import (
@@ -76,7 +76,7 @@ func TestExamples(t *testing.T) {
 		example := fmt.Sprintf("/opt/python/examples/plain.py --epochs %d --output", epochs)
 		whole := submit(s, "python "+example+" plain-whole.pt", "--gres=gpu:1")
 		// The stops fall in mid-epoch, on an epoch's last step, and in a resumed run's second epoch.
-		output := moveThrough(t, s, "", example+" plain-moved.pt",
+		output := moveThrough(t, s, example+" plain-moved.pt",
 			stay{20, "v100", []string{"v1"}}, stay{44, "k80", []string{"k1"}}, stay{70, "p100", []string{"p1"}}, stay{0, "v100", []string{"v2"}})
 		if diff := cmp.Diff([]int{20, 64, 134}, numbers(output, `resumed after step (\d+)`)); diff != "" {
 			t.Errorf("steps at which it resumed (-want +got):\n%s", diff)
@@ -89,23 +89,13 @@ func TestExamples(t *testing.T) {
 		s := s.For(t)
 		example := fmt.Sprintf("/opt/python/examples/ddp.py --epochs %d --output", epochs)
 		whole := submit(s, "srun python "+example+" ddp-whole.pt", "--gres=gpu:1", "--nodes=2", "--ntasks=2")
-		output := moveThrough(t, s, "", example+" ddp-moved.pt",
+		output := moveThrough(t, s, example+" ddp-moved.pt",
 			stay{20, "p100", []string{"p1", "p2"}}, stay{50, "v100", []string{"v1", "v2"}},
 			stay{10, "k80", []string{"k1", "k2"}}, stay{0, "p100", []string{"p1", "p2"}})
 		if resumed := numbers(output, `resumed after step (\d+)`); len(resumed) != 3 {
 			t.Errorf("resumed at steps %v, want three of them", resumed)
 		}
 		compare(t, s, whole, output, "ddp")
-	})
-
-	t.Run("an unchanged Lightning script resumes", func(t *testing.T) {
-		t.Parallel()
-		s := s.For(t)
-		output := moveThrough(t, s, "--framework lightning", fmt.Sprintf("/opt/python/examples/lightning_trainer.py --epochs %d", epochs),
-			stay{100, "k80", []string{"k1"}}, stay{100, "v100", []string{"v1"}}, stay{0, "p100", []string{"p2"}})
-		if diff := cmp.Diff([]int{0, 1, 2, 3, 4}, numbers(output, `epoch (\d+):`)); diff != "" {
-			t.Errorf("finished epochs (-want +got):\n%s\n%s", diff, output)
-		}
 	})
 }
 
@@ -114,14 +104,14 @@ func submit(s *sandbox.Sandbox, command string, options ...string) string {
 }
 
 // moveThrough runs a script under the wrapper, through the stays to its end, and returns its output.
-func moveThrough(t *testing.T, s *sandbox.Sandbox, options, script string, stays ...stay) string {
+func moveThrough(t *testing.T, s *sandbox.Sandbox, script string, stays ...stay) string {
 	t.Helper()
 	var limits []string
 	for _, stay := range stays[:len(stays)-1] {
 		limits = append(limits, strconv.Itoa(stay.steps))
 	}
 	nodes := strconv.Itoa(len(stays[0].nodes))
-	id := submit(s, fmt.Sprintf("gavel-srun %s python /opt/paced.py %s %s", options, strings.Join(limits, ","), script),
+	id := submit(s, fmt.Sprintf("gavel-srun python /opt/paced.py %s %s", strings.Join(limits, ","), script),
 		"--hold", "--gres=gpu:1", "--nodes="+nodes, "--ntasks="+nodes)
 
 	controller := byhand.New(t, s)

@@ -1,11 +1,11 @@
 #!/bin/bash
-# Installs CPU builds of PyTorch and Lightning from conda-forge, once, and prints
+# Installs CPU builds of PyTorch and the frameworks from conda-forge, once, and prints
 # the prefix. They go in the user's cache, since they take a gigabyte.
 # Exits with 3 if the machine has no conda client.
 set -euo pipefail
 umask 022 # the sandbox's users must be able to read them
 
-packages=(python=3.12 'pytorch=2.*=cpu_generic*' pytorch-lightning=2 torchdata)
+packages=(python=3.12 'pytorch=2.*=cpu_generic*' pytorch-lightning=2.6 transformers=5.17 accelerate hydra-core submitit torchdata)
 prefix=${XDG_CACHE_HOME:-$HOME/.cache}/gavel-slurm/frameworks
 
 mkdir -p "$(dirname "$prefix")"
