@@ -7,15 +7,15 @@ import inspect
 import linecache
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from types import CodeType, FrameType
+from collections.abc import Callable, Iterable
+from types import FrameType
 from typing import Any
 
+from . import _frames
 from ._state import State
 
 _COUNTS_ITSELF = re.compile(r"\b(enumerate|islice|zip\(\s*range)\(")
 _CONTAINERS = list, dict, set
-_UNPACKING = "STORE_", "UNPACK_", "EXTENDED_ARG"
 
 USE_EPOCHS = (
     "after a move, the code between finished epochs will run again before the checkpoint "
@@ -62,7 +62,7 @@ class Variables:
 
     def __init__(self, frame: FrameType) -> None:
         self.frame = frame
-        targets = set(_loop_targets(frame.f_code))
+        targets = {name for _, names in _frames.loops(frame.f_code) for name in names}
         self._first = {
             name: summary
             for name, value in frame.f_locals.items()
@@ -100,13 +100,3 @@ def _summary(value: object) -> str:
     if value is None or isinstance(value, (int, float)):
         return repr(value)
     return f"{len(value)} items" if isinstance(value, _CONTAINERS) else ""
-
-
-def _loop_targets(code: CodeType) -> Iterator[str]:
-    after_for = False
-    for instruction in dis.get_instructions(code):
-        name = instruction.opname
-        if after_for and name.startswith("STORE_"):
-            stored = instruction.argval  # From Python 3.13, one instruction may have two names.
-            yield from stored[: name.count("STORE_")] if isinstance(stored, tuple) else [stored]
-        after_for = name == "FOR_ITER" or (after_for and name.startswith(_UNPACKING))

@@ -10,7 +10,7 @@ from datetime import timedelta
 from itertools import takewhile
 from typing import Any, Generic, TypeVar, cast
 
-from . import _loaders, _run, _state
+from . import _frames, _loaders, _run, _state
 from ._cursor import Cursor
 from ._members import Member, Tally
 
@@ -66,6 +66,7 @@ class GavelIterator(Generic[T]):
             self._member = Member(
                 owner=weakref.ref(self),
                 origin=(caller.f_code.co_filename, caller.f_lineno),
+                within=_frames.enclosing(),
                 cursor=Cursor(loader),
                 state=program_state,
                 tally=self._tally,

@@ -25,6 +25,7 @@ class Member:
 
     owner: weakref.ref[Any]
     origin: object  # the line that made it
+    within: dict[str, Any]  # the variables of the loops that it was made in
     cursor: Cursor
     state: State
     tally: Tally

@@ -57,7 +57,7 @@ class Mover:
         self.poll_due = 0.0  # by time.monotonic
         self._saved_at, self._save_took = monotonic(), 0.0
         self._reported, self._report_due = 0, 0.0
-        self._joined = self._went_on = False
+        self._joined = self._resting = self._went_on = False
         self._said: set[str] = set()
         self._unnamed: list[Path] = []  # the ends of loops that no checkpoint names yet
         self._lost_end = False
@@ -89,6 +89,9 @@ class Mover:
     def begin(self) -> None:
         """Notes that the program is about to take a step, with its state loaded."""
         self.complete = False
+        if self._resting and self._may_save:
+            self._mark(READY)
+        self._resting = False
         if self._joined:
             return
         if self.checkpoint:
@@ -99,6 +102,11 @@ class Mover:
         self._joined, self._reported, self._saved_at = True, self.steps, monotonic()
         if self._may_save:
             self.ranks.join()
+
+    def rest(self) -> None:
+        """Notes that there will be no point to stop at until the next begin."""
+        self._resting = self._joined
+        self._unmark(READY)
 
     def poll(self, now: float) -> None:
         self.ranks.poll()

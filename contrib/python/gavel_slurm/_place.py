@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from ._cursor import Bookmark
 from ._randomness import Randomness
@@ -44,4 +44,5 @@ class Place(_Place010, total=False):
     """All of it. Release 0.1.0 wrote none of these keys."""
 
     served: dict[int, int]  # by member
+    within: dict[int, dict[str, Any]]  # likewise
     ends: dict[int, End]  # by the passes until then

@@ -46,6 +46,13 @@ def verify(
         refuse(OTHER_SAMPLES, tell)
 
 
+def compare(then: dict[str, Any], now: dict[str, Any], tell: Callable[[str], None]) -> None:
+    """Raises if the settings by which some work is known have changed."""
+    if changed := [key for key in {**then, **now} if then.get(key) != now.get(key)]:
+        said = (f"{key} was {then.get(key)}, and is {now.get(key)}" for key in changed)
+        refuse(f"the checkpoint is of other settings: {'; '.join(said)}", tell)
+
+
 def refuse(doubt: str, tell: Callable[[str], None]) -> None:
     """Stops the program over a doubt that this is the same work, unless its owner has none."""
     if os.environ.get("GAVEL_RESUME") == "anyway":

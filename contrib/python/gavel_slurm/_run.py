@@ -49,6 +49,7 @@ class Run:
         self._epochs: dict[tuple[int, int], Epoch] = {}
         self._depth = 0  # of the open calls of epochs
         self._epochs_left = 0  # in the outermost, with the present one
+        self._within: dict[int, dict[str, Any]] = {}
         self._ends: dict[int, End] = {}
         # Who took the latest steps, unless its end is stored; and the generators after them.
         self._unstored: tuple[Member, Randomness] | None = None
@@ -75,6 +76,7 @@ class Run:
     def add(self, member: Member) -> None:
         member.number = self._made
         self._members[member.number] = member
+        self._within[member.number] = member.within
         self._made += 1
 
     def start(self, member: Member) -> int:
@@ -218,7 +220,9 @@ class Run:
         member.loop = None
 
     def _turn_to(self, member: Member) -> None:
-        """Sees to the last loop's model when another iterator begins, as in the next fold."""
+        """Checks that an iterator is the last run's, and sees to the model of the one before it."""
+        if self._place and (then := self._place.get("within", {}).get(member.number)) is not None:
+            _replay.compare(then, member.within, self._mover.tell)
         if self._depth or self._leader or not self._unstored or member.cursor.passes:
             return
         last, randomness = self._unstored
@@ -283,6 +287,7 @@ class Run:
             epochs=self._epochs,
             randomness=_randomness.capture(),
             served={member.number: member.tally.served for member in members},
+            within=self._within,
             ends=self._ends,
         )
         try:

@@ -1,5 +1,6 @@
 """Unchanged scripts for Lightning and Trainer end as if they had never been stopped."""
 
+import json
 import os
 import subprocess
 import sys
@@ -114,7 +115,7 @@ for fold in range({folds}):
     trainer.remove_callback(PrinterCallback)
     output = trainer.train()
     # Earlier versions keep the sum of the loss where it cannot be restored.
-    loss = hasattr(trainer, "_tr_loss") and round(output.training_loss, 5)
+    loss = hasattr(Trainer, "_run_epoch") and round(output.training_loss, 5)
     result(trainer.model, output.global_step, loss)
 seen[:] = results
 """
@@ -177,6 +178,14 @@ class TestFrameworks(unittest.TestCase):
             for change, message in ("RATE", "was 0.1, and is 0.5"), ("SHIFT", "other items"):
                 self.assertEqual(job.run(1, **{change: 0.5}), "")
                 self.assertIn(message, job.log)
+
+    def test_a_fold_that_the_script_skips_gives_no_other_its_model(self):
+        program = TRAINER.format(options="", more="", folds="int(os.environ.get('FIRST', 0)), 2")
+        job = Job(self, program.replace("seed=fold", "seed=0"))
+        want = json.loads(job.run_plain())
+        job.run(STOP_AT=15)
+        self.assertEqual(json.loads(job.run(FIRST=1)), want[1:])
+        self.assertNotIn("ready", job.markers())
 
     def test_an_unknown_version_is_left_unmoved(self):
         newer = "import pytorch_lightning as pl, transformers\n"

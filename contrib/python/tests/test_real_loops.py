@@ -48,6 +48,13 @@ class TestSeveralModels(unittest.TestCase):
         self.assertIn("could not be restored", (job.control / "fixed").read_text())
         self.assertEqual((job.markers(), got), (set(), job.run_plain()))
 
+    def test_a_fold_that_the_script_skips_gives_no_other_its_model(self):
+        program = FOLDS.format(state=OBJECTS, epochs="it.epochs(2)", last="")
+        job = Job(self, program.replace("range(3)", "range(int(os.environ['FIRST']), 3)"))
+        job.run(STOP_AT=6, FIRST=0)
+        self.assertEqual(job.run(1, FIRST=1), "")
+        self.assertIn("fold was 0, and is 1", job.log)
+
     def test_a_program_that_was_never_moved_leaves_no_file(self):
         job = Job(self, FOLDS.format(state=OBJECTS, epochs="it.epochs(2)", last=""))
         job.run()

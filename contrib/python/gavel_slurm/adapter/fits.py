@@ -8,7 +8,7 @@ from pathlib import Path
 from time import monotonic
 from typing import Any, TypedDict
 
-from .. import _replay
+from .. import _frames, _replay
 from .._mover import Mover
 from .._store import CheckpointError
 from .._wrapper import ADAPTER, Wrapper
@@ -46,7 +46,7 @@ class Program:
             self._mover = Mover(identity)
             if self._mover.place and "fit" not in self._mover.place:
                 raise CheckpointError(f"{self._mover.checkpoint} is an iterator's checkpoint")
-        return Fit(self._mover, self._finished, settings)
+        return Fit(self._mover, self._finished, settings | _frames.enclosing())
 
     def decline(self, reason: str) -> None:
         """Leaves the job unmoved, since it has a fit that a later run could not restore."""
@@ -75,16 +75,17 @@ class Fit:
         place: Place | None = mover.place
         if not place:
             return
-        if self._number < len(place["finished"]):
-            name, record = place["finished"][self._number]
-            self.source, self.is_over = mover.end_of(name), True
-            finished.append((name, record))
+        # A script may skip the models whose results it finds.
+        records = [*(record for _, record in place["finished"]), place["fit"]]
+        alike = (n for n in range(self._number, len(records)) if records[n]["settings"] == settings)
+        self._number = next(alike, self._number)
+        finished[:] = place["finished"][: self._number + 1]
+        if self._number < len(finished):
+            self.source, self.is_over = mover.end_of(finished[-1][0]), True
         else:
-            self.source, record, mover.steps = mover.checkpoint, place["fit"], place["steps"]
-        self.detail, then = record["detail"], record["settings"]
-        if changed := [k for k in {**then, **settings} if then.get(k) != settings.get(k)]:
-            said = (f"{key} was {then.get(key)}, and is {settings.get(key)}" for key in changed)
-            _replay.refuse(f"the checkpoint is of other settings: {'; '.join(said)}", mover.tell)
+            self.source, mover.steps = mover.checkpoint, place["steps"]
+        self.detail = records[self._number]["detail"]
+        _replay.compare(records[self._number]["settings"], settings, mover.tell)
 
     def reach(self, may_stop: Callable[[], bool], write: Callable[[Path], Any]) -> None:
         """Is called between two steps, at the same points on every rank.
@@ -106,6 +107,7 @@ class Fit:
         def write_end(directory: Path) -> None:
             record["detail"] = write(directory)
 
+        self.mover.rest()
         self.mover.ranks.end_pass((self._number + 1, 0))
         self._finished.append((self.mover.keep_end(self._number, write_end) or "", record))
         self.mover.complete = in_full
