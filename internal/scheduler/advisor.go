@@ -33,9 +33,20 @@ func (a *advisor) Traits(job *cluster.Job, gpuTypes []string) rounds.Traits {
 	traits.Spare = a.spareTypes(job.ID, gpuTypes, traits.Speeds)
 	// A trial may be on slower GPUs, which cooperative mode has promised to avoid.
 	if len(traits.Spare) > 0 && !a.options.Agnostic && a.options.Mode != cluster.Cooperative {
-		traits.Trial = a.estimator.Trial(job, gpuTypes)
+		traits.Trial = a.estimator.Trial(job, a.worthTrying(job, gpuTypes, traits.Spare))
 	}
 	return traits
+}
+
+// worthTrying leaves out, under the cost policies, the types on which the owner's own speeds make
+// a step dearer. The estimator would try them as soon as one measurement was off.
+func (a *advisor) worthTrying(job *cluster.Job, gpuTypes, cheapest []string) []string {
+	if !a.minimizesCost {
+		return gpuTypes
+	}
+	return slices.DeleteFunc(slices.Clone(gpuTypes), func(gpuType string) bool {
+		return job.Profile.Throughputs[gpuType] > 0 && !slices.Contains(cheapest, gpuType)
+	})
 }
 
 // spareTypes lists the types whose idle GPUs a job may take, best first. Under

@@ -44,3 +44,23 @@ bert,1,v100,9,,lstm,70,
 		t.Error(diff)
 	}
 }
+
+// On a busy node a job runs slower than its owner said, which casts doubt on its other speeds.
+func TestNoTrialBuysAStepThatIsDeclaredDearer(t *testing.T) {
+	for policyName, want := range map[string]string{"min-cost-slo": "", "las": "v100"} {
+		options := siteOptions(policyName)
+		s := newSite(t, options).Scheduler
+		now := time.Unix(1e9, 0)
+		job := cluster.Job{
+			ID: 1, User: "ada", Request: cluster.Request{GPUs: 1}, Movable: true, State: cluster.Running,
+			Submitted: now.Add(-time.Hour), Started: now.Add(-time.Hour),
+			Placement: cluster.Placement{GPUType: "k80", Slots: []cluster.Slot{{Node: "k", GPUs: 1}}},
+			Profile:   cluster.Profile{Model: "m", Steps: 1e6, Throughputs: map[string]float64{"v100": 10, "k80": 3}},
+			Progress:  cluster.Progress{GPUType: "k80", Steps: 1000, RunSteps: 1000, RunSeconds: 1000},
+		}
+		s.updateEstimates(cluster.Snapshot{Time: now, Nodes: []cluster.Node{gpuNode("k", "k80", 1), gpuNode("v", "v100", 1)}, Jobs: []cluster.Job{job}})
+		if got := s.advisor.Traits(&job, []string{"k80", "v100"}).Trial; got != want {
+			t.Errorf("under %s the trial is on %q, want %q", policyName, got, want)
+		}
+	}
+}
