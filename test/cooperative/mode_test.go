@@ -17,7 +17,8 @@ func TestChangingTheMode(t *testing.T) {
 		waiting := plain(s, "bob", "-p k80 --gpus=1 --nice=50 --begin=now+1hour")
 		held := plain(s, "bob", "-p k80 --gpus=1 --hold")
 		requests := func() string {
-			return s.Run("root", `squeue -h -j "$1" -O state,partition,nice,tres-per-job,admin_comment,eligibletime | tr -s ' '`, waiting+","+held)
+			return s.Run("root", `squeue -h -j "$1" -O state,partition,nice,tres-per-job,eligibletime`, waiting+","+held) +
+				s.Job(waiting).AdminComment + s.Job(held).AdminComment
 		}
 		submitted := requests()
 

@@ -66,9 +66,23 @@ func (w *writer) undoMove(ctx context.Context, j *jobcache.Job) error {
 	return w.update(ctx, j, rest.JobUpdate{Nice: &move.Nice}, "restore its nice value")
 }
 
-// settle ends a move, however far it has come. The lease stays only if it has more to tell.
+// restoreNice undoes the one part of full mode's pin that Slurm lets go of while the job runs.
+func (w *writer) restoreNice(ctx context.Context, j *jobcache.Job) error {
+	nice := j.Record.Asked.Nice
+	if !j.Record.Running() || j.Record.Raw.Nice == nice {
+		return nil
+	}
+	return w.update(ctx, j, rest.JobUpdate{Nice: &nice}, "restore its nice value")
+}
+
+// settle ends a move, however far it has come, or what full mode has left of a start.
+// The lease stays only if it has more to tell.
 func (w *writer) settle(ctx context.Context, j *jobcache.Job) error {
-	if err := w.undoMove(ctx, j); err != nil {
+	undo := w.undoMove
+	if j.Record.Lease.Move.Stage == "" {
+		undo = w.restoreNice
+	}
+	if err := undo(ctx, j); err != nil {
 		return err
 	}
 	r := j.Record

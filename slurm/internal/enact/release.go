@@ -169,10 +169,8 @@ func (r *releaser) letRun(ctx context.Context, j *jobcache.Job) error {
 	if !j.Record.Pinned() {
 		return w.eraseLease(ctx, j)
 	}
-	if nice := j.Record.Asked.Nice; j.Record.Running() && j.Record.Raw.Nice != nice {
-		if err := w.update(ctx, j, rest.JobUpdate{Nice: &nice}, "restore its nice value"); err != nil {
-			return err
-		}
+	if err := w.restoreNice(ctx, j); err != nil {
+		return err
 	}
 	return r.eraseHeartbeat(ctx, j)
 }
