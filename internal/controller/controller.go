@@ -72,6 +72,10 @@ func Run(ctx context.Context, options Options) (err error) {
 	c := &controller{options: options}
 	defer func() { err = errors.Join(err, c.close()) }()
 	if err := c.start(ctx); err != nil {
+		if ctx.Err() != nil { // It was told to stop, and has changed no job.
+			c.log.Warn().Err(err).Msg("stopped before Slurm had answered")
+			return nil
+		}
 		return err
 	}
 	if err := c.loop(ctx); err != nil {
