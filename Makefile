@@ -17,8 +17,10 @@ package: highs ## Build a .deb, an .rpm and a tarball in dist/
 	scripts/package
 
 test: highs sudo ## Run all tests, and the main ones again on Slurm 26.05 with cgroups
-	go test $(TESTFLAGS) ./...
+	go test $(TESTFLAGS) $$(go list ./... | grep -v /test/frameworks)
 	GAVEL_SANDBOX_PRODUCTION=1 go test $(TESTFLAGS) ./test/scheduling ./test/wrapper ./test/chaos
+	@# PyTorch keeps every core busy, so these run by themselves.
+	go test $(TESTFLAGS) ./test/frameworks
 
 race: highs ## Test the controller and the wrapper under the race detector; this needs no root
 	go test -race -count=1 ./slurm/internal/joined ./internal/scheduler ./internal/wrapper/... ./cmd/gavel-srun

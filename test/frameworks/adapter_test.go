@@ -121,3 +121,17 @@ func TestUnchangedScriptsUnderTheController(t *testing.T) {
 		t.Errorf("submitit's log is:\n%s", log)
 	}
 }
+
+func TestSubmititsOwnRequeuesGetAFreshLimit(t *testing.T) {
+	t.Parallel()
+	s := sandbox.Start(t, sandbox.Options{Nodes: []string{"v1"}, Mounts: map[string]string{"/opt/frameworks": frameworks(t), "/src": "testdata"}})
+	s.StartController("")
+	id := s.Run("alice", environment+"\npython /src/submitit_timeouts.py")
+	for run := range 2 {
+		s.AwaitJob(id, "its requeue", func(job sandbox.Job) bool { return job.Restarts > run })
+	}
+	job := s.AwaitState(id, "COMPLETED")
+	if limit := s.Run("alice", "squeue -h -t all -o %l -j "+id); job.Restarts != 2 || limit != "2:00" || strings.Contains(job.AdminComment, `"used"`) {
+		t.Errorf("after %d restarts its limit is %s, and its lease %s", job.Restarts, limit, job.AdminComment)
+	}
+}

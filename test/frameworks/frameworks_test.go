@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -47,6 +48,8 @@ func TestPythonPackage(t *testing.T) {
 	t.Parallel()
 	tests := exec.CommandContext(t.Context(), frameworks(t)+"/bin/python", "-m", "unittest")
 	tests.Dir = sandbox.Path("contrib/python")
+	// Linux shares the CPU by session, and every daemon of every sandbox has its own.
+	tests.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if out, err := tests.CombinedOutput(); err != nil || bytes.Contains(out, []byte("skipped")) {
 		t.Fatalf("python -m unittest: %v\n%s", err, out)
 	}

@@ -63,8 +63,8 @@ func belowScripts(c cluster) {
 	c.AwaitMovable(id)
 	c.awaitSteps(id, id)
 	// With rounds as long as these, only polling finds the order before it lapses.
-	c.writeLease(id, jobrecord.Lease{RoundSeconds: 3600})
 	from := c.report(id).Steps
+	c.writeLease(id, jobrecord.Lease{RoundSeconds: 3600})
 	c.awaitReport(id, "a report under that lease", func(r jobrecord.Report) bool { return r.Steps > from })
 	c.writeLease(id, jobrecord.Lease{RoundSeconds: 3600, StopUntil: time.Now().Add(30 * time.Second).Unix()})
 	c.Place(id, "p100", 1, "p1", "p2")
