@@ -30,7 +30,7 @@ func TestDescribe(t *testing.T) {
   Expected:  to start at about Jan 31 18:12, in 12m0s
   Progress:  step 450 of 1000 (45%), 4.5 steps/s on p100
   Restarts:  2
-  Barred:    k80, where the program failed at once`,
+  Barred:    k80, where the program failed`,
 		},
 		"on its way": {
 			job("RUNNING", jobrecord.Lease{}, jobrecord.Report{Phase: jobrecord.Running, Movable: true, Steps: 400, TotalSteps: 1000, RunSteps: 10, RunSeconds: 20}),

@@ -59,7 +59,7 @@ func describe(job scontrol.Job, now time.Time) string {
 		add("Restarts", "%d", job.Run)
 	}
 	if len(report.Barred) > 0 {
-		add("Barred", "%s, where the program failed at once", strings.Join(report.Barred, ", "))
+		add("Barred", "%s, where the program failed", strings.Join(report.Barred, ", "))
 	}
 	if job.State == "RUNNING" {
 		add("Movable", "%s", movability(job, report, reported))
