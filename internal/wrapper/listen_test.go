@@ -140,6 +140,20 @@ func TestPromisesOfAMove(t *testing.T) {
 			j.equal("the directory", []string{".tmp-theirs", "ckpt-1", "ckpt-2", "ckpt-3", "ckpt-33"}, list(dir))
 		}, ``},
 
+		"the owner's files in the job's directory stay when the wrapper's go": {func(j *fakeJob) {
+			j.slurm.script = "gavel-srun train"
+			j.at(1, func() { _ = os.WriteFile(j.path("results"), nil, 0o666) })
+			j.quietly(func() { j.run("--steps 5", trainer{steps: 5}) })
+			j.equal("the directory", []string{"results"}, list(j.path("")))
+			j.preempt()
+			j.place("k80")
+			j.run("--steps 5", trainer{steps: 5})
+			j.equal("the directory after a skip", []string{"results"}, list(j.path("")))
+		}, `
+			0s log: skipping train: it finished in an earlier run of this job
+			0s report: exited
+			0s wrapper exits 0`},
+
 		"a program that may have left to be requeued runs again": {func(j *fakeJob) {
 			j.quietly(func() { j.run("--signal USR1", trainer{steps: 5, silent: true}) })
 			j.preempt()

@@ -124,6 +124,9 @@ func saysFinished(dir fs.FS, file string) bool {
 	return err == nil && json.Unmarshal(data, &said) == nil && said.Finished
 }
 
+// wrappersOwn matches what a wrapper puts in a job's directory, beside job.json.
+var wrappersOwn = regexp.MustCompile(`^(call-\d+|step-.*\.json|used-by-\d+)$`)
+
 // Remove takes job.json last, so that what cannot be removed is found again.
 func (f Found) Remove() error {
 	// The owner may have taken long to confirm.
@@ -133,12 +136,13 @@ func (f Found) Remove() error {
 	entries, err := os.ReadDir(f.Path())
 	faults := []error{err}
 	for _, entry := range entries {
-		if entry.Name() != "job.json" {
+		if wrappersOwn.MatchString(entry.Name()) {
 			faults = append(faults, os.RemoveAll(filepath.Join(f.Path(), entry.Name())))
 		}
 	}
 	if err := errors.Join(faults...); err != nil {
 		return err
 	}
-	return os.RemoveAll(f.Path())
+	defer os.Remove(f.Path()) // unless the owner keeps other things there
+	return os.Remove(filepath.Join(f.Path(), "job.json"))
 }

@@ -2,8 +2,11 @@ package jobdir
 
 import (
 	"cmp"
+	"errors"
 	"os"
 	"path/filepath"
+	"slices"
+	"syscall"
 )
 
 // Summary returns the Work of each finished call, and the number of all. The directory is bare if
@@ -20,19 +23,32 @@ func (j *Job) Summary(running string) (finished []string, count int, bare bool) 
 	return finished, len(calls), bare
 }
 
-// Remove removes the job's directory, and its parent if that is then empty and has the default name.
+// Remove removes the wrapper's own files, and then the directories that are empty. The
+// owner may keep results in a directory of the same name, as /scratch/me/$SLURM_JOB_ID.
 func (j *Job) Remove() error {
-	err := os.RemoveAll(j.dir)
-	if root := filepath.Dir(j.dir); filepath.Base(root) == "gavel-checkpoints" {
-		_ = os.Remove(root) // it is usually in use
+	calls, err := j.calls()
+	faults := []error{err, os.Remove(filepath.Join(j.dir, "job.json"))}
+	empty := []string{j.dir}
+	for _, call := range calls {
+		faults = append(faults, os.RemoveAll(call.RunDir()), os.RemoveAll(call.stateFile()), os.RemoveAll(call.settingsFile()))
+		empty = slices.Insert(empty, 0, call.CheckpointDir(), call.dir)
 	}
-	return err
+	if root := filepath.Dir(j.dir); filepath.Base(root) == "gavel-checkpoints" {
+		empty = append(empty, root)
+	}
+	for _, dir := range empty {
+		_ = syscall.Rmdir(dir) // one that is in use stays
+	}
+	return errors.Join(faults...)
 }
 
 // Recall brings back the finished calls of a directory that was removed. made says that they were this run's.
 func (j *Job) Recall(finished []string, made bool) error {
-	if exists(j.callDir(1)) {
+	if len(finished) == 0 {
 		return nil
+	}
+	if calls, err := j.calls(); err != nil || slices.ContainsFunc(calls, func(c *Call) bool { return c.Work != "" || c.Command != "" }) {
+		return err
 	}
 	for i, work := range finished {
 		call, err := j.add(i+1, State{Work: work, Finished: true}, nil)

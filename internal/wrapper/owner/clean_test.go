@@ -54,9 +54,9 @@ func TestCleanRemovesOnlyWhatNoJobNeeds(t *testing.T) {
 	outside := t.TempDir()
 	write(t, outside, map[string]string{"job.json": v1, "model": strings.Repeat("x", 1<<20)})
 	root := checkpoints(t, map[string]string{
-		"1/job.json": v1, "1/call-1/state.json": `{"finished":true}`, "1/call-1/checkpoint/ckpt-9": "", "1/data": "-> " + outside, "1/used-by-99": "",
+		"1/job.json": v1, "1/call-1/state.json": `{"finished":true}`, "1/call-1/checkpoint/ckpt-9": "", "1/call-1/data": "-> " + outside, "1/used-by-99": "",
 		"2/job.json": `{"version":1,"cluster":"home"}`, "2/call-1/state.json": `{}`, "2/call-1/checkpoint/ckpt-9/w": strings.Repeat("x", 2016),
-		"20.old-5/job.json": v1, "20.old-5/call-1/checkpoint/.tmp-3": "",
+		"20.old-5/job.json": v1, "20.old-5/results": "", "20.old-5/call-1/checkpoint/.tmp-3": "",
 
 		"3/job.json": `{"version":1,"cluster":"away"}`,
 		"4/job.json": `{"version":99}`,
@@ -75,7 +75,8 @@ func TestCleanRemovesOnlyWhatNoJobNeeds(t *testing.T) {
 	if err := Clean(slurm.client(), strings.NewReader("Yes\n"), &out); err != nil {
 		t.Fatal(err)
 	}
-	checkLeft(t, root, "3", "4", "5", "6", "7", "8.old-1", "9", "10", "11", "12", "13", "mine", "20", "22")
+	checkLeft(t, root, "3", "4", "5", "6", "7", "8.old-1", "9", "10", "11", "12", "13", "mine", "20", "20.old-5", "22")
+	checkLeft(t, root+"/20.old-5", "results")
 	checkLeft(t, outside, "job.json", "model")
 	for _, want := range []string{
 		`/1 +\d+B +0m +-\n`, `/2 +2K +0m +unfinished, and has checkpoints\n`, `/20.old-5 +13B +0m +-\n`,
