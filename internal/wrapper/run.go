@@ -60,12 +60,12 @@ func (l *lead) start() error {
 	if err != nil {
 		return err
 	}
+	l.updateStoppable(nil) // its warnings come before the program's output
 	l.errors = errorLogFromNow(l.stderr)
 	if l.process.Start(command, programEnv, stdout, stderr); l.viaSrun {
 		l.process.RelayThrough(l.dirs.control)
 	}
 	if !l.process.Terminated() {
-		l.updateStoppable(nil)
 		l.publish(jobrecord.Running)
 	}
 	return nil

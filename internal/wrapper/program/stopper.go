@@ -210,6 +210,10 @@ func (s *Stopper) freeze(shells []proctree.Process) {
 	for _, shell := range shells {
 		s.system.Signal(shell, syscall.SIGSTOP)
 	}
+	// A shell stops only when it next gets a CPU. Until then it may yet collect a child, and so hide how that ended.
+	for end := time.Now().Add(settleTime); slices.ContainsFunc(shells, s.system.Running) && time.Now().Before(end); {
+		time.Sleep(time.Millisecond)
+	}
 	s.frozen = shells
 }
 
