@@ -38,6 +38,12 @@ type Job struct {
 	Account string
 	// Submitted is the time of the first submission; requeues do not reset it.
 	Submitted time.Time
+	// QOSFactor is the priority of the job's QOS over the site's highest, from 0 to 1.
+	QOS       string
+	QOSFactor float64
+
+	Rank       Rank
+	Preemption Preemption
 
 	Request Request
 	Profile Profile

@@ -4,7 +4,8 @@ import "time"
 
 // OutsideJob is a GPU job that Slurm schedules by itself, and that runs on the
 // Snapshot's nodes or waits for them. It gets no Decision. Its strings may come
-// from its owner, as a Job's may.
+// from its owner, as a Job's may. A waiting Job that Slurm may also start in
+// another partition is listed here too, with its needs there.
 type OutsideJob struct {
 	ID JobID
 	// Label is the id as squeue prints it.
@@ -17,16 +18,18 @@ type OutsideJob struct {
 	LeftToSlurm string
 
 	// Partition is the one that the job runs in. Of several that it waits in,
-	// it is the one with the highest Tier, which is Slurm's PriorityTier.
+	// it is the one with the highest tier.
 	Partition string
-	Tier      int
-	// Priority orders the jobs of one tier, highest first.
-	Priority int64
+	Rank
+	Preemption Preemption
 
 	// State is Running, Waiting if the job lacks nothing but resources, or else Blocked.
 	State State
 	// Placement is a Running job's GPUs on the Snapshot's nodes.
 	Placement Placement
+	// CPUsPerNode and MemoryMBPerNode are what it holds on each of those nodes.
+	CPUsPerNode     int
+	MemoryMBPerNode int64
 	// TimeLeft is what remains of the time limit; 0 if there is none.
 	TimeLeft time.Duration
 	// Needs is what a Waiting job must have at once: one Need, or one for each

@@ -23,6 +23,15 @@ type Decision struct {
 	Reason string
 	// Expected is when a job that is to wait should next run; zero if unknown.
 	Expected time.Time
+
+	// Preempts lists the jobs, outside or not, that hold GPUs of Placement and that
+	// Slurm is to pre-empt for this one. Gavel does not stop them.
+	Preempts []JobID
+	// StandBy has a job without a Placement wait in Slurm's own queue, at its own
+	// Rank, where Slurm may start it and keeps GPUs for it as for any other.
+	StandBy bool
+	// Kept narrows where it may start meanwhile: to a GPUType, or also to Slots.
+	Kept Placement
 }
 
 // Placement is where one whole job runs.

@@ -17,6 +17,8 @@ type Snapshot struct {
 	Outside []OutsideJob
 	// Accounts is the fair-share tree; empty if the site has none.
 	Accounts []Account
+	// Multifactor says how much the site's priority goes by usage and by QOS.
+	Multifactor Multifactor
 	// Switches is the network tree; empty if it is unknown.
 	Switches []Switch
 }
@@ -43,8 +45,10 @@ type Node struct {
 	// run on a closed node may stay.
 	Closed string
 	// PlannedAt is the earliest start that Slurm has planned here for a waiting
-	// outside job; zero if there is none. Only cooperative mode reads it.
+	// outside job; zero if there is none.
 	PlannedAt time.Time
+	// Weight is Slurm's, which fills the nodes of lower weight first.
+	Weight int64
 }
 
 // Account is a vertex of the fair-share tree: a Slurm account, or one user
@@ -57,6 +61,8 @@ type Account struct {
 	Parent string
 	// Shares weighs the vertex against its siblings.
 	Shares float64
+	// Usage is the decayed usage of all below the vertex, in any one unit.
+	Usage float64
 }
 
 // Switch is a vertex of the network tree. It joins nodes or other switches.

@@ -32,6 +32,8 @@ type Options struct {
 	MaxFixedShare float64
 	// Agnostic makes Paper serve the GPU types in changing order, not fastest first.
 	Agnostic bool
+	// SlurmOrder starts the jobs that have not run yet in the order of Slurm's priorities.
+	SlurmOrder bool
 
 	// Mode Cooperative needs no shares, and has no cap on fixed jobs. It puts
 	// no job where it runs over MaxSlowdown times slower than on the GPUs that

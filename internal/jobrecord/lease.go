@@ -35,6 +35,8 @@ type Lease struct {
 	// this run. A field that shows neither was edited by the owner.
 	Asked  *Request `json:"asked,omitempty"`
 	Pinned *Request `json:"pinned,omitempty"`
+	// Preempting is when the jobs that this run is to pre-empt should have left its GPUs.
+	Preempting int64 `json:"preempting,omitempty"`
 	// Ignored is when this run let an order to stop lapse.
 	Ignored int64 `json:"ignored,omitempty"`
 	// Given is where Slurm started a job that cooperative mode has moved since, or is moving.

@@ -15,6 +15,9 @@ type Options struct {
 	Mode        cluster.Mode
 	MaxSlowdown float64
 
+	// Priority is "slurm" if usage, QOS and the order of Slurm's queue count, or "gavel".
+	Priority string
+
 	Policy   string
 	Agnostic bool
 	// Pairs lets two single-GPU jobs that both agree run on one GPU.
@@ -58,6 +61,7 @@ func DefaultOptions() Options {
 	return Options{
 		Mode:            cluster.Full,
 		MaxSlowdown:     1,
+		Priority:        "slurm",
 		Policy:          "las",
 		Mechanism:       "credit",
 		Round:           6 * time.Minute,
@@ -71,7 +75,7 @@ func (o *Options) forRounds() rounds.Options {
 	return rounds.Options{
 		Mechanism: rounds.Mechanism(o.Mechanism), Round: o.Round, MinRun: o.MinRun,
 		MaxRestartShare: o.MaxRestartShare, MaxFixedShare: o.MaxFixedShare, Agnostic: o.Agnostic,
-		Mode: o.Mode, MaxSlowdown: o.MaxSlowdown,
+		Mode: o.Mode, MaxSlowdown: o.MaxSlowdown, SlurmOrder: o.Priority == "slurm",
 	}
 }
 

@@ -41,7 +41,13 @@ func missOf(r *record.Job, s *site.Site, now time.Time) miss {
 		return refused
 	case r.AtLimit():
 		return limited
-	case p.IsZero() || r.Depends() || !r.Shows(*r.Lease.Pinned) || slices.ContainsFunc(p.Slots, taken):
+	case p.IsZero() || r.Depends() || !r.Shows(*r.Lease.Pinned):
+		return lost
+	case now.Unix() < r.Lease.Preempting && !r.ReasonHas("ReqNodeNotAvail"):
+		return noMiss
+	case r.Lease.Preempting != 0:
+		return refused
+	case slices.ContainsFunc(p.Slots, taken):
 		return lost
 	case slices.ContainsFunc(p.Slots, func(slot cluster.Slot) bool { return s.Node(slot.Node).Delayed }):
 		return noMiss

@@ -2,46 +2,11 @@ package enact
 
 import (
 	"context"
-	"fmt"
 
-	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/jobcache"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/record"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
 )
-
-// changeRequest changes the request of a held or fenced job, and checks the
-// result. Sent to a running job, a node list would shrink it.
-func (w *writer) changeRequest(ctx context.Context, j *jobcache.Job, u rest.JobUpdate, want jobrecord.Request, reason string) error {
-	if u == (rest.JobUpdate{}) {
-		return nil
-	}
-	for _, part := range record.InParts(u) {
-		if err := w.update(ctx, j, part, reason); err != nil {
-			return err
-		}
-	}
-	if err := w.confirm(ctx, j, (*record.Job).Pending); err != nil {
-		return err
-	}
-	if !j.Record.Shows(want) || !w.dryRun && !j.Record.ShowsCounts(u) {
-		return fmt.Errorf("%w: the request to %s was accepted, but not carried out", rest.ErrRefused, reason)
-	}
-	return nil
-}
-
-// pin saves the owner's request in a lease, and then narrows it.
-func (w *writer) pin(ctx context.Context, j *jobcache.Job, l jobrecord.Lease, pin jobrecord.Request, where string) error {
-	asked := j.Record.Asked
-	if pin.Partition == asked.Partition {
-		asked.Partition, pin.Partition = "", ""
-	}
-	l.Asked, l.Pinned = &asked, &pin
-	if err := w.writeLease(ctx, j, l, "save its request, and lease it "+where); err != nil {
-		return err
-	}
-	return w.changeRequest(ctx, j, record.PinUpdate(asked, pin), pin, "pin it to "+where)
-}
 
 // unpinUnheld is unpin for a job that may have neither a hold nor a pin.
 func (w *writer) unpinUnheld(ctx context.Context, j *jobcache.Job, e explanation) error {

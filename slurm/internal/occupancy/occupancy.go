@@ -129,7 +129,7 @@ func (t *Table) HasRoomBeside(r cluster.Request, node string) bool { return t.us
 // started between the reading of the jobs and that of the nodes.
 func (u *nodeUse) offer() cluster.Node {
 	n := u.node
-	offer := cluster.Node{Name: n.Name, GPUs: maps.Clone(n.GPUs), CPUs: n.CPUs, MemoryMB: n.MemoryMB}
+	offer := cluster.Node{Name: n.Name, GPUs: maps.Clone(n.GPUs), CPUs: n.CPUs, MemoryMB: n.MemoryMB, Weight: n.Weight}
 	if len(n.Shards) > 0 {
 		offer.Shards = n.Shards
 	}

@@ -88,8 +88,9 @@ func InParts(u rest.JobUpdate) []rest.JobUpdate {
 }
 
 // Shows reports whether Slurm has taken all of a request but its counts, which it
-// works out anew as it goes.
+// works out anew as it goes, and its nice value, which it ignores after `Priority=`.
 func (j *Job) Shows(want jobrecord.Request) bool {
+	want.Nice = j.Raw.Nice
 	return rewrite(Shown(&j.Raw), want) == rest.JobUpdate{}
 }
 

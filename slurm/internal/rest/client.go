@@ -133,6 +133,7 @@ type reply[J any] struct {
 	Nodes        []Node         `json:"nodes"`
 	Partitions   []Partition    `json:"partitions"`
 	Pings        []Ping         `json:"pings"`
+	QOS          []QOS          `json:"qos"`
 	Reservations []Reservation  `json:"reservations"`
 	Status       []SignalStatus `json:"status"`
 	Users        []User         `json:"users"`

@@ -139,6 +139,12 @@ func (c *Client) Shares(ctx context.Context) ([]Share, error) {
 	return answer.Shares.Shares, err
 }
 
+// QOS asks slurmdbd for every quality of service.
+func (c *Client) QOS(ctx context.Context) ([]QOS, error) {
+	answer, err := call[Job](ctx, c, Why{Reason: "read the QOS"}, NewGetQOSRequest)
+	return answer.QOS, err
+}
+
 // AdminLevel asks slurmdbd for a user's level: "None", "Operator" or "Administrator".
 func (c *Client) AdminLevel(ctx context.Context, user string) (string, error) {
 	answer, err := call[Job](ctx, c, Why{Reason: "check the token's rights"}, func(server, version string) (*http.Request, error) {

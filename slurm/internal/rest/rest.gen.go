@@ -24,6 +24,7 @@ type Failure struct {
 // Job defines model for Job.
 type Job struct {
 	Account             string `json:"account,omitempty"`
+	AccrueTime          Number `json:"accrue_time,omitempty"`
 	AdminComment        string `json:"admin_comment,omitempty"`
 	ArrayJobID          Number `json:"array_job_id,omitempty"`
 	ArrayMaxTasks       Number `json:"array_max_tasks,omitempty"`
@@ -56,6 +57,7 @@ type Job struct {
 	NodeCount           Number `json:"node_count,omitempty"`
 	Nodes               string `json:"nodes,omitempty"`
 	Partition           string `json:"partition,omitempty"`
+	PreemptableTime     Number `json:"preemptable_time,omitempty"`
 	Priority            Number `json:"priority,omitempty"`
 	PriorityByPartition []struct {
 		Partition string `json:"partition,omitempty"`
@@ -130,6 +132,7 @@ type Node struct {
 	SpecializedMemory int64  `json:"specialized_memory,omitempty"`
 	State             Words  `json:"state,omitempty"`
 	Threads           int64  `json:"threads,omitempty"`
+	Weight            int64  `json:"weight,omitempty"`
 }
 
 // Partition defines model for Partition.
@@ -150,6 +153,16 @@ type Ping struct {
 	Responding bool   `json:"responding,omitempty"`
 }
 
+// QOS defines model for QOS.
+type QOS struct {
+	Name    string `json:"name,omitempty"`
+	Preempt struct {
+		List Words `json:"list,omitempty"`
+		Mode Words `json:"mode,omitempty"`
+	} `json:"preempt,omitempty"`
+	Priority Number `json:"priority,omitempty"`
+}
+
 // Reservation defines model for Reservation.
 type Reservation struct {
 	CoreSpecializations []struct {
@@ -168,6 +181,7 @@ type Share struct {
 	Parent string `json:"parent,omitempty"`
 	Shares Number `json:"shares,omitempty"`
 	Type   Words  `json:"type,omitempty"`
+	Usage  int64  `json:"usage,omitempty"`
 }
 
 // Signal defines model for Signal.
@@ -318,6 +332,9 @@ type ClientInterface interface {
 	// GetShares performs a GET /slurm/{version}/shares (the `GetShares` operationId) request.
 	GetShares(ctx context.Context, version string, reqEditors ...RequestEditorFn) (*http.Response, error)
 
+	// GetQOS performs a GET /slurmdb/{version}/qos/ (the `GetQOS` operationId) request.
+	GetQOS(ctx context.Context, version string, reqEditors ...RequestEditorFn) (*http.Response, error)
+
 	// GetUser performs a GET /slurmdb/{version}/user/{name} (the `GetUser` operationId) request.
 	GetUser(ctx context.Context, version string, name string, reqEditors ...RequestEditorFn) (*http.Response, error)
 }
@@ -459,6 +476,19 @@ func (c *rawClient) GetReservations(ctx context.Context, version string, reqEdit
 // GetShares performs a GET /slurm/{version}/shares (the `GetShares` operationId) request.
 func (c *rawClient) GetShares(ctx context.Context, version string, reqEditors ...RequestEditorFn) (*http.Response, error) {
 	req, err := NewGetSharesRequest(c.Server, version)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// GetQOS performs a GET /slurmdb/{version}/qos/ (the `GetQOS` operationId) request.
+func (c *rawClient) GetQOS(ctx context.Context, version string, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewGetQOSRequest(c.Server, version)
 	if err != nil {
 		return nil, err
 	}
@@ -855,6 +885,40 @@ func NewGetSharesRequest(server string, version string) (*http.Request, error) {
 	return req, nil
 }
 
+// NewGetQOSRequest constructs an http.Request for the GetQOS method
+func NewGetQOSRequest(server string, version string) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "version", version, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/slurmdb/" + pathParam0 + "/qos/"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodGet, queryURL.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+
+	return req, nil
+}
+
 // NewGetUserRequest constructs an http.Request for the GetUser method
 func NewGetUserRequest(server string, version string, name string) (*http.Request, error) {
 	var err error
@@ -994,6 +1058,11 @@ type ClientWithResponsesInterface interface {
 	//
 	// Returns a wrapper object for the known response body format(s).
 	GetSharesWithResponse(ctx context.Context, version string, reqEditors ...RequestEditorFn) (*GetSharesResponse, error)
+
+	// GetQOSWithResponse performs a GET /slurmdb/{version}/qos/ (the `GetQOS` operationId) request.
+	//
+	// Returns a wrapper object for the known response body format(s).
+	GetQOSWithResponse(ctx context.Context, version string, reqEditors ...RequestEditorFn) (*GetQOSResponse, error)
 
 	// GetUserWithResponse performs a GET /slurmdb/{version}/user/{name} (the `GetUser` operationId) request.
 	//
@@ -1307,6 +1376,40 @@ func (r GetSharesResponse) ContentType() string {
 	return ""
 }
 
+type GetQOSResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+}
+
+// GetBody returns the raw response body bytes
+func (r GetQOSResponse) GetBody() []byte {
+	return r.Body
+}
+
+// Status returns HTTPResponse.Status
+func (r GetQOSResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r GetQOSResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r GetQOSResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
 type GetUserResponse struct {
 	Body         []byte
 	HTTPResponse *http.Response
@@ -1462,6 +1565,17 @@ func (c *ClientWithResponses) GetSharesWithResponse(ctx context.Context, version
 	return ParseGetSharesResponse(rsp)
 }
 
+// GetQOSWithResponse performs a GET /slurmdb/{version}/qos/ (the `GetQOS` operationId) request.
+//
+// Returns a wrapper object for the known response body format(s).
+func (c *ClientWithResponses) GetQOSWithResponse(ctx context.Context, version string, reqEditors ...RequestEditorFn) (*GetQOSResponse, error) {
+	rsp, err := c.GetQOS(ctx, version, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseGetQOSResponse(rsp)
+}
+
 // GetUserWithResponse performs a GET /slurmdb/{version}/user/{name} (the `GetUser` operationId) request.
 //
 // Returns a wrapper object for the known response body format(s).
@@ -1610,6 +1724,22 @@ func ParseGetSharesResponse(rsp *http.Response) (*GetSharesResponse, error) {
 	}
 
 	response := &GetSharesResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	return response, nil
+}
+
+// ParseGetQOSResponse parses an HTTP response from a GetQOSWithResponse call
+func ParseGetQOSResponse(rsp *http.Response) (*GetQOSResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &GetQOSResponse{
 		Body:         bodyBytes,
 		HTTPResponse: rsp,
 	}

@@ -24,6 +24,7 @@ type Node struct {
 	Shards                  map[string]int
 	CPUs, TakenCPUs         int
 	MemoryMB, TakenMemoryMB int64
+	Weight                  int64
 	// Unavailable says why the node takes no new work; empty if it does.
 	Unavailable string
 	// Delayed is set while the node holds jobs back for a reason that passes.
@@ -52,7 +53,7 @@ func DecodeNode(raw rest.Node) (*Node, error) {
 	n := &Node{
 		Name: raw.Name, GPUs: map[string]int{}, Taken: map[string]int{}, Shards: map[string]int{}, devices: map[string][]gres.Device{},
 		CPUs: int(raw.EffectiveCPUs), TakenCPUs: int(raw.AllocCPUs), MemoryMB: raw.RealMemory - raw.SpecializedMemory, TakenMemoryMB: raw.AllocMemory,
-		Unavailable: whyUnavailable(raw), Delayed: raw.State.Has("COMPLETING", "POWERING_UP"), Planned: raw.State.Has("PLANNED"),
+		Weight: raw.Weight, Unavailable: whyUnavailable(raw), Delayed: raw.State.Has("COMPLETING", "POWERING_UP"), Planned: raw.State.Has("PLANNED"),
 		partitions: raw.Partitions, features: raw.ActiveFeatures, gres: raw.GRES, threads: int(raw.Threads),
 	}
 	for _, entry := range has {

@@ -122,7 +122,7 @@ func (s *Site) preemptsByTier() bool { return s.settings["PreemptType"] == "pree
 // pre-empt one of a partition on some nodes. Slurm looks at such jobs first,
 // even if that partition's PreemptMode is OFF.
 func (s *Site) NodesOfPreemptors(partition string, nodes []string) []string {
-	if !s.preemptsByTier() && s.settings["PreemptType"] != "preempt/qos" {
+	if !s.preemptsByTier() && !s.preemptsByQOS() {
 		return nil
 	}
 	var all []string

@@ -16,6 +16,7 @@ type Client interface {
 	Partitions(context.Context) ([]rest.Partition, error)
 	Reservations(context.Context) ([]rest.Reservation, error)
 	Shares(context.Context) ([]rest.Share, error)
+	QOS(context.Context) ([]rest.QOS, error)
 	Settings(context.Context) (rest.Settings, error)
 	Show(context.Context, rest.Why, ...string) (string, error)
 }
@@ -27,7 +28,7 @@ type Reader struct {
 	now    func() time.Time
 	warn   func(format string, args ...any)
 
-	nodes, partitions, tree, settings, scontrol pollTimer
+	nodes, partitions, tree, qos, settings, scontrol pollTimer
 }
 
 // NewReader returns a Reader for which every read is due, but that of the
@@ -83,6 +84,7 @@ func (r *Reader) ReadRules(ctx context.Context, round time.Duration) error {
 		return err
 	}
 	r.readSettings(ctx)
+	r.readQOS(ctx)
 	r.askScontrol(ctx)
 	return r.readPartitions(ctx, round)
 }

@@ -41,6 +41,7 @@ type Site struct {
 	guards       []Guard
 	switches     []cluster.Switch
 	tree         tree
+	qos          qosTable
 
 	memo memo
 }

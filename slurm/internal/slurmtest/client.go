@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 
@@ -20,6 +21,7 @@ func (s *Slurm) Client() Client { return Client{s} }
 // Settings returns what `scontrol show config` would.
 func (s *Slurm) Settings() rest.Settings {
 	settings := rest.Settings{"SchedulerParameters": fmt.Sprint("requeue_delay=", s.RequeueDelay)}
+	maps.Copy(settings, s.Conf)
 	if s.PreemptsByTier {
 		settings["PreemptType"] = "preempt/partition_prio"
 	}
@@ -113,6 +115,11 @@ func (c Client) Reservations(context.Context) ([]rest.Reservation, error) {
 // Shares lists the associations of the fair-share tree.
 func (c Client) Shares(context.Context) ([]rest.Share, error) {
 	return answer(c.slurm, func() []rest.Share { return c.slurm.Shares })
+}
+
+// QOS lists the qualities of service.
+func (c Client) QOS(context.Context) ([]rest.QOS, error) {
+	return answer(c.slurm, func() []rest.QOS { return c.slurm.QOS })
 }
 
 // Settings reads slurmctld's settings.

@@ -38,6 +38,11 @@ func (s *Slurm) Transport() http.RoundTripper {
 		shares, err := c.Shares(r.Context())
 		return reply{"shares": reply{"shares": shares}}, err
 	})
+	mux.HandleFunc("GET /slurmdb/v0.0.42/qos/", func(w http.ResponseWriter, _ *http.Request) {
+		if err := json.NewEncoder(w).Encode(reply{"qos": s.QOS}); err != nil {
+			s.t.Errorf("listing the QOS: %v", err)
+		}
+	})
 	route("GET", "jobs/state/", func(r *http.Request) (reply, error) {
 		states, err := c.JobStates(r.Context(), rest.Why{}, r.URL.Query()["job_id"])
 		return reply{"jobs": states}, err

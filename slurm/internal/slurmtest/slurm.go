@@ -33,6 +33,9 @@ type Slurm struct {
 	RequeueDelay int64
 	Reservations []rest.Reservation
 	Shares       []rest.Share
+	QOS          []rest.QOS
+	// Conf holds further settings.
+	Conf rest.Settings
 	// Cooperative fails the test on a hold, and on any write to a job that has not started yet.
 	Cooperative bool
 	// PreemptsByTier sets preempt/partition_prio. No job is pre-empted, but one of

@@ -86,12 +86,13 @@ func (b *Builder) Build(jobs []*jobcache.Job, now time.Time, mode cluster.Mode, 
 		notePlannedStarts(nodes, view)
 	}
 	return cluster.Snapshot{
-		Time:     now,
-		Nodes:    nodes,
-		Jobs:     described,
-		Outside:  view.Outside,
-		Accounts: b.site.Accounts(),
-		Switches: b.site.Switches(),
+		Time:        now,
+		Nodes:       nodes,
+		Jobs:        described,
+		Outside:     view.Outside,
+		Accounts:    b.site.Accounts(),
+		Multifactor: b.site.Multifactor(),
+		Switches:    b.site.Switches(),
 	}, view
 }
 

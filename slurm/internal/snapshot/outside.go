@@ -41,7 +41,7 @@ func outsideJobs(jobs []*jobcache.Job, view *View, now time.Time) []cluster.Outs
 // describeOutside also reports whether the job runs on the managed nodes, or could.
 func describeOutside(j *jobcache.Job, rules *Rules, now time.Time) (_ cluster.OutsideJob, competes bool) {
 	o, s := j.Outline(), rules.site
-	job := cluster.OutsideJob{ID: j.ID, Label: o.Label, User: o.User, Priority: o.Priority, TimeLeft: o.TimeLimit}
+	job := cluster.OutsideJob{ID: j.ID, Label: o.Label, User: o.User, Rank: cluster.Rank{Priority: o.Priority}, TimeLeft: o.TimeLimit}
 	if j.Record != nil && j.Record.InScope {
 		job.LeftToSlurm = rules.leftToSlurm[j]
 	}

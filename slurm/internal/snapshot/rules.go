@@ -3,7 +3,6 @@ package snapshot
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -91,53 +90,10 @@ func endsBefore(r *record.Job, t time.Time) bool {
 	return r.SecondsLeft() > 0 && r.Raw.StartTime.Int()+r.SecondsLeft() < t.Unix()
 }
 
-// NextStart gives what binds the start of a waiting job. The obstacle says why
-// it could not start even if it were given GPUs; "" if it could.
-func (rs *Rules) NextStart(j *jobcache.Job, now time.Time) (request cluster.Request, obstacle string) {
-	if rs.cooperative {
-		return rs.moveRequest(j, now), ""
-	}
-	fit := rs.site.Fit(j.Demand())
-	request = rs.request(j, fit, now)
-	if obstacle = cmp.Or(rs.obstacle(j.Record, &request, now), rs.whyTooSmall(j, now)); obstacle != "" {
-		return request, obstacle
-	}
-	request, limit := rs.limits.Narrow(j.Record, request, fit.Types)
-	if limit != "" {
-		return request, "Slurm holds it back: " + limit
-	}
-	return request, ""
-}
-
 // Starting reports whether a job was released to a placement, and still waits.
 // Cooperative mode releases a job by lifting its begin time.
 func (rs *Rules) Starting(r *record.Job) bool {
 	return r.Starting() && (!rs.cooperative || !r.Delayed(rs.site.Settings().RequeueDelay()))
-}
-
-// Request is what the owner and the wrapper ask of the job's next placement.
-func (rs *Rules) Request(j *jobcache.Job, now time.Time) cluster.Request {
-	if rs.cooperative {
-		return rs.moveRequest(j, now)
-	}
-	return rs.request(j, rs.site.Fit(j.Demand()), now)
-}
-
-func (rs *Rules) request(j *jobcache.Job, fit site.Fit, now time.Time) cluster.Request {
-	return rs.requestOn(j, fit, rs.site.Allowed(j.Record.Demand.Place, now, time.Duration(j.Record.MinutesLeft())*time.Minute), now)
-}
-
-func (rs *Rules) requestOn(j *jobcache.Job, fit site.Fit, allowed map[string]bool, now time.Time) cluster.Request {
-	r := fit.Request
-	r.Interactive, r.Nodes, r.Types = !j.Record.Raw.BatchFlag, allowed, rs.wishedTypes(j, fit)
-	if avoided := rs.refusals.Avoided(j.ID, now); avoided != nil {
-		r.Nodes = maps.Clone(r.Nodes)
-		maps.DeleteFunc(r.Nodes, func(name string, _ bool) bool { return slices.Contains(avoided, name) })
-	}
-	if len(r.Nodes) == len(rs.site.Nodes()) {
-		r.Nodes = nil
-	}
-	return r
 }
 
 func (rs *Rules) obstacle(r *record.Job, request *cluster.Request, now time.Time) string {

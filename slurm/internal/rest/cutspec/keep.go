@@ -13,6 +13,7 @@ var operations = []operation{
 	{name: "getPartitions", method: "get", path: "/slurm/v0.0.42/partitions/"},
 	{name: "getReservations", method: "get", path: "/slurm/v0.0.42/reservations/"},
 	{name: "getShares", method: "get", path: "/slurm/v0.0.42/shares"},
+	{name: "getQOS", method: "get", path: "/slurmdb/v0.0.42/qos/"},
 	{name: "getUser", method: "get", path: "/slurmdb/v0.0.42/user/{name}"},
 }
 
@@ -27,7 +28,7 @@ var records = []record{
 		job_id name user_name account qos partition resv_name batch_flag requeue restart_cnt
 		array_job_id array_task_id array_task_string array_max_tasks het_job_id
 		job_state flags state_reason priority nice dependency deadline
-		submit_time eligible_time start_time time_limit time_minimum
+		submit_time eligible_time accrue_time start_time preemptable_time time_limit time_minimum
 		admin_comment comment extra
 		tres_per_job tres_per_node tres_per_socket tres_per_task tres_req_str tres_alloc_str
 		cpus cpus_per_task cpus_per_tres minimum_cpus_per_node memory_per_cpu memory_per_node memory_per_tres
@@ -42,10 +43,11 @@ var records = []record{
 	{name: "SignalStatus", from: "kill_jobs_resp_job", fields: "error.code error.message"},
 	{name: "Node", from: "node", fields: `
 		name state reason partitions active_features gres gres_used
-		effective_cpus alloc_cpus threads real_memory specialized_memory alloc_memory`},
+		weight effective_cpus alloc_cpus threads real_memory specialized_memory alloc_memory`},
 	{name: "Partition", from: "partition_info", fields: "name partition.state priority.tier"},
 	{name: "Reservation", from: "reservation_info", fields: "name node_list start_time end_time flags core_specializations.node"},
-	{name: "Share", from: "assoc_shares_obj_wrap", fields: "name parent type shares"},
+	{name: "Share", from: "assoc_shares_obj_wrap", fields: "name parent type shares usage"},
+	{name: "QOS", from: "qos", fields: "name priority preempt.list preempt.mode"},
 	{name: "User", from: "user", fields: "name administrator_level"},
 	{name: "Ping", from: "controller_ping", fields: "hostname pinged responding"},
 	{name: "Meta", from: "openapi_meta", fields: "slurm.release slurm.cluster"},
