@@ -26,7 +26,7 @@ partitions: [gpu]
 #   k80: {memory: 12G}
 
 ## cooperative: Slurm decides who starts and when, and Gavel moves jobs to faster GPUs.
-## full: Gavel's policy decides too, in place of Slurm's priorities. No mode means full.
+## full: Gavel's policy decides too, within the site's own. No mode means full.
 mode: cooperative
 ## In cooperative mode, how many times slower a moved job may run. With 1, none loses.
 # max_slowdown: 1
@@ -34,6 +34,8 @@ mode: cooperative
 ## The policy of full mode: las, hierarchical, ftf, fifo, sjf, makespan, max-throughput,
 ## min-cost or min-cost-slo. las is fair per job; hierarchical follows Slurm's fair-share tree.
 policy: las
+## slurm: past usage, QOS and the order of Slurm's queue count, as slurm.conf asks. gavel: they do not.
+# priority: slurm
 # agnostic: false
 # solve_timeout: 30s
 ## Per GPU and hour. The cost policies need them.

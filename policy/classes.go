@@ -18,7 +18,7 @@ type class struct {
 
 // likeness is what a policy reads of a job, beside its size and speeds.
 type likeness struct {
-	values [2]float64
+	values [3]float64
 	unique bool
 }
 
@@ -71,7 +71,10 @@ func (table classTable) firstLike(m *model, i int, likenessOf func(*model, *job)
 	if like.unique {
 		return i
 	}
-	hash := mix(mix(mix(mix(0, float64(j.gpus)), float64(j.party)), like.values[0]), like.values[1])
+	hash := mix(mix(0, float64(j.gpus)), float64(j.party))
+	for _, value := range like.values {
+		hash = mix(hash, value)
+	}
 	for _, speed := range j.speed {
 		hash = mix(hash, speed)
 	}

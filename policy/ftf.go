@@ -10,9 +10,9 @@ import (
 // duration on a private slice of the cluster, then the least of the rest, and so on.
 func init() {
 	register("ftf", definition{
-		needs: Needs{Steps: true},
+		needs: Needs{Steps: true, Fair: true, Slices: true},
 		likeness: func(_ *model, j *job) likeness {
-			return likeness{values: [2]float64{j.RemainingSteps, j.ElapsedSeconds}}
+			return likeness{values: [3]float64{j.RemainingSteps, j.ElapsedSeconds, j.slice}}
 		},
 		allocate: func(ctx context.Context, m *model, gpus *lp.Allocator) error {
 			return gpus.Fill(ctx, finishTimeCourse(m))
@@ -27,9 +27,9 @@ func init() {
 	})
 }
 
-// isolated is a job's speed on its equal slice of the cluster.
+// isolated is a job's speed on its slice of the cluster.
 func (m *model) isolated(j *job) float64 {
-	return j.equal * min(1, m.total/(float64(len(m.jobs))*float64(j.gpus)))
+	return j.equal * min(1, m.total*j.slice/(m.slices*float64(j.gpus)))
 }
 
 // finishTimeCourse runs along 1/ρ − 1. At 0 every job has its isolated

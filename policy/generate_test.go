@@ -94,6 +94,7 @@ func (g generator) job(i int, models []map[string]float64, leaves []string) poli
 	j := policy.Job{ID: fmt.Sprint("j", i), GPUs: 1, Weight: 1}
 	if !g.Uniform {
 		j.GPUs, j.Weight = pick(g, 1, 1, 1, 1, 1, 2, 2, 4, 4, 8), pick(g, 0.5, 1, 1, 2, 3)
+		j.Slice = 1 / j.Weight
 	}
 	if len(models) == 0 {
 		j.Throughputs = g.speeds()

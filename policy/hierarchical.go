@@ -12,9 +12,9 @@ import (
 // account in proportion to their weights, and to its jobs fairly or first in, first out.
 func init() {
 	register("hierarchical", definition{
-		needs: Needs{Accounts: true},
+		needs: Needs{Accounts: true, Fair: true},
 		likeness: func(m *model, j *job) likeness {
-			return likeness{values: [2]float64{j.weight, float64(j.account)}, unique: m.accounts[j.account].fifo}
+			return likeness{values: [3]float64{j.weight, float64(j.account)}, unique: m.accounts[j.account].fifo}
 		},
 		allocate: func(ctx context.Context, m *model, gpus *lp.Allocator) error {
 			return gpus.Fill(ctx, m.treeCourse)

@@ -38,6 +38,7 @@ var badInputs = []struct{ name, old, new, want string }{
 	{"duplicate id", `"id":"y"`, `"id":"x"`, `job "x": duplicate id`},
 	{"negative size", `"id":"y"`, `"id":"y","gpus":-1`, `job "y": gpus is -1`},
 	{"zero weight", `"id":"y"`, `"id":"y","weight":0`, `job "y": weight is 0`},
+	{"negative slice", `"id":"y"`, `"id":"y","slice":-1`, `job "y": slice is -1`},
 	{"NaN", `"id":"y"`, `"id":"y","weight":NaN`, `job "y": weight: expected a finite number, found NaN or Infinity`},
 	{"minus infinity", `"id":"y"`, `"id":"y","weight":-Infinity`, `job "y": weight: expected a finite number, found NaN or Infinity`},
 	{"NaN in a name too", `"id":"y"`, `"id":"\"NaN\\","weight":NaN`, `job "\"NaN\\": weight: expected a finite number`},

@@ -10,7 +10,8 @@ import (
 // Least attained service: weighted max-min fairness among jobs.
 func init() {
 	register("las", definition{
-		likeness: func(_ *model, j *job) likeness { return likeness{values: [2]float64{j.weight}} },
+		needs:    Needs{Fair: true},
+		likeness: func(_ *model, j *job) likeness { return likeness{values: [3]float64{j.weight}} },
 		allocate: func(ctx context.Context, m *model, gpus *lp.Allocator) error {
 			return gpus.Fill(ctx, inProportion(m.byClass(func(c *class) float64 { return c.weight / c.service(1) })))
 		},

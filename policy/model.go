@@ -19,6 +19,8 @@ type model struct {
 	agnostic bool
 
 	jobs []job
+	// slices is the sum of theirs.
+	slices float64
 	// ids holds the jobs' positions.
 	ids      map[string]int
 	accounts []account
@@ -35,6 +37,7 @@ type job struct {
 	*Job
 	gpus   int
 	weight float64
+	slice  float64
 	// speed is 0 on a type that has too few GPUs.
 	speed []float64
 	// equal is the speed with equal time on every GPU of the cluster.
@@ -98,9 +101,10 @@ func (m *model) readJobs(jobs []Job, accounts map[string]int, needs Needs) (map[
 	for i := range jobs {
 		j := &m.jobs[i]
 		*j = job{
-			Job: &jobs[i], gpus: cmp.Or(jobs[i].GPUs, 1), weight: cmp.Or(jobs[i].Weight, 1),
+			Job: &jobs[i], gpus: cmp.Or(jobs[i].GPUs, 1), weight: cmp.Or(jobs[i].Weight, 1), slice: cmp.Or(jobs[i].Slice, 1),
 			speed: speeds[i*len(m.types):][:len(m.types)],
 		}
+		m.slices += j.slice
 		known := len(ids)
 		ids[j.ID] = i
 		var err error
@@ -128,6 +132,8 @@ func (j *job) check(needs Needs) error {
 		return numberError("gpus", float64(j.GPUs))
 	case !validNumber(j.Weight):
 		return numberError("weight", j.Weight)
+	case !validNumber(j.Slice):
+		return numberError("slice", j.Slice)
 	case !validNumber(j.RemainingSteps):
 		return numberError("remaining_steps", j.RemainingSteps)
 	case !validNumber(j.ElapsedSeconds):

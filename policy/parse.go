@@ -69,6 +69,7 @@ func parseJob(data []byte) (Job, error) {
 		Job
 		GPUs     *int     `json:"gpus"`
 		Weight   *float64 `json:"weight"`
+		Slice    *float64 `json:"slice"`
 		Deadline *float64 `json:"deadline_seconds"`
 	}
 	if err := decode(data, &j); err != nil {
@@ -77,6 +78,7 @@ func parseJob(data []byte) (Job, error) {
 	err := errors.Join(
 		nonZero("gpus", j.GPUs, &j.Job.GPUs),
 		nonZero("weight", j.Weight, &j.Job.Weight),
+		nonZero("slice", j.Slice, &j.Job.Slice),
 		nonZero("deadline_seconds", j.Deadline, &j.DeadlineSeconds))
 	return j.Job, err
 }

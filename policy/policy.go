@@ -21,6 +21,8 @@ type Needs struct {
 	Deadlines bool
 	// Accounts: the tree of accounts is honoured.
 	Accounts bool
+	// Fair: jobs are served by their weights or, with Slices, by their slices.
+	Fair, Slices bool
 }
 
 // definition is one policy. Each has a file of its own, which registers it.

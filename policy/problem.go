@@ -24,6 +24,8 @@ type Job struct {
 	// GPUs and Weight are 1 if left out.
 	GPUs   int     `json:"gpus,omitempty"`
 	Weight float64 `json:"weight,omitempty"`
+	// Slice sizes the job's private part of the cluster under ftf, against the others'; 1 if left out.
+	Slice float64 `json:"slice,omitempty"`
 	// Throughputs are steps per second of the whole job, by type. It cannot
 	// run on a type that is missing or 0.
 	Throughputs map[string]float64 `json:"throughputs"`

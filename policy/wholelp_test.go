@@ -115,7 +115,11 @@ func (w *whole) fastest(m int) (best float64) {
 }
 
 func (w *whole) isolated(m int) float64 {
-	return w.equal(m) * min(1, w.total/(float64(len(w.Jobs))*w.size(m)))
+	var all float64
+	for _, j := range w.Jobs {
+		all += cmp.Or(j.Slice, 1)
+	}
+	return w.equal(m) * min(1, w.total*cmp.Or(w.Jobs[m].Slice, 1)/(all*w.size(m)))
 }
 
 func (w *whole) each(f func(m int) float64) []float64 {

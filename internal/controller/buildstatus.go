@@ -36,7 +36,7 @@ func buildStatus(snapshot cluster.Snapshot, plan cluster.Plan, explained schedul
 	for i, job := range leftToSlurm {
 		s.LeftToSlurm[i] = status.LeftJob{ID: job.Label, Name: job.Name, User: job.User, Reason: job.Reason}
 	}
-	s.Accounts = sumAccounts(snapshot.Accounts, s.Jobs)
+	s.Accounts = sumAccounts(snapshot.Accounts, explained.Accounts, s.Jobs)
 	return s
 }
 
@@ -61,12 +61,40 @@ func waitingInSlurm(snapshot cluster.Snapshot) (ids []string) {
 	return ids
 }
 
+// outsideWaiting lists the outside jobs that wait, but for those that the status has elsewhere.
+func outsideWaiting(snapshot cluster.Snapshot) (listed []status.OutsideJob) {
+	managed := make(map[cluster.JobID]bool, len(snapshot.Jobs))
+	for i := range snapshot.Jobs {
+		managed[snapshot.Jobs[i].ID] = true
+	}
+	var waiting []*cluster.OutsideJob
+	for i := range snapshot.Outside {
+		if job := &snapshot.Outside[i]; job.State != cluster.Running && job.LeftToSlurm == "" && !managed[job.ID] {
+			waiting = append(waiting, job)
+		}
+	}
+	slices.SortStableFunc(waiting, func(a, b *cluster.OutsideJob) int { return cmp.Or(cmp.Compare(a.State, b.State), a.Compare(b.Rank)) })
+	for _, job := range waiting {
+		o := status.OutsideJob{ID: job.Label, User: job.User, Partition: job.Partition, Rank: rank(job.Rank), State: job.State.String()}
+		for _, need := range job.Needs {
+			for _, gpus := range need.GPUs {
+				o.GPUs += gpus
+			}
+		}
+		listed = append(listed, o)
+	}
+	return listed
+}
+
+func rank(r cluster.Rank) status.Rank { return status.Rank{Tier: r.Tier, Priority: r.Priority} }
+
 func describeJob(job cluster.Job, decision cluster.Decision, explained scheduler.JobExplanation, labels map[cluster.JobID]string) status.Job {
 	j := status.Job{
 		ID: job.Label, Name: job.Name, User: job.User, Account: job.Account, Model: job.Profile.Model,
 		GPUs: job.Request.GPUs, State: job.State.String(), Reason: cmp.Or(explained.LeftOut, decision.Reason),
 		Movable: job.Movable, Place: place(job.Placement, labels), Planned: place(decision.Placement, labels),
 		GivenType: job.GivenType, Expected: decision.Expected, Weight: explained.Weight, Target: explained.Target, Received: explained.Received,
+		StandsBy: decision.StandBy, QOS: job.QOS, Rank: rank(job.Rank), Weighing: status.Weighing(explained.Weighing),
 		Speeds:   make(map[string]status.Speed, len(explained.Speeds)),
 		Restarts: job.Run, RestartSeconds: explained.RestartCost.Seconds(),
 		Steps: job.Progress.Steps, TotalSteps: job.Profile.Steps,
@@ -117,6 +145,7 @@ func countGPUs(snapshot cluster.Snapshot, keptFree map[string]string) []status.G
 		for gpuType, total := range node.GPUs {
 			count, used := byType[gpuType], int(math.Ceil(busy[devices{node.Name, gpuType}]))
 			count.Type, count.Total, count.Used = gpuType, count.Total+total, count.Used+used
+			count.Outside += node.OutsideGPUs[gpuType]
 			if _, cleared := keptFree[node.Name]; cleared || node.Closed != "" {
 				count.Closed += max(0, total-used)
 			}
@@ -129,11 +158,11 @@ func countGPUs(snapshot cluster.Snapshot, keptFree map[string]string) []status.G
 }
 
 // sumAccounts returns the vertices that have jobs beneath them, each before its children.
-func sumAccounts(tree []cluster.Account, jobs []status.Job) []status.Account {
+func sumAccounts(tree []cluster.Account, weighings map[string]scheduler.Weighing, jobs []status.Job) []status.Account {
 	byName := make(map[string]*status.Account, len(tree))
 	children := map[string][]*status.Account{}
 	for _, vertex := range tree {
-		account := &status.Account{Name: vertex.Name, Parent: vertex.Parent, Shares: vertex.Shares}
+		account := &status.Account{Name: vertex.Name, Parent: vertex.Parent, Shares: vertex.Shares, Weighing: status.Weighing(weighings[vertex.Name])}
 		byName[vertex.Name] = account
 		children[vertex.Parent] = append(children[vertex.Parent], account)
 	}

@@ -77,6 +77,53 @@ func TestBuildStatus(t *testing.T) {
 	}
 }
 
+func TestStatusShowsRanksWeightsAndOutsideJobs(t *testing.T) {
+	two := []cluster.Need{{GPUs: map[string]int{"": 2}}}
+	snapshot := cluster.Snapshot{
+		Nodes:    []cluster.Node{{Name: "v1", GPUs: map[string]int{"v100": 0}, OutsideGPUs: map[string]int{"v100": 4}}},
+		Accounts: []cluster.Account{{Name: "lab", Shares: 60}, {Name: "lab/bob", Parent: "lab", Shares: 1}},
+		Jobs: []cluster.Job{
+			{ID: 5, Label: "5", Name: "a", User: "bob", Account: "lab/bob", QOS: "high", Rank: cluster.Rank{Tier: 10, Priority: 900}, Request: cluster.Request{GPUs: 1}},
+		},
+		Outside: []cluster.OutsideJob{
+			{ID: 1, Label: "1", User: "alice", State: cluster.Running},
+			{ID: 2, Label: "2", User: "alice", Partition: "gpu", State: cluster.Blocked, Rank: cluster.Rank{Tier: 10}},
+			{ID: 3, Label: "3", User: "alice", Partition: "gpu", Rank: cluster.Rank{Tier: 10, Priority: 800}, Needs: two},
+			{ID: 4, Label: "4", User: "carol", Partition: "debug", Rank: cluster.Rank{Tier: 20, Priority: 7}, Needs: two},
+			{ID: 5, Label: "5", User: "bob", Partition: "scavenger", Needs: two},
+		},
+	}
+	plan := cluster.Plan{Decisions: []cluster.Decision{{Job: 5, Reason: "no GPU is free", StandBy: true}}}
+	explained := scheduler.Explanation{Jobs: []scheduler.JobExplanation{{Weight: 31.5, Weighing: scheduler.Weighing{Base: 1, Usage: 0.5, QOS: 63, Fixed: 1}}}}
+	var shown strings.Builder
+	show := func(ids ...string) {
+		s := buildStatus(snapshot, plan, explained, nil)
+		s.Controller.Policy, s.Outside = "P", outsideWaiting(snapshot)
+		for _, id := range ids {
+			text, err := s.Text(s.Time), error(nil)
+			if id != "" {
+				text, err = s.Explain(id, s.Time)
+			}
+			if err != nil {
+				t.Fatal(err)
+			}
+			shown.WriteString("$ " + id + "\n" + text)
+		}
+	}
+	show("", "5", "4")
+	explained.Accounts = map[string]scheduler.Weighing{"lab": {Base: 60, Usage: 0.5, QOS: 63, Fixed: 0.5}, "lab/bob": {Base: 1, Usage: 1, QOS: 63, Fixed: 1}}
+	show("5")
+	snapshot.Jobs, snapshot.Outside = nil, snapshot.Outside[:3]
+	show("")
+	want, err := os.ReadFile("status/testdata/site.txt")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if diff := cmp.Diff(string(want), shown.String()); diff != "" {
+		t.Error(diff)
+	}
+}
+
 func TestIdleGPUsOfANodeClearedForAnOutsideJobCountAsClosed(t *testing.T) {
 	snapshot := cluster.Snapshot{
 		Nodes: []cluster.Node{{Name: "v1", GPUs: map[string]int{"v100": 4}}, {Name: "v2", GPUs: map[string]int{"v100": 4}}},

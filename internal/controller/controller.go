@@ -169,6 +169,8 @@ func (c *controller) publishStatus(now time.Time, stopped bool) {
 	if cluster.Mode(c.config.Mode) == cluster.Cooperative {
 		s.Controller.MaxSlowdown, s.Controller.LostHandOvers = c.config.MaxSlowdown, c.slurm.LostHandOvers()
 		s.WaitingInSlurm = waitingInSlurm(c.snapshot)
+	} else {
+		s.Outside = outsideWaiting(c.snapshot)
 	}
 	if c.readErr != nil {
 		s.Controller.Error = c.readErr.Error()
@@ -209,7 +211,7 @@ func (c *controller) reload() {
 	c.log.Info().Str("mode", next.Mode).Str("policy", next.Policy).Stringer("round", next.Round).Msg("config reloaded")
 }
 
-// stop fails open: no job stays held for a controller that is gone.
+// stop fails open: no job stays parked for a controller that is gone.
 func (c *controller) stop(ctx context.Context) error {
 	c.notify(daemon.SdNotifyStopping)
 	c.saveRound()
@@ -219,7 +221,7 @@ func (c *controller) stop(ctx context.Context) error {
 	}
 	released, err := c.slurm.ReleaseAll(ctx)
 	if err != nil {
-		return fmt.Errorf(`some jobs may still be held; run "gavel-slurmctl release --all" once this is mended: %w`, err)
+		return fmt.Errorf(`some jobs may still be parked; run "gavel-slurmctl release --all" once this is mended: %w`, err)
 	}
 	c.log.Info().Int("freed", len(released.Freed)).Int("running_and_pinned", len(released.Pinned)).Msg("stopped")
 	return nil

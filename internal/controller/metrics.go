@@ -134,7 +134,7 @@ func (m *metrics) observeStatus(s status.Status, solve scheduler.SolveStats) {
 		m.jobs.WithLabelValues(state.String()).Set(byState[state.String()])
 	}
 	m.jobs.WithLabelValues("left_to_slurm").Set(float64(len(s.LeftToSlurm)))
-	m.jobs.WithLabelValues("waiting_in_slurm").Set(float64(len(s.WaitingInSlurm)))
+	m.jobs.WithLabelValues("waiting_in_slurm").Set(float64(len(s.WaitingInSlurm) + len(s.Outside)))
 	m.missedDeadlines.Set(missed)
 	if lost := s.Controller.LostHandOvers; lost > m.lost {
 		m.lostHandOvers.Add(float64(lost - m.lost))

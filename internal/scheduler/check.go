@@ -15,6 +15,8 @@ func (o *Options) check() (policy.Needs, error) {
 	switch {
 	case err != nil:
 		return needs, err
+	case o.Priority != prioritySlurm && o.Priority != priorityGavel:
+		return needs, fmt.Errorf("the priority must be %s or %s, not %q", prioritySlurm, priorityGavel, o.Priority)
 	case needs.Prices && len(o.Prices) == 0:
 		return needs, fmt.Errorf("policy %s needs the price of each GPU type", o.Policy)
 	case o.RestartCost < 0:

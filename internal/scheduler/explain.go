@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -15,8 +16,10 @@ type Explanation struct {
 	Round     int
 	RoundEnds time.Time
 	// Jobs has one entry for each job of the last snapshot, in the same order.
-	Jobs  []JobExplanation
-	Solve SolveStats
+	Jobs []JobExplanation
+	// Accounts has those that the policy divides the GPUs by, if it does.
+	Accounts map[string]Weighing
+	Solve    SolveStats
 	// Warnings are the faults that hold now, in the options or the jobs.
 	Warnings []string
 }
@@ -25,6 +28,8 @@ type Explanation struct {
 type JobExplanation struct {
 	Job    cluster.JobID
 	Weight float64
+	// Weighing is zero unless the job takes a share under a fair policy.
+	Weighing Weighing
 	// Target is the share of time that the policy gives the job, by GPU type,
 	// alone or in a pair. Received is the share that it had in recent rounds.
 	Target, Received map[string]float64
@@ -35,6 +40,20 @@ type JobExplanation struct {
 	MissedDeadline bool
 	// LeftOut says why the job takes no share; empty if it takes one.
 	LeftOut string
+}
+
+// A Weighing holds the factors whose product is the weight of a job or an account.
+type Weighing struct {
+	// Base is the user's weight in the options, or the account's shares.
+	Base       float64
+	Usage, QOS float64
+	// Fixed is the part that the owner's running fixed jobs have not used up.
+	Fixed float64
+}
+
+// weighing works back from a weight that the policy was given.
+func weighing(weight, base, usage, qos float64) Weighing {
+	return Weighing{Base: base, Usage: usage, QOS: qos, Fixed: weight / (base * usage * qos)}
 }
 
 // Speed is what is assumed of one job on one GPU type.
@@ -55,9 +74,10 @@ type SolveStats struct {
 func (s *Scheduler) Explain() Explanation {
 	explained := Explanation{Solve: s.solves, Warnings: slices.Concat(s.warnings.standing[:]...)}
 	explained.Round, explained.RoundEnds = s.planner.Round()
+	explained.Accounts = s.weighAccounts()
 	weights := map[cluster.JobID]float64{}
 	for _, job := range slices.Concat(s.input.now.Jobs, s.input.next.Jobs) {
-		weights[parseID(job.ID)] = job.Weight
+		weights[parseID(job.ID)] = cmp.Or(job.Slice, job.Weight)
 	}
 	late := map[cluster.JobID]bool{}
 	for _, id := range s.solution.missedDeadlines {
@@ -74,6 +94,9 @@ func (s *Scheduler) Explain() Explanation {
 			MissedDeadline: late[job.ID] || passed && s.needs.Deadlines,
 			LeftOut:        standing.LeftOut,
 		}
+		if weight, solved := weights[job.ID]; solved {
+			o.Weighing = s.weighJob(job, weight)
+		}
 		o.Target, o.Received = s.planner.Service(i)
 		for _, gpuType := range standing.Fits {
 			o.Speeds[gpuType] = s.estimator.Speed(job, gpuType)
@@ -81,4 +104,37 @@ func (s *Scheduler) Explain() Explanation {
 		explained.Jobs = append(explained.Jobs, o)
 	}
 	return explained
+}
+
+func (s *Scheduler) weighJob(job *cluster.Job, weight float64) Weighing {
+	base := s.options.userWeight(job.User)
+	usage, qos := s.factors.ofJob(job.ID)
+	switch {
+	case !s.needs.Fair, s.needs.Slices && s.factors == nil:
+		return Weighing{}
+	case s.needs.Slices:
+		base = 1
+	case s.needs.Accounts:
+		usage = 1 // it is in the weights of the accounts
+	}
+	return weighing(weight, base, usage, qos)
+}
+
+func (s *Scheduler) weighAccounts() map[string]Weighing {
+	if len(s.input.now.Accounts) == 0 {
+		return nil
+	}
+	shares := make(map[string]float64, len(s.accounts))
+	for _, a := range s.accounts {
+		shares[a.Name] = a.Shares
+	}
+	maps.Copy(shares, s.options.AccountWeights)
+	weighed := make(map[string]Weighing, len(s.input.now.Accounts))
+	for _, a := range s.input.now.Accounts {
+		if base, inTree := shares[a.Name]; inTree {
+			usage, qos := s.factors.ofAccount(a.Name)
+			weighed[a.Name] = weighing(a.Weight, usableWeight(base), usage, qos)
+		}
+	}
+	return weighed
 }

@@ -5,16 +5,16 @@ import (
 	"github.com/gavel-slurm/gavel-slurm/rounds"
 )
 
-// fallbackShares gives each job that is not covered a share by its user's
+// fallbackShares gives each job that is not covered a share by its
 // weight, blind to the speeds of GPU types.
-func fallbackShares(q *queue, options *Options, covered map[cluster.JobID]bool) (shares []rounds.Share) {
+func fallbackShares(q *queue, options *Options, f *factors, covered map[cluster.JobID]bool) (shares []rounds.Share) {
 	var gpus, totalWeight float64
 	for _, count := range q.capacity.GPUs {
 		gpus += float64(count)
 	}
 	for i := range q.snapshot.Jobs {
 		if standing := q.standing(i); takesShare(&standing) {
-			totalWeight += options.userWeight(q.snapshot.Jobs[i].User)
+			totalWeight += flatWeight(&q.snapshot.Jobs[i], options, f)
 		}
 	}
 	// Counting at least one GPU of each type keeps a share where fixed jobs hold them all.
@@ -28,9 +28,9 @@ func fallbackShares(q *queue, options *Options, covered map[cluster.JobID]bool) 
 		for gpuType := range standing.Throughputs {
 			usable += count(gpuType)
 		}
-		fraction := min(1, max(gpus, 1)*options.userWeight(job.User)/totalWeight/float64(standing.GPUs))
+		part := min(1, max(gpus, 1)*flatWeight(job, options, f)/totalWeight/float64(standing.GPUs))
 		for gpuType := range standing.Throughputs {
-			shares = append(shares, rounds.Share{Job: job.ID, GPUType: gpuType, Fraction: fraction * (count(gpuType) / usable)})
+			shares = append(shares, rounds.Share{Job: job.ID, GPUType: gpuType, Fraction: part * (count(gpuType) / usable)})
 		}
 	}
 	return shares

@@ -9,6 +9,12 @@ import (
 	"github.com/gavel-slurm/gavel-slurm/rounds"
 )
 
+// The values of Options.Priority.
+const (
+	prioritySlurm = "slurm"
+	priorityGavel = "gavel"
+)
+
 // Options are a site's choices. Start from DefaultOptions.
 type Options struct {
 	// Mode Cooperative solves no policy. MaxSlowdown bounds its moves.
@@ -61,7 +67,7 @@ func DefaultOptions() Options {
 	return Options{
 		Mode:            cluster.Full,
 		MaxSlowdown:     1,
-		Priority:        "slurm",
+		Priority:        prioritySlurm,
 		Policy:          "las",
 		Mechanism:       "credit",
 		Round:           6 * time.Minute,
@@ -75,7 +81,7 @@ func (o *Options) forRounds() rounds.Options {
 	return rounds.Options{
 		Mechanism: rounds.Mechanism(o.Mechanism), Round: o.Round, MinRun: o.MinRun,
 		MaxRestartShare: o.MaxRestartShare, MaxFixedShare: o.MaxFixedShare, Agnostic: o.Agnostic,
-		Mode: o.Mode, MaxSlowdown: o.MaxSlowdown, SlurmOrder: o.Priority == "slurm",
+		Mode: o.Mode, MaxSlowdown: o.MaxSlowdown, SlurmOrder: o.Priority == prioritySlurm,
 	}
 }
 

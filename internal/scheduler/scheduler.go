@@ -39,6 +39,8 @@ type Scheduler struct {
 	input    solveInput
 	solution solution
 	solves   SolveStats
+	// factors are those that went into input.
+	factors *factors
 }
 
 // New returns a scheduler with no history, or says which option is wrong.
@@ -67,7 +69,7 @@ func (s *Scheduler) SetOptions(options Options) error {
 	if options.Mode == cluster.Cooperative {
 		// It solves no policy, so nothing that shapes one applies, nor do the shares so far.
 		options.Agnostic, options.Pairs, needs = false, false, policy.Needs{}
-		s.input, s.solution, s.solves.Err = solveInput{}, solution{}, ""
+		s.input, s.factors, s.solution, s.solves.Err = solveInput{}, nil, solution{}, ""
 		s.warnings.set(ofProblem)
 		s.warnings.set(ofSolve)
 		s.planner.SetGroups(nil)
@@ -118,14 +120,19 @@ func (s *Scheduler) observe(snapshot cluster.Snapshot) rounds.News {
 // solve collects the solve under way, and starts another if one is due. It
 // reports whether there is a new solution.
 func (s *Scheduler) solve(ctx context.Context, snapshot cluster.Snapshot, news rounds.News) (solved bool) {
-	if news.Changed || news.RoundEnded && s.solvesEachRound() {
+	if news.Changed || news.RoundEnded && (s.solvesEachRound() || s.factorsDrifted(snapshot)) {
 		s.needsSolve = true
 	}
 	solved = s.record(s.solver.poll())
 	if !s.solveIsDue(snapshot.Time, news.RoundEnded) {
 		return solved
 	}
-	input, warnings := buildProblem(s.queueOf(snapshot), &s.options, s.needs, s.pairs)
+	q := s.queueOf(snapshot)
+	input, warnings := buildProblem(q, &s.options, s.needs, s.pairs)
+	if s.factors = factorsOf(q, &s.options, s.needs); s.needs.Slices {
+		s.factors.setSlices(input.now.Jobs)
+		s.factors.setSlices(input.next.Jobs)
+	}
 	s.input, s.needsSolve = input, false
 	s.warnings.set(ofProblem, warnings...)
 	s.planner.SetGroups(input.groups)
@@ -135,6 +142,11 @@ func (s *Scheduler) solve(ctx context.Context, snapshot cluster.Snapshot, news r
 // solvesEachRound reports whether the mere passing of a round calls for a new solve.
 func (s *Scheduler) solvesEachRound() bool {
 	return s.needs.Steps || s.needs.Deadlines || s.solves.Err != ""
+}
+
+// factorsDrifted is asked only at a round's end, since usage changes all the time.
+func (s *Scheduler) factorsDrifted(snapshot cluster.Snapshot) bool {
+	return factorsOf(s.queueOf(snapshot), &s.options, s.needs).driftedFrom(s.factors)
 }
 
 func (s *Scheduler) solveIsDue(now time.Time, roundEnded bool) bool {
@@ -167,7 +179,8 @@ func (s *Scheduler) shares(snapshot cluster.Snapshot) []rounds.Share {
 	if upToDate || s.needs.Prices {
 		return s.solution.shares
 	}
-	return slices.Concat(s.solution.shares, fallbackShares(s.queueOf(snapshot), &s.options, s.solution.covered()))
+	q := s.queueOf(snapshot)
+	return slices.Concat(s.solution.shares, fallbackShares(q, &s.options, factorsOf(q, &s.options, s.needs), s.solution.covered()))
 }
 
 // queueOf takes the snapshot that the rounds have last observed.

@@ -250,6 +250,7 @@ func TestBadOptionsAreNamedAndChangeNothing(t *testing.T) {
 	for want, edit := range map[string]func(*Options){
 		`policy "lass"`:       func(o *Options) { o.Policy = "lass" },
 		`mechanism "lottery"`: func(o *Options) { o.Mechanism = "lottery" },
+		"the priority":        func(o *Options) { o.Priority = "Slurm" },
 		"the round":           func(o *Options) { o.Round = 0 },
 		"minimum run":         func(o *Options) { o.MinRun = -1 },
 		"restart share":       func(o *Options) { o.MaxRestartShare = math.NaN() },

@@ -20,6 +20,7 @@ const (
 // weights holds the owners that have jobs.
 type weights struct {
 	options *Options
+	factors *factors
 	// given holds the accounts of the snapshot; nil unless the policy reads them.
 	given map[string]*cluster.Account
 	// inner holds the names of those that have children.
@@ -41,7 +42,7 @@ func sameAccounts(x, y []cluster.Account) bool {
 
 // weigh builds the tree of owners, and counts running fixed jobs against them.
 func weigh(q *queue, options *Options, needs policy.Needs) (w *weights, warnings []string) {
-	w = &weights{options: options}
+	w = &weights{options: options, factors: factorsOf(q, options, needs)}
 	if needs.Accounts {
 		warnings = w.readAccounts(q.snapshot.Accounts)
 	} else if q.capacity.Fixed == 0 {
@@ -49,7 +50,7 @@ func weigh(q *queue, options *Options, needs policy.Needs) (w *weights, warnings
 	}
 	w.byName, w.leaves = map[string]*owner{}, map[leafKey]*owner{}
 	for i := range q.snapshot.Jobs {
-		if standing := q.standing(i); standing.LeftOut == "" || standing.Holding {
+		if standing := q.standing(i); competes(&standing) {
 			w.addJob(&q.snapshot.Jobs[i], &standing)
 		}
 	}
@@ -60,6 +61,9 @@ func weigh(q *queue, options *Options, needs policy.Needs) (w *weights, warnings
 	w.root.divide(float64(gpus))
 	return w, warnings
 }
+
+// competes reports whether a job takes a share, or holds GPUs in place of one.
+func competes(standing *rounds.Standing) bool { return standing.LeftOut == "" || standing.Holding }
 
 func (w *weights) readAccounts(accounts []cluster.Account) (warnings []string) {
 	w.given, w.inner = make(map[string]*cluster.Account, len(accounts)), map[string]bool{}
@@ -80,7 +84,7 @@ func (w *weights) addJob(job *cluster.Job, standing *rounds.Standing) {
 	leaf := w.addLeaf(job)
 	leaf.jobs = append(leaf.jobs, job.ID)
 	if w.given == nil {
-		weight := w.options.userWeight(job.User)
+		weight := flatWeight(job, w.options, w.factors)
 		leaf.weight += weight
 		if !standing.Holding {
 			leaf.free += weight
@@ -151,22 +155,35 @@ func (w *weights) addChild(parent *owner, name string, job *cluster.Job) *owner 
 		} else if a := w.given[name]; a != nil {
 			o.weight = a.Shares
 		}
-		if !(o.weight >= leastWeight) || math.IsInf(o.weight, 1) {
-			o.weight = leastWeight
-		}
+		usage, qos := w.factors.ofAccount(name)
+		o.weight = usableWeight(o.weight) * usage * qos
 	}
 	parent.children = append(parent.children, o)
 	w.byName[name], w.ordered = o, append(w.ordered, o)
 	return o
 }
 
+func usableWeight(weight float64) float64 {
+	if !(weight >= leastWeight) || math.IsInf(weight, 1) {
+		return leastWeight
+	}
+	return weight
+}
+
+// flatWeight is a job's weight against all other jobs, before fixed ones are counted.
+func flatWeight(job *cluster.Job, options *Options, f *factors) float64 {
+	usage, qos := f.ofJob(job.ID)
+	return options.userWeight(job.User) * usage * qos
+}
+
 // of returns the weight and the account that a job has in the Problem.
 func (w *weights) of(job *cluster.Job) (weight float64, account string) {
-	weight = w.options.userWeight(job.User)
-	switch {
-	case w.given != nil:
-		return weight, w.leafOf(job).name
-	case w.leaves != nil:
+	if w.given != nil {
+		_, qos := w.factors.ofJob(job.ID)
+		return w.options.userWeight(job.User) * qos, w.leafOf(job).name
+	}
+	weight = flatWeight(job, w.options, w.factors)
+	if w.leaves != nil {
 		// The fixed jobs use up their own part of the user's weight first.
 		user := w.leafOf(job)
 		weight = max(weight*min(user.scale*user.weight/user.free, 1), leastWeight)

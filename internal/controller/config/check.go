@@ -35,6 +35,8 @@ func (c *Config) check(key string) error {
 			fmt.Sprintf("must be at least 1, not %v; 1.5 lets a job take half as long again", c.MaxSlowdown))
 	case "policy":
 		return oneOf(c.Policy, policy.Names()...)
+	case "priority":
+		return oneOf(c.Priority, "slurm", "gavel")
 	case "prices":
 		if needs, _ := policy.NeedsOf(c.Policy); needs.Prices && len(c.Prices) == 0 {
 			return fmt.Errorf("is missing; %s needs a price for each GPU type, as in {v100: 2.48, k80: 0.45}", c.Policy)

@@ -23,6 +23,7 @@ type Config struct {
 	MaxSlowdown float64 `yaml:"max_slowdown"`
 
 	Policy       string             `yaml:"policy"`
+	Priority     string             `yaml:"priority"`
 	Agnostic     bool               `yaml:"agnostic"`
 	Prices       map[string]float64 `yaml:"prices"`
 	UserWeights  map[string]float64 `yaml:"user_weights"`
@@ -111,6 +112,7 @@ func defaults() Config {
 		Mode:            string(o.Mode),
 		MaxSlowdown:     o.MaxSlowdown,
 		Policy:          o.Policy,
+		Priority:        o.Priority,
 		SolveTimeout:    30 * time.Second,
 		Mechanism:       o.Mechanism,
 		Round:           o.Round,

@@ -105,6 +105,7 @@ func TestFaultsAreNamed(t *testing.T) {
 		"a round too short":          {"round: 1ms", "round: must be at least 1s"},
 		"a decimal comma":            {"max_fixed_share: 0,5", `"0,5" is not a number`},
 		"a percentage":               {"max_fixed_share: 50", "must be above 0 and at most 1"},
+		"an unknown priority":        {"priority: multifactor", `priority: "multifactor" is not one of slurm, gavel`},
 		"an unknown policy":          {"policy: fair", `"fair" is not one of`},
 		"a cost policy, no prices":   {"policy: min-cost", "min-cost needs a price for each GPU type"},
 		"a weight that is no number": {"user_weights: {bob: .nan}", "user_weights: bob: must be a number above 0"},

@@ -40,7 +40,7 @@ func (c *Config) SlurmOptions() slurm.Options {
 func (c *Config) SchedulerOptions() (scheduler.Options, error) {
 	o := scheduler.DefaultOptions()
 	o.Mode, o.MaxSlowdown = cluster.Mode(c.Mode), c.MaxSlowdown
-	o.Policy, o.Agnostic, o.Pairs = c.Policy, c.Agnostic, c.Sharing
+	o.Policy, o.Priority, o.Agnostic, o.Pairs = c.Policy, c.Priority, c.Agnostic, c.Sharing
 	o.Prices, o.UserWeights, o.SolveTimeout = c.Prices, c.UserWeights, c.SolveTimeout
 	o.Mechanism, o.Round, o.MinRun = c.Mechanism, c.Round, c.MinRun
 	o.MaxRestartShare, o.RestartCost, o.MaxFixedShare = c.MaxRestartShare, c.RestartCost, c.MaxFixedShare

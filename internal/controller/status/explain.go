@@ -22,6 +22,10 @@ func (s Status) Explain(id string, now time.Time) (string, error) {
 	} else if i := slices.IndexFunc(s.LeftToSlurm, func(j LeftJob) bool { return j.ID == id }); i >= 0 {
 		job := s.LeftToSlurm[i]
 		t.line("Job %s (%s) of %s is left to Slurm: %s.", job.ID, job.Name, job.User, job.Reason)
+	} else if i := slices.IndexFunc(s.Outside, func(j OutsideJob) bool { return j.ID == id }); i >= 0 {
+		job := s.Outside[i]
+		t.line("Job %s of %s is outside Gavel's partitions or its pilot list, so Slurm starts it. squeue and sprio say why it waits.", job.ID, job.User)
+		t.line("It has %s in partition %s.", job.Rank, job.Partition)
 	} else if slices.Contains(s.WaitingInSlurm, id) {
 		t.line("Job %s waits in Slurm's queue, which Gavel does not touch in cooperative mode. squeue and sprio say why.", id)
 	} else {
@@ -41,6 +45,8 @@ func (s Status) explain(t *text, j Job, now time.Time) {
 	if !s.cooperative() {
 		t.line("Share:     Policy %s, at weight %.3g, gives it GPUs %s of the time; lately it had them %s.",
 			s.Controller.Policy, j.Weight, percent(j.Target.Total()), percent(j.Received.Total()))
+		s.explainWeight(t, j)
+		s.explainRank(t, j)
 	} else if gain := j.speedGain(); gain != "" {
 		t.line("Gain:      Slurm had started it on %s. It now runs at %s that speed.", j.GivenType, gain)
 	}
@@ -60,12 +66,17 @@ func (s Status) explain(t *text, j Job, now time.Time) {
 	if len(j.Speeds) > 0 {
 		t.table(j.speedTable(s.cooperative()))
 	}
+	if weights := s.weightTable(j.Account); len(weights.Rows) > 0 {
+		t.table(weights)
+	}
 }
 
 func (j Job) present(now time.Time) string {
 	switch {
 	case j.State == "blocked":
 		return "It cannot start, whatever Gavel does, and takes no share."
+	case j.StandsBy:
+		return "It stands by in Slurm's own queue, where it competes with outside jobs by its priority."
 	case j.Place == nil:
 		return "It waits for GPUs."
 	case j.State == "starting":

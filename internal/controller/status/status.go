@@ -24,7 +24,9 @@ type Status struct {
 	LeftToSlurm []LeftJob `json:"left_to_slurm"`
 	// WaitingInSlurm has the ids of the waiting GPU jobs in cooperative mode, which only Slurm starts.
 	WaitingInSlurm []string `json:"waiting_in_slurm,omitempty"`
-	Warnings       []string `json:"warnings"`
+	// Outside lists, in full mode and in Slurm's order, the other outside jobs that wait for the same GPUs.
+	Outside  []OutsideJob `json:"outside,omitempty"`
+	Warnings []string     `json:"warnings"`
 }
 
 // cooperative is false for a status that names no mode.
@@ -62,6 +64,8 @@ type GPUType struct {
 	Used  int    `json:"used"`
 	// Closed are unused, on nodes that are unavailable or are being cleared for an outside job.
 	Closed int `json:"closed"`
+	// Outside are held by outside jobs, and are no part of Total.
+	Outside int `json:"outside,omitempty"`
 }
 
 // Idle counts the GPUs that could take a job now.
@@ -89,7 +93,16 @@ type Job struct {
 	Started   time.Time `json:"started,omitzero"`
 	Expected  time.Time `json:"expected,omitzero"`
 
-	Weight float64 `json:"weight"`
+	// StandsBy is set while it waits in Slurm's own queue, beside outside jobs.
+	StandsBy bool   `json:"stands_by,omitempty"`
+	QOS      string `json:"qos,omitempty"`
+	Rank
+	// Ahead has the ids of the first few waiting jobs that go before it, and AheadCount counts all.
+	Ahead      []string `json:"ahead,omitempty"`
+	AheadCount int      `json:"ahead_count,omitempty"`
+
+	Weight   float64  `json:"weight"`
+	Weighing Weighing `json:"weighing,omitzero"`
 	// Target is what the policy gives the job, and Received what it had in recent rounds.
 	Target   Shares           `json:"target,omitempty"`
 	Received Shares           `json:"received,omitempty"`
@@ -103,6 +116,22 @@ type Job struct {
 	TotalSteps     float64   `json:"total_steps,omitempty"`
 	Deadline       time.Time `json:"deadline,omitzero"`
 	MissedDeadline bool      `json:"missed_deadline,omitempty"`
+}
+
+// Rank is a job's PriorityTier, and its priority in Slurm.
+type Rank struct {
+	Tier     int   `json:"tier,omitempty"`
+	Priority int64 `json:"priority,omitempty"`
+}
+
+// Weighing holds the factors whose product is the weight of a job or an account.
+type Weighing struct {
+	// Base is the job's entry in user_weights, or the account's shares.
+	Base  float64 `json:"base"`
+	Usage float64 `json:"usage"`
+	QOS   float64 `json:"qos"`
+	// Fixed is the part that the owner's running fixed jobs have not used up.
+	Fixed float64 `json:"fixed"`
 }
 
 // Shares are a job's fractions of time, by GPU type.
@@ -143,6 +172,8 @@ type Account struct {
 	UsedGPUs     int     `json:"used_gpus"`
 	TargetGPUs   float64 `json:"target_gpus"`
 	ReceivedGPUs float64 `json:"received_gpus"`
+	// Weighing is set if the policy divides the GPUs by accounts.
+	Weighing Weighing `json:"weighing,omitzero"`
 }
 
 // LeftJob is a job that is left to Slurm.
@@ -151,4 +182,16 @@ type LeftJob struct {
 	Name   string `json:"name"`
 	User   string `json:"user"`
 	Reason string `json:"reason"`
+}
+
+// OutsideJob is a waiting job of another partition, or outside the pilot list.
+type OutsideJob struct {
+	ID        string `json:"id"`
+	User      string `json:"user"`
+	Partition string `json:"partition"`
+	Rank
+	// State is "waiting" if it lacks nothing but resources, and else "blocked".
+	State string `json:"state"`
+	// GPUs is 0 while it is blocked.
+	GPUs int `json:"gpus,omitempty"`
 }

@@ -16,10 +16,23 @@ import (
 
 func (s Status) gpuTable() report.Table {
 	t := report.Table{Title: "GPUs", Header: []string{"GPU", "TOTAL", "USED", "IDLE", "UNAVAILABLE"}}
+	shared := s.outsideGPUs()
+	if shared {
+		t.Header = append(t.Header, "OUTSIDE_JOBS")
+	}
 	for _, g := range s.GPUs {
-		t.Rows = append(t.Rows, []string{g.Type, strconv.Itoa(g.Total), strconv.Itoa(g.Used), strconv.Itoa(g.Idle()), strconv.Itoa(g.Closed)})
+		row := []string{g.Type, strconv.Itoa(g.Total + g.Outside), strconv.Itoa(g.Used), strconv.Itoa(g.Idle()), strconv.Itoa(g.Closed)}
+		if shared {
+			row = append(row, strconv.Itoa(g.Outside))
+		}
+		t.Rows = append(t.Rows, row)
 	}
 	return t
+}
+
+// outsideGPUs reports whether outside jobs hold any.
+func (s Status) outsideGPUs() bool {
+	return slices.ContainsFunc(s.GPUs, func(g GPUType) bool { return g.Outside > 0 })
 }
 
 // jobTable lists the jobs that hold GPUs first.
@@ -33,6 +46,9 @@ func (s Status) jobTable() report.Table {
 		row := []string{j.ID, shorten(j.Name), j.User, strconv.Itoa(j.GPUs), j.State, shares(j.Target), shares(j.Received)}
 		if s.cooperative() {
 			row[5], row[6] = cmp.Or(j.GivenType, "-"), cmp.Or(j.speedGain(), "-")
+		}
+		if j.StandsBy {
+			row[4] = "standing by"
 		}
 		if j.Place == nil {
 			waiting = append(waiting, append(row, "("+j.Reason+")"))
@@ -78,8 +94,20 @@ func (s Status) leftTable() report.Table {
 	return t
 }
 
+func (s Status) outsideTable() report.Table {
+	t := report.Table{Title: "Outside jobs that wait", Header: []string{"OUTSIDE_JOBID", "USER", "PARTITION", "GPUS", "STATE", "TIER", "PRIORITY"}}
+	for _, j := range s.Outside {
+		gpus := "-"
+		if j.GPUs > 0 {
+			gpus = strconv.Itoa(j.GPUs)
+		}
+		t.Rows = append(t.Rows, []string{j.ID, j.User, j.Partition, gpus, j.State, strconv.Itoa(j.Tier), strconv.FormatInt(j.Priority, 10)})
+	}
+	return t
+}
+
 func (s Status) tables() []report.Table {
-	all := []report.Table{s.gpuTable(), s.jobTable(), s.accountTable(), s.leftTable()}
+	all := []report.Table{s.gpuTable(), s.jobTable(), s.accountTable(), s.leftTable(), s.outsideTable()}
 	if s.cooperative() {
 		all[2].Rows = nil // Slurm's own fair share is in force
 	}

@@ -29,7 +29,11 @@ func (s Status) Text(now time.Time) string {
 		t.line("Waiting in Slurm's queue: %s. Hand-overs lost: %d.", count(len(s.WaitingInSlurm), "GPU job"), s.Controller.LostHandOvers)
 	} else if len(s.Jobs)+len(s.LeftToSlurm) == 0 {
 		t.line("")
-		t.line("No GPU jobs.")
+		if len(s.Outside) > 0 || s.outsideGPUs() {
+			t.line("No GPU job is Gavel's: all are outside its partitions or its pilot list.")
+		} else {
+			t.line("No GPU jobs.")
+		}
 	}
 	return t.String()
 }

@@ -29,8 +29,7 @@ type tree struct {
 }
 
 // buildTree drops each account with fairshare=parent, and hands its children
-// to the account above, as Slurm does. A user with fairshare=parent has no
-// shares to compare, and gets the mean of its siblings'.
+// to the account above, as Slurm does.
 func buildTree(shares []rest.Share) tree {
 	t := tree{known: map[string]bool{}, parents: map[string]string{}}
 	dropped := map[string]bool{}
@@ -40,13 +39,14 @@ func buildTree(shares []rest.Share) tree {
 			dropped[share.Name] = share.Shares.Int() == useParent && share.Parent != ""
 		}
 	}
-	sums, counts := map[string]float64{}, map[string]float64{}
+	usage := map[string]float64{}
 	for _, share := range shares {
 		vertex := cluster.Account{Name: share.Name, Shares: max(float64(share.Shares.Int()), leastShares)}
 		if share.Type.Has("USER") {
 			vertex.Name = record.LeafName(share.Parent, share.Name)
 		}
 		// A user has one association for each partition with limits of its own.
+		usage[vertex.Name] += float64(share.Usage)
 		if dropped[vertex.Name] || t.known[vertex.Name] {
 			continue
 		}
@@ -57,20 +57,43 @@ func buildTree(shares []rest.Share) tree {
 		if !share.Shares.Set {
 			vertex.Shares = 1
 		}
-		if vertex.Shares != useParent {
-			sums[vertex.Parent] += vertex.Shares
-			counts[vertex.Parent]++
-		}
 		t.known[vertex.Name] = true
 		t.accounts = append(t.accounts, vertex)
 	}
 	for i, vertex := range t.accounts {
-		if vertex.Shares == useParent {
-			t.accounts[i].Shares = max(sums[vertex.Parent]/max(counts[vertex.Parent], 1), 1)
-		}
+		t.accounts[i].Usage = usage[vertex.Name]
 	}
+	fillInUsersOfParent(t.accounts)
 	slices.SortFunc(t.accounts, func(a, b cluster.Account) int { return strings.Compare(a.Name, b.Name) })
 	return t
+}
+
+// fillInUsersOfParent gives each user with fairshare=parent the mean shares of its
+// siblings. Slurm ranks such users alike, and behind no sibling. So they split their
+// usage evenly, and have no more of it for a share than the others have together.
+func fillInUsersOfParent(accounts []cluster.Account) {
+	type sum struct{ count, shares, usage float64 }
+	own, inherited := map[string]sum{}, map[string]sum{}
+	for _, vertex := range accounts {
+		sums := own
+		if vertex.Shares == useParent {
+			sums = inherited
+		}
+		s := sums[vertex.Parent]
+		sums[vertex.Parent] = sum{s.count + 1, s.shares + vertex.Shares, s.usage + vertex.Usage}
+	}
+	for i := range accounts {
+		vertex := &accounts[i]
+		if vertex.Shares != useParent {
+			continue
+		}
+		alike, others := inherited[vertex.Parent], own[vertex.Parent]
+		vertex.Shares, vertex.Usage = 1, alike.usage/alike.count
+		if others.count > 0 {
+			vertex.Shares = max(others.shares/others.count, 1)
+			vertex.Usage = min(vertex.Usage, vertex.Shares*others.usage/others.shares)
+		}
+	}
 }
 
 // lineage lists a known account and those above it.
