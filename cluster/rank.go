@@ -26,7 +26,8 @@ func (r Rank) Compare(other Rank) int {
 // zero under any other plugin.
 type Multifactor struct {
 	Age, FairShare, QOS float64
-	// Total is the sum of all the weights, these and others.
+	// Total adds those of job size and TRES. The weights of partition and association
+	// are left out: they mostly add the same to all jobs that compete.
 	Total float64
 }
 

@@ -60,8 +60,8 @@ type Cluster struct {
 	view *snapshot.View
 	// started is set by the first Snapshot that succeeds.
 	started bool
-	// readBacklog is set while jobs wait to be read, and holdBacklog while many wait to be held.
-	readBacklog, holdBacklog bool
+	// readBacklog is set while jobs wait to be read, and parkBacklog while many wait to be parked.
+	readBacklog, parkBacklog bool
 	lostHandOvers            int
 }
 
@@ -104,7 +104,7 @@ func (c *Cluster) Snapshot(ctx context.Context) (s cluster.Snapshot, err error) 
 	if err := c.survey(ctx); err != nil {
 		return s, err
 	}
-	effort := jobcache.Effort{Mode: c.mode, Round: c.round, Budget: readBudget, UrgentOnly: c.holdBacklog}
+	effort := jobcache.Effort{Mode: c.mode, Round: c.round, Budget: readBudget, UrgentOnly: c.parkBacklog}
 	if !c.started {
 		effort.Budget = firstBudget
 	}
@@ -137,7 +137,7 @@ func (c *Cluster) Enact(ctx context.Context, plan cluster.Plan) (busy bool, err 
 		return false, errors.New("no step is taken without a fresh snapshot")
 	}
 	result, err := c.enactor.Enact(ctx, c.view, plan, c.round)
-	c.view, c.holdBacklog = nil, result.HoldBacklog
+	c.view, c.parkBacklog = nil, result.ParkBacklog
 	c.lostHandOvers += result.LostHandOvers
 	return (result.Busy || c.readBacklog) && !result.Aborted && !c.writes.DryRun, err
 }

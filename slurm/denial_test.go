@@ -76,8 +76,8 @@ func TestDenialsInEnact(t *testing.T) {
 		return d, client
 	}
 	t.Run("a few do not keep the other jobs from their steps", func(t *testing.T) {
-		if d, _ := enact(t, 3); slices.ContainsFunc(d.Jobs[3:], func(j *slurmtest.Job) bool { return !j.Held() }) {
-			t.Error("a job is not held")
+		if d, _ := enact(t, 3); slices.ContainsFunc(d.Jobs[3:], func(j *slurmtest.Job) bool { return !j.Parked() }) {
+			t.Error("a job is not parked")
 		}
 	})
 	t.Run("a token without rights is not tried on the whole queue", func(t *testing.T) {

@@ -19,21 +19,18 @@ func TestMove(t *testing.T) {
 	d.checkWrites(
 		"1 order it to stop: its turn is over",
 		"1 send SIGCONT, so that its wrapper reads the order",
-		"1 claim the hold that follows",
-		"1 hold: it waits for its turn",
 		"1 restore its request",
 		"1 its request is its owner's again",
 		"1 save its request, and lease it v100 on v1",
 		"1 pin it to v100 on v1",
-		"1 release: start on v100 on v1",
-		"1 Gavel no longer holds it",
+		"1 lift its begin time: start on v100 on v1",
 	)
 	if got := d.snapshot(c).Jobs[0]; got.Run != 1 || got.Submitted.Unix() != j.Owner.SubmitTime.Int() {
 		t.Errorf("run %d, submitted %v; want the first submission to outlive one restart", got.Run, got.Submitted)
 	}
 }
 
-func TestHoldSparesAJobThatStartsMeanwhile(t *testing.T) {
+func TestParkingSparesAJobThatStartsMeanwhile(t *testing.T) {
 	d := newDouble(t)
 	c, j := d.connect(), d.Submit()
 	d.Fault = func(do func(func() bool) error) error {
@@ -340,7 +337,7 @@ func TestRequestsDoNotFollowTheQueue(t *testing.T) {
 	}
 }
 
-func TestNoJobIsStoppedForGPUsThatAnUnheldJobWouldTake(t *testing.T) {
+func TestNoJobIsStoppedForGPUsThatAnUnparkedJobWouldTake(t *testing.T) {
 	d := newDouble(t, &slurmtest.Node{Name: "k1", GPUType: "k80", GPUs: 1})
 	c := d.connect()
 	for range 200 {
@@ -385,7 +382,7 @@ func TestStartOnIdleGPUsDoesNotWaitForStops(t *testing.T) {
 	if _, err := c.Enact(t.Context(), plan); err != nil {
 		t.Fatal(err)
 	}
-	if newcomer.Lease().GPUType == "" || newcomer.Held() {
+	if newcomer.Lease().GPUType == "" || newcomer.Parked() {
 		t.Errorf("the new job was not released: %+v", newcomer.Lease())
 	}
 	d.Fault = nil

@@ -86,6 +86,7 @@ func (m *model) arrive() {
 			func() { j.RequiredNodes = "v1" },
 			func() { j.TRESPerJob = "" },
 			func() { j.Partition, j.Owner.Partition = "other", "other" },
+			func() { j.Partition = "gpu,other" },
 			func() { j.Nice, j.TimeLimit, j.AdminComment = 5, rest.N(60), "site text" },
 			func() { j.Hold("JobHeldUser") },
 			func() { j.EligibleTime = rest.N(m.Clock.Unix() + 20) },
@@ -174,9 +175,9 @@ func (m *model) meddle() {
 		j.Owner.Priority = j.Priority
 	case j.Is("PENDING") && m.chance(30):
 		j.Nice, j.Owner.Nice = 77, 77
-	case j.Is("PENDING") && j.Held() && j.Owner.TRESPerJob == "gres/gpu:1" && j.TRESPerJob == "gres/gpu:1" && j.Lease().Pinned == nil:
+	case j.Is("PENDING") && j.Parked() && j.Owner.TRESPerJob == "gres/gpu:1" && j.TRESPerJob == "gres/gpu:1" && j.Lease().Pinned == nil:
 		j.TRESPerJob, j.Owner.TRESPerJob = "gres/gpu:v100:2", "gres/gpu:v100:2"
-	case j.Is("PENDING") && j.Held() && j.Lease().Held && m.chance(20):
+	case j.Is("PENDING") && j.Parked() && m.chance(20):
 		j.Partition, j.Owner.Partition = "other", "other"
 	}
 }
@@ -232,6 +233,7 @@ func (m *model) decide(snapshot cluster.Snapshot, shuffle bool) cluster.Plan {
 		}
 	}
 	plan := planOf(snapshot, m.plan)
+	m.standBy(snapshot, plan)
 	for id, p := range m.plan {
 		p.Partner = 0
 		m.plan[id] = p
@@ -239,7 +241,19 @@ func (m *model) decide(snapshot cluster.Snapshot, shuffle bool) cluster.Plan {
 	return plan
 }
 
-// runOut checks that no job is lost or left held.
+// standBy has some of the waiting jobs stand by: anywhere, for a type, or for a node.
+func (m *model) standBy(snapshot cluster.Snapshot, plan cluster.Plan) {
+	for i, j := range snapshot.Jobs {
+		d, kind := &plan.Decisions[i], (int64(j.ID)+m.Clock.Unix()/8)%6
+		if d.StandBy = j.State == cluster.Waiting && d.Placement.IsZero() && kind < 3; d.StandBy && kind > 0 {
+			if d.Kept = on(m.Nodes[1], j.Request.GPUs); kind == 1 {
+				d.Kept.Slots = nil
+			}
+		}
+	}
+}
+
+// runOut checks that no job is lost or left parked.
 func (m *model) runOut() {
 	m.Nodes[0].State = nil
 	for _, j := range m.Jobs {

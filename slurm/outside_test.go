@@ -23,7 +23,7 @@ func TestWaitingOutsideJob(t *testing.T) {
 			[]outside{{Partition: "other", Rank: cluster.Rank{Tier: 10, Priority: 900}, TimeLeft: 5 * time.Minute, Needs: oneGPU}}},
 		"outside the pilot": {func(j *slurmtest.Job) { j.UserName = "bob" }, []outside{{Partition: "gpu", Rank: cluster.Rank{Tier: 1, Priority: 1}, Needs: oneGPU}}},
 		"in two partitions": {func(j *slurmtest.Job) { j.Partition = "gpu,other" },
-			[]outside{{LeftToSlurm: "it may also run in a partition that Gavel does not manage", Partition: "other", Rank: cluster.Rank{Tier: 10, Priority: 1}, Needs: oneGPU}}},
+			[]outside{{Partition: "other", Rank: cluster.Rank{Tier: 10, Priority: 1}, Needs: oneGPU}}},
 		"of several types, on named nodes": {func(j *slurmtest.Job) {
 			j.TRESPerJob, j.RequiredNodes, j.ExcludedNodes = "gres/gpu:k80:1,gres/gpu:v100:2", "v1,k1", "v2"
 		}, []outside{{LeftToSlurm: "it asks for several GPU types at once", Partition: "gpu", Rank: cluster.Rank{Tier: 1, Priority: 1}, Needs: []cluster.Need{
@@ -43,7 +43,7 @@ func TestWaitingOutsideJob(t *testing.T) {
 			d.options.PilotUsers = []string{"alice"}
 			j := d.Submit(c.edit)
 			for i := range c.want {
-				c.want[i].ID, c.want[i].Label, c.want[i].User = 1, "1", j.UserName
+				c.want[i].ID, c.want[i].Label, c.want[i].User, c.want[i].Queued = 1, "1", j.UserName, j.SubmitTime.Time()
 			}
 			if diff := cmp.Diff(c.want, d.snapshot(d.connect()).Outside, cmpopts.EquateEmpty()); diff != "" {
 				t.Errorf("(-want +got):\n%s", diff)
@@ -58,8 +58,8 @@ func TestRunningOutsideJob(t *testing.T) {
 	j := d.Submit(func(j *slurmtest.Job) { j.Partition, j.TRESPerJob, j.TimeLimit = "other", "gres/gpu:v100:3", rest.N(1) })
 	snapshot := d.follow(c, 11, nil)
 	if diff := cmp.Diff([]cluster.OutsideJob{{
-		ID: 1, Label: "1", User: "alice", Partition: "other", Rank: cluster.Rank{Tier: 10, Priority: 1},
-		State: cluster.Running, Placement: on(d.Nodes[1], 3), TimeLeft: 50 * time.Second,
+		ID: 1, Label: "1", User: "alice", Partition: "other", Rank: cluster.Rank{Tier: 10, Priority: 1, Queued: j.SubmitTime.Time()},
+		State: cluster.Running, CPUsPerNode: 1, Placement: on(d.Nodes[1], 3), TimeLeft: 50 * time.Second,
 	}}, snapshot.Outside); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
@@ -78,7 +78,7 @@ func TestHeterogeneousJobIsListedOnce(t *testing.T) {
 		d.Submit(func(j *slurmtest.Job) { j.HetJobID, j.TRESPerJob = rest.N(1), request })
 	}
 	if diff := cmp.Diff([]cluster.OutsideJob{{
-		ID: 1, Label: "1", User: "alice", LeftToSlurm: "it is part of a heterogeneous job", Partition: "gpu", Rank: cluster.Rank{Tier: 1, Priority: 1},
+		ID: 1, Label: "1", User: "alice", LeftToSlurm: "it is part of a heterogeneous job", Partition: "gpu", Rank: cluster.Rank{Tier: 1, Priority: 1, Queued: d.Clock},
 		Needs: []cluster.Need{{GPUs: gpus{"k80": 1}, MinNodes: 1}, {GPUs: gpus{"v100": 2}, MinNodes: 1}},
 	}}, d.snapshot(d.connect()).Outside, cmpopts.EquateEmpty()); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)

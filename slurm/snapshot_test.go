@@ -93,7 +93,6 @@ func TestRequest(t *testing.T) {
 func TestLeftToSlurm(t *testing.T) {
 	for reason, edit := range map[string]func(*slurmtest.Job){
 		"heterogeneous":     func(j *slurmtest.Job) { j.HetJobID = rest.N(1) },
-		"does not manage":   func(j *slurmtest.Job) { j.Partition = "gpu,other" },
 		"several GPU types": func(j *slurmtest.Job) { j.TRESPerJob = "gres/gpu:k80:1,gres/gpu:v100:1" },
 		"do not fit":        func(j *slurmtest.Job) { j.TRESPerJob = "gres/gpu:11" },
 		"node by node":      func(j *slurmtest.Job) { j.Features = "[a*1&b*1]" },

@@ -29,8 +29,13 @@ type Lease struct {
 
 	// Held is set if the job's hold is Gavel's. Slurm does not record who made one.
 	Held bool `json:"held,omitempty"`
-	// Parked is a begin time that Gavel set, as opposed to the owner.
-	Parked int64 `json:"parked,omitempty"`
+	// Parked is a begin time that Gavel set, as opposed to the owner. WasParked
+	// is the one that it replaces, and Begin the owner's own, if that was yet to come.
+	Parked    int64 `json:"parked,omitempty"`
+	WasParked int64 `json:"was_parked,omitempty"`
+	Begin     int64 `json:"begin,omitempty"`
+	// StandBy is set while the job waits in Slurm's own queue, where Slurm may start it.
+	StandBy bool `json:"standby,omitempty"`
 	// Asked is the owner's request, and Pinned what Gavel made of it to place
 	// this run. A field that shows neither was edited by the owner.
 	Asked  *Request `json:"asked,omitempty"`

@@ -23,8 +23,8 @@ func submit(s *sandbox.Sandbox) string {
 	return s.Submit(sandbox.Training{Model: model, GPUs: 1, Steps: 5})
 }
 
-func awaitHeld(s *sandbox.Sandbox, id string) {
-	s.AwaitJob(id, "Gavel's hold", func(j sandbox.Job) bool { return j.Held })
+func awaitParked(s *sandbox.Sandbox, id string) {
+	s.AwaitJob(id, "it to be parked", sandbox.Job.Parked)
 }
 
 func awaitLog(s *sandbox.Sandbox, p *sandbox.Process, text string) {
@@ -33,7 +33,7 @@ func awaitLog(s *sandbox.Sandbox, p *sandbox.Process, text string) {
 
 func isFree(t *testing.T, s *sandbox.Sandbox, id string) {
 	t.Helper()
-	if job := s.Job(id); job.Held || job.AdminComment != "" || job.TresPerJob != "gres/gpu:1" {
+	if job := s.Job(id); job.Held || job.Parked() || job.AdminComment != "" || job.TresPerJob != "gres/gpu:1" {
 		t.Errorf("job %s is not as it was submitted: %s", id, job.Raw)
 	}
 }
@@ -115,7 +115,7 @@ func TestTheControllerRidesOutATokenAndAnOutage(t *testing.T) {
 	id := submit(s)
 	token := s.Token("gavel")
 	s.WriteFile("gavel", sandbox.TokenFile, token)
-	awaitHeld(s, id)
+	awaitParked(s, id)
 
 	s.StopDaemon("slurmrestd")
 	awaitHealth("cannot reach")
@@ -177,7 +177,7 @@ func TestAFullDiskAndADamagedStateFileStopNothing(t *testing.T) {
 	})
 	fill(s)
 	id := submit(s)
-	awaitHeld(s, id)
+	awaitParked(s, id)
 	if status := p.Stop(); status != 0 {
 		t.Errorf("exit status %d", status)
 	}
@@ -190,7 +190,7 @@ func TestOneControllerAtATimeAndAFailsafeForItsLoss(t *testing.T) {
 	fill(s)
 	first := s.StartController("round: 2s")
 	id := submit(s)
-	awaitHeld(s, id)
+	awaitParked(s, id)
 	s.Await("a heartbeat", func() bool {
 		return strings.Contains(s.Slurmctl("release", "--all", "--if-silent", "1h"), "heard from")
 	})
@@ -202,7 +202,7 @@ func TestOneControllerAtATimeAndAFailsafeForItsLoss(t *testing.T) {
 			t.Errorf("with %s, a second controller exited with %d: %s", dir, status, second.Output())
 		}
 	}
-	if !s.Job(id).Held {
+	if !s.Job(id).Parked() {
 		t.Error("the job was freed while its controller lived")
 	}
 

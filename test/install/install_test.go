@@ -73,24 +73,24 @@ func TestTheAdminGuideLeadsFromThePackageToAMovedJob(t *testing.T) {
 
 	s.Run("root", "scontrol update NodeName=k1 State=DRAIN Reason=test")
 	waiting := s.Sbatch("bob", "--gpus=k80:1", "--wrap", "true")
-	isHeld := func(want bool) func(sandbox.Job) bool { return func(j sandbox.Job) bool { return j.Held == want } }
+	isParked := func(want bool) func(sandbox.Job) bool { return func(j sandbox.Job) bool { return j.Parked() == want } }
 	s.AwaitRounds(2)
-	if job := s.Job(waiting); job.Held || job.AdminComment != "" {
+	if job := s.Job(waiting); job.Parked() || job.AdminComment != "" {
 		t.Errorf("the shipped config touches a waiting job: %s", job.Raw)
 	}
 	follow(t, s, "Go on to full mode")
-	s.AwaitJob(waiting, "Gavel's hold", isHeld(true))
+	s.AwaitJob(waiting, "it to be parked", isParked(true))
 	s.Run("root", `systemctl start gavel-failsafe; kill -KILL "$(cut -d' ' -f1 /run/systemd/system/gavel-slurmctl.service.pids)"`)
-	s.AwaitJob(waiting, "the release after a crash", isHeld(false))
+	s.AwaitJob(waiting, "the release after a crash", isParked(false))
 	s.Await("the unit's end", func() bool { return s.Run("root", "ls /run/systemd/system") == "" })
 
 	s.Run("root", "systemctl start gavel-slurmctl")
-	s.AwaitJob(waiting, "Gavel's hold", isHeld(true))
+	s.AwaitJob(waiting, "it to be parked", isParked(true))
 	follow(t, s, "When things fail")
 	s.Run("root", "systemctl start gavel-slurmctl")
-	s.AwaitJob(waiting, "Gavel's hold", isHeld(true))
+	s.AwaitJob(waiting, "it to be parked", isParked(true))
 	follow(t, s, "Uninstall")
-	if job := s.Job(waiting); job.Held || job.AdminComment != "" {
+	if job := s.Job(waiting); job.Parked() || job.AdminComment != "" {
 		t.Errorf("after the uninstall: %s", job.Raw)
 	}
 

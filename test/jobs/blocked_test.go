@@ -77,7 +77,7 @@ func TestOtherPeoplesHoldsAndBeginTimesOutliveTheController(t *testing.T) {
 	})
 }
 
-func TestAnOwnersEditToAHeldJobIsTheNewRequest(t *testing.T) {
+func TestAnOwnersEditToAParkedJobIsTheNewRequest(t *testing.T) {
 	t.Parallel()
 	s := sandbox.Start(t, sandbox.Options{Nodes: []string{"v1", "k1", "p1"}, Conf: []string{
 		"PartitionName=gpu Nodes=v1,k1 Default=YES", "PartitionName=other Nodes=p1",
@@ -91,7 +91,7 @@ func TestAnOwnersEditToAHeldJobIsTheNewRequest(t *testing.T) {
 	ids := map[string]string{}
 	for _, edit := range []string{"TresPerJob=gres/gpu:k80:2", "ReqNodeList=k1", "Partition=other"} {
 		ids[edit] = s.Submit(training("all", "--gpus=1"))
-		s.AwaitJob(ids[edit], "Gavel's hold", func(j sandbox.Job) bool { return j.Held })
+		s.AwaitJob(ids[edit], "it to be parked", sandbox.Job.Parked)
 		s.Run("alice", `scontrol update "job=$1" "$2"`, ids[edit], edit)
 	}
 	awaitSteps(s, ids["Partition=other"], "p100")

@@ -94,7 +94,7 @@ func TestTasksByTheGPUOrNodeOutlastAStartAndARelease(t *testing.T) {
 		jobs := submitCounted(s, true, "--gpus=8 --ntasks-per-gpu=1", "--gpus=2 --ntasks-per-gpu=2", "--gpus=2 -N2 -n3 --ntasks-per-node=2")
 		controller := s.StartController(shortRounds)
 		for _, job := range jobs {
-			s.AwaitJob(job.id, "Gavel's hold", func(j sandbox.Job) bool { return j.Held })
+			s.AwaitJob(job.id, "it to be parked", sandbox.Job.Parked)
 		}
 		resume(s, "v[1-2],p[1-2]")
 		for i, want := range []string{"8", "4", "3"} {

@@ -32,7 +32,7 @@ func keptOffSmallTypes(t *testing.T, s *sandbox.Sandbox) {
 	huge.Wrapper = "--min-gpu-memory 1T"
 	id, never := s.Submit(large), s.Submit(huge)
 	for _, id := range []string{id, never} {
-		s.AwaitJob(id, "the controller's hold", func(j sandbox.Job) bool { return j.Held })
+		s.AwaitJob(id, "it to be parked", sandbox.Job.Parked)
 		s.Run("alice", `scontrol update "JobId=$1" StartTime=now`, id)
 	}
 	awaitSteps(s, id, "k80")
@@ -51,7 +51,7 @@ func keptOffSmallTypes(t *testing.T, s *sandbox.Sandbox) {
 // and the reports stand for those of a wrapper.
 func ownRequeueStartsAfresh(t *testing.T, s *sandbox.Sandbox) {
 	id := s.Sbatch("alice", "--gpus=1", "--time=60", "--requeue", "--begin=now+1hour", "--wrap", "sleep 999")
-	s.AwaitJob(id, "the controller's hold", func(j sandbox.Job) bool { return j.Held })
+	s.AwaitJob(id, "it to be parked", sandbox.Job.Parked)
 	s.Run("alice", `scontrol update "JobId=$1" StartTime=now`, id)
 	for run, c := range []struct {
 		report  jobrecord.Report
@@ -61,7 +61,6 @@ func ownRequeueStartsAfresh(t *testing.T, s *sandbox.Sandbox) {
 		{jobrecord.Report{Phase: jobrecord.Saved, Movable: true, Afresh: true}, 60},
 	} {
 		awaitRun(s, id, run)
-		s.Await("the start to be over", func() bool { return !strings.Contains(s.Job(id).AdminComment, `"held"`) })
 		lease, _ := jobrecord.Read[jobrecord.Lease](s.Job(id).AdminComment)
 		lease.UsedSeconds, c.report.Job, c.report.Run = 1800, id, run
 		admin, _ := jobrecord.Write("", lease)

@@ -56,7 +56,7 @@ func TestABlockedNodeGetsNoWork(t *testing.T) {
 	drain(s, "k[1-2]")
 	s.StartController(shortRounds)
 	id := s.Submit(training("all", "--gpus=1"))
-	s.AwaitJob(id, "Gavel's hold", func(j sandbox.Job) bool { return j.Held })
+	s.AwaitJob(id, "it to be parked", sandbox.Job.Parked)
 	s.AwaitRounds(1)
 	resume(s, "k[1-2]")
 	awaitSteps(s, id, "")

@@ -89,7 +89,7 @@ func TestOnlyThePilotsJobsAreTouched(t *testing.T) {
 }
 
 // This needs job_submit.lua to be exact: without it Slurm starts a job on an
-// idle GPU before Gavel sees it. Here the node opens once all jobs are held.
+// idle GPU before Gavel sees it. Here the node opens once all jobs are parked.
 func TestFixedJobsAreCapped(t *testing.T) {
 	t.Parallel()
 	s := sandbox.Start(t, sandbox.Options{Nodes: []string{"v1"}})
@@ -100,7 +100,7 @@ func TestFixedJobsAreCapped(t *testing.T) {
 		job := training(name, "--gpus=1")
 		job.Plain = true
 		ids = append(ids, s.Submit(job))
-		s.AwaitJob(ids[len(ids)-1], "Gavel's hold", func(j sandbox.Job) bool { return j.Held })
+		s.AwaitJob(ids[len(ids)-1], "it to be parked", sandbox.Job.Parked)
 	}
 	resume(s, "v1")
 	awaitSteps(s, ids[0], "")

@@ -29,9 +29,9 @@ type actions struct {
 	// urgent are the hand-overs. Starts lead, or their GPUs would stand idle
 	// through all the stops at the end of a round.
 	urgent []jobAction
-	// unheld are the jobs that Slurm could start by itself.
-	unheld []jobAction
-	others []jobAction
+	// unparked are the jobs that Slurm could start by itself.
+	unparked []jobAction
+	others   []jobAction
 }
 
 // sortActions pairs each job with its decision.
@@ -57,12 +57,12 @@ func sortActions(jobs []*jobcache.Job, view *snapshot.View, plan cluster.Plan, n
 			a.carriesHeartbeat, heartbeats = true, heartbeats+1
 		}
 		switch r := j.Record; {
-		case a.carriesHeartbeat || r.Pending() && (!a.want.Placement.IsZero() || r.Moving()):
+		case a.carriesHeartbeat || r.Pending() && (!a.want.Placement.IsZero() || r.Moving() || a.want.StandBy):
 			all.urgent = append(all.urgent, a)
 		case !r.Pending() || r.Pinned():
 			leaving = append(leaving, a)
-		case a.seen != nil && unheld(j, now):
-			all.unheld = append(all.unheld, a)
+		case a.seen != nil && unparked(j, view, now):
+			all.unparked = append(all.unparked, a)
 		default:
 			all.others = append(all.others, a)
 		}
@@ -71,10 +71,10 @@ func sortActions(jobs []*jobcache.Job, view *snapshot.View, plan cluster.Plan, n
 	return all
 }
 
-// unheld leaves out a job that cannot be held, so that it does not put off every stop.
-func unheld(j *jobcache.Job, now time.Time) bool {
+// unparked leaves out a job that cannot be parked, so that it does not put off every stop.
+func unparked(j *jobcache.Job, view *snapshot.View, now time.Time) bool {
 	r := j.Record
-	return !r.Held() && !r.Depends() && !r.HasDeadline() && r.Raw.EligibleTime.Int() <= now.Unix()+5 && !j.Resting(now)
+	return !r.Held() && !r.Depends() && !keptBack(r, now) && !view.Rules.StandsBy(r) && !j.Resting(now)
 }
 
 // underway reports whether the job is in a hand-over that may end at any moment.

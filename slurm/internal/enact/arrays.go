@@ -11,7 +11,7 @@ import (
 )
 
 // The waiting tasks of an array share one record, which can only be released
-// whole. So Gavel holds that record, and splits off as many tasks as could take
+// whole. So Gavel parks that record, and splits off as many tasks as could take
 // turns. The last task keeps the record.
 
 // maxSplit bounds the tasks of one array that are split off at a time: reading
@@ -27,15 +27,15 @@ func tasksToSplit(array *record.Job, already, gpus int) []string {
 	return tasks[:max(len(tasks)-1, 0)]
 }
 
-// split gives tasks records of their own, which inherit the hold and the lease.
-// REST cannot name a task.
+// split gives tasks records of their own, which inherit the begin time and the lease.
+// Any update does that, also one that changes nothing, but REST cannot name a task.
 func (w *writer) split(ctx context.Context, array *jobcache.Job, tasks []string) error {
 	array.MarkStale()
 	w.jobs.ExpectNewJobs()
 	list := fmt.Sprintf("%d_[%s]", array.ID, strings.Join(tasks, ","))
-	args := []string{"hold", list}
+	args := []string{"update", "JobId=" + list, fmt.Sprint("Nice=", array.Record.Raw.Nice)}
 	if count := array.Record.TasksToKeep(); count != nil {
-		args = []string{"update", "JobId=" + list, "Priority=0", fmt.Sprint("NumTasks=", *count)}
+		args = append(args, fmt.Sprint("NumTasks=", *count))
 	}
 	return w.client.Command(ctx, array.Why("split tasks off the array, to schedule them one by one"), args...)
 }

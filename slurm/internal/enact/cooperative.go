@@ -46,7 +46,7 @@ func (c *chooser) nextMovable(a *jobAction, now time.Time) step {
 		return stepWithdraw
 	case stage != "" && (stage != jobrecord.Planned || !r.Moving() || !begins):
 		return stepSettle
-	case stage == "" && r.Pinned() && r.Raw.Nice != r.Asked.Nice: // full mode has started it
+	case stage == "" && r.Pinned() && (r.Raw.Nice != r.Asked.Nice || r.InGuard()): // full mode has started it
 		return stepSettle
 	case !begins || !c.moves.admits(m):
 		return noStep

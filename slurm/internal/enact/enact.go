@@ -26,14 +26,14 @@ import (
 const (
 	// Each kind of action has its own time in an Enact, so that a flood of
 	// submissions does not stall hand-overs.
-	urgentBudget = 2 * time.Second
-	unheldBudget = 1500 * time.Millisecond
-	othersBudget = 500 * time.Millisecond
+	urgentBudget   = 2 * time.Second
+	unparkedBudget = 1500 * time.Millisecond
+	othersBudget   = 500 * time.Millisecond
 
 	// maxSteps is the longest chain of steps that one job can need at once.
-	maxSteps = 4
-	// maxUnheld is how many jobs can be held well before a stopped job has left its GPUs.
-	maxUnheld = 16
+	maxSteps = 5
+	// maxUnparked is how many jobs can be parked well before a stopped job has left its GPUs.
+	maxUnparked = 16
 	// maxDenials is how many jobs Slurm may deny access to before the token itself is taken to lack rights.
 	maxDenials = 16
 	// failurePause spaces out the writes to a job after one has failed.
@@ -90,9 +90,9 @@ func New(config Config, limits misses.Limits, refusals misses.Refusals, setbacks
 type Result struct {
 	// Busy is set while hand-overs are under way, or steps had to be put off.
 	Busy bool
-	// HoldBacklog is set while many jobs wait to be held. GPUs that came free now
+	// ParkBacklog is set while many jobs wait to be parked. GPUs that came free now
 	// would go to one of those, so no job is stopped, and what can wait does.
-	HoldBacklog bool
+	ParkBacklog bool
 	// Aborted is set if Slurm failed in a way that concerns all jobs.
 	Aborted bool
 	// LostHandOvers counts the moves that were given up after the job had stopped.
@@ -107,17 +107,17 @@ func (e *Enactor) Enact(ctx context.Context, view *snapshot.View, plan cluster.P
 	maps.DeleteFunc(e.shown, func(j *jobcache.Job, _ string) bool { return j.Gone() })
 
 	all := sortActions(e.config.Jobs.Jobs(), view, plan, now())
-	if len(all.unheld) > maxUnheld && !e.config.DryRun {
-		result, all.others = Result{Busy: true, HoldBacklog: true}, nil
+	if len(all.unparked) > maxUnparked && !e.config.DryRun {
+		result, all.others = Result{Busy: true, ParkBacklog: true}, nil
 	}
-	choose, steps := e.prepare(view, plan, round, result.HoldBacklog)
+	choose, steps := e.prepare(view, plan, round, result.ParkBacklog)
 	defer func() { result.LostHandOvers = steps.move.lost }()
 	var errs []error
 	denials := 0
 	for _, batch := range []struct {
 		actions []jobAction
 		budget  time.Duration
-	}{{all.urgent, urgentBudget}, {all.unheld, unheldBudget}, {all.others, othersBudget}} {
+	}{{all.urgent, urgentBudget}, {all.unparked, unparkedBudget}, {all.others, othersBudget}} {
 		deadline := now().Add(batch.budget)
 		for i := range batch.actions {
 			a := &batch.actions[i]
@@ -144,19 +144,19 @@ func (e *Enactor) Enact(ctx context.Context, view *snapshot.View, plan cluster.P
 		}
 	}
 	// Guards come down last, since a job may just have been turned to their GPUs.
-	return result, errors.Join(append(errs, e.guards.tend(ctx, choose.moves))...)
+	return result, errors.Join(append(errs, e.guards.tend(ctx, choose.moves, choose.handOvers))...)
 }
 
-func (e *Enactor) prepare(view *snapshot.View, plan cluster.Plan, round time.Duration, holdBacklog bool) (*chooser, *stepper) {
+func (e *Enactor) prepare(view *snapshot.View, plan cluster.Plan, round time.Duration, parkBacklog bool) (*chooser, *stepper) {
 	w := newWriter(e.config, view.Mode, round)
 	moves := newMoves(e.config, view, plan)
 	choose := &chooser{
-		site: e.config.Site, view: view, pairs: newPairs(e.config.Jobs, view, plan), moves: moves,
-		controller: w.controller, round: round, requeueDelay: w.requeueDelay, dryRun: w.dryRun, holdBacklog: holdBacklog,
+		site: e.config.Site, view: view, pairs: newPairs(e.config.Jobs, view, plan), moves: moves, handOvers: newHandOvers(e.config, view, plan),
+		controller: w.controller, round: round, requeueDelay: w.requeueDelay, dryRun: w.dryRun, parkBacklog: parkBacklog,
 		signalled: e.signalled, explanations: e.explanations,
 	}
 	return choose, &stepper{
-		write: w, site: e.config.Site, view: view, limits: e.limits, refusals: e.refusals,
+		write: w, choose: choose, site: e.config.Site, view: view, limits: e.limits, refusals: e.refusals,
 		move:      &mover{write: w, site: e.config.Site, reader: e.config.Reader, view: view, moves: moves, guards: e.guards, setbacks: e.setbacks},
 		signalled: e.signalled, explanations: e.explanations,
 	}
@@ -193,7 +193,7 @@ func (e *Enactor) advance(ctx context.Context, a *jobAction, choose *chooser, st
 
 // dryRunSteps takes the steps on a copy of the job, once for each new wish.
 func (e *Enactor) dryRunSteps(ctx context.Context, a jobAction, choose *chooser, steps *stepper) error {
-	wish := fmt.Sprint(a.job.Record.Run(), a.job.Record.Raw.JobState, a.want.Placement)
+	wish := fmt.Sprint(a.job.Record.Run(), a.job.Record.Raw.JobState, a.want.Placement, a.want.StandBy)
 	if e.shown[a.job] == wish {
 		return nil
 	}

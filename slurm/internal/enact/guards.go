@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gavel-slurm/gavel-slurm/cluster"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/jobcache"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/record"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
@@ -53,6 +54,14 @@ func (g *guards) raise(ctx context.Context, j *jobcache.Job) error {
 	return g.create(ctx, j.Why("keep "+move.To.Nodes+" for it while it moves"), move.Guard, move.To.Nodes, j.Record.Raw.UserName, guardLife)
 }
 
+// raiseFor makes a guard for a hand-over in full mode.
+func (g *guards) raiseFor(ctx context.Context, j *jobcache.Job, p cluster.Placement) error {
+	g.config.Reader.ExpireReservations()
+	j.MarkStale() // its next step needs a Snapshot that shows the guard
+	nodes := strings.Join(record.NodeNames(p), ",")
+	return g.create(ctx, j.Why("keep "+nodes+" for it during the hand-over"), record.GuardName(j.ID, g.config.Now()), nodes, j.Record.Raw.UserName, guardLife)
+}
+
 // widen is for a job that Slurm passes over in its guard. A waiting job that may
 // pre-empt it comes before it, and keeps it off all nodes of its partition. Slurm
 // skips such a job only while it has no node that is not reserved.
@@ -86,7 +95,7 @@ func endsIn(life time.Duration) string { return fmt.Sprintf("EndTime=now+%d", in
 
 // tend renews the guards of the moves that go on, and removes the others. While
 // there is a rival, it touches only those that a lease shows to be this controller's.
-func (g *guards) tend(ctx context.Context, ms *moves) error {
+func (g *guards) tend(ctx context.Context, ms *moves, h *handOvers) error {
 	now := g.config.Now()
 	maps.DeleteFunc(g.failedAt, func(_ string, at time.Time) bool { return now.Sub(at) >= guardPause })
 	var errs []error
@@ -102,7 +111,9 @@ func (g *guards) tend(ctx context.Context, ms *moves) error {
 			if j == nil || !j.Live() || !j.Record.Pending() || j.Record.Lease.Move.WideGuard != guard.Name {
 				err = g.remove(ctx, guard)
 			}
-		case (j == nil || !needs(j, guard, now)) && !ms.relyOn(guard, now):
+		case j != nil && j.Live() && !j.Record.Moving() && j.Record.Raw.ResvName == guard.Name && !h.needs(guard):
+			// Slurm refuses to remove it before the job has left it.
+		case (j == nil || !needs(j, guard, now)) && !ms.relyOn(guard, now) && !h.needs(guard):
 			err = g.remove(ctx, guard)
 		case guard.End.Sub(now) < guardMargin:
 			err = g.send(ctx, guard, "its move goes on", "update", "ReservationName="+guard.Name, endsIn(guardLife))

@@ -6,7 +6,6 @@ import (
 
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/jobcache"
-	"github.com/gavel-slurm/gavel-slurm/slurm/internal/record"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/site"
 )
@@ -17,16 +16,16 @@ import (
 // putFirst comes before the stop, so that the job leads the queue even if the
 // controller dies. It does nothing to a job without a move.
 func (w *writer) putFirst(ctx context.Context, j *jobcache.Job) error {
-	if r := j.Record; r.Lease.Move.Stage == "" || r.Raw.Nice == record.MoveNice {
+	if r := j.Record; r.Lease.Move.Stage == "" || r.Raw.Nice == w.firstNice {
 		return nil
 	}
-	return w.update(ctx, j, rest.JobUpdate{Nice: new(int64(record.MoveNice))}, "put it first in the queue, in case its hand-over is lost")
+	return w.update(ctx, j, rest.JobUpdate{Nice: &w.firstNice}, "put it first in the queue, in case its hand-over is lost")
 }
 
 // resume pins a stopped job to a place, and lets it start while the guard keeps
 // all others out. If the guard came down first, a job of a higher tier would win.
 func (w *writer) resume(ctx context.Context, j *jobcache.Job, s *site.Site, at jobrecord.Place, e explanation) error {
-	if err := w.unpinUnheld(ctx, j, e); err != nil {
+	if err := w.fenceAndUnpin(ctx, j, e); err != nil {
 		return err
 	}
 	p := s.EvenSplit(j.Record, at.GPUType, at.Nodes)
@@ -41,10 +40,18 @@ func (w *writer) resume(ctx context.Context, j *jobcache.Job, s *site.Site, at j
 	if err := w.pin(ctx, j, l, pin, where); err != nil {
 		return err
 	}
-	if err := w.update(ctx, j, rest.JobUpdate{Reservation: &l.Move.Guard}, "let it into its guard"); err != nil {
+	if err := w.enterGuard(ctx, j, l.Move.Guard); err != nil {
 		return err
 	}
 	return w.letStart(ctx, j, "start on "+where)
+}
+
+// enterGuard does nothing without a guard.
+func (w *writer) enterGuard(ctx context.Context, j *jobcache.Job, guard string) error {
+	if guard == "" {
+		return nil
+	}
+	return w.update(ctx, j, rest.JobUpdate{Reservation: &guard}, "let it into its guard")
 }
 
 func (w *writer) leaveGuard(ctx context.Context, j *jobcache.Job) error {
@@ -57,10 +64,7 @@ func (w *writer) leaveGuard(ctx context.Context, j *jobcache.Job) error {
 // undoMove takes both marks off. A nice value that someone has changed since stays.
 func (w *writer) undoMove(ctx context.Context, j *jobcache.Job) error {
 	move := j.Record.Lease.Move
-	if move.Stage == "" {
-		return nil
-	}
-	if err := w.leaveGuard(ctx, j); err != nil || j.Record.Raw.Nice != record.MoveNice {
+	if err := w.leaveGuard(ctx, j); err != nil || move.Stage == "" || j.Record.Raw.Nice != w.firstNice {
 		return err
 	}
 	return w.update(ctx, j, rest.JobUpdate{Nice: &move.Nice}, "restore its nice value")
@@ -78,12 +82,13 @@ func (w *writer) restoreNice(ctx context.Context, j *jobcache.Job) error {
 // settle ends a move, however far it has come, or what full mode has left of a start.
 // The lease stays only if it has more to tell.
 func (w *writer) settle(ctx context.Context, j *jobcache.Job) error {
-	undo := w.undoMove
-	if j.Record.Lease.Move.Stage == "" {
-		undo = w.restoreNice
-	}
-	if err := undo(ctx, j); err != nil {
+	if err := w.undoMove(ctx, j); err != nil {
 		return err
+	}
+	if j.Record.Lease.Move.Stage == "" {
+		if err := w.restoreNice(ctx, j); err != nil {
+			return err
+		}
 	}
 	r := j.Record
 	l := r.RenewedLease()

@@ -114,7 +114,7 @@ func (m *mover) lose(ctx context.Context, a *jobAction) error {
 	if gpuType := j.Record.Lease.GPUType; gpuType != j.Record.Given().GPUType && j.Record.LeaseIsCurrent() {
 		m.setbacks.Record(j.ID, gpuType, w.now().Add(setbackRounds*w.round))
 	}
-	if err := w.unpinUnheld(ctx, j, e); err != nil {
+	if err := w.fenceAndUnpin(ctx, j, e); err != nil {
 		return err
 	}
 	if err := w.leaveGuard(ctx, j); err != nil {

@@ -24,13 +24,13 @@ const (
 	noStep step = iota
 
 	// The steps for a pending job.
-	stepHold
 	stepPark
 	stepExplain
 	stepSplit
+	stepStandBy
 	stepStart
-	stepClearHeld
-	stepRehold
+	stepUnhold
+	stepTakeBack
 	stepUnpin
 	stepGiveBack
 
@@ -39,6 +39,13 @@ const (
 	stepSignal
 	stepWithdraw
 	stepRequeue
+	stepNoteStart
+	stepTime
+
+	// The steps of a guarded hand-over in full mode.
+	stepGuardStart
+	stepEnterGuard
+	stepLeaveGuard
 
 	// The further steps of a cooperative move.
 	stepGuard
@@ -59,17 +66,18 @@ func stepIf(needed bool, s step) step {
 
 // A chooser is the table of steps. It changes nothing.
 type chooser struct {
-	site  *site.Site
-	view  *snapshot.View
-	pairs pairs
-	moves *moves
+	site      *site.Site
+	view      *snapshot.View
+	pairs     pairs
+	moves     *moves
+	handOvers *handOvers
 
 	controller   string
 	round        time.Duration
 	requeueDelay int64
 	dryRun       bool
-	// holdBacklog puts off all stops: see Result.
-	holdBacklog bool
+	// parkBacklog puts off all stops: see Result.
+	parkBacklog bool
 
 	// These two are the Enactor's.
 	signalled    map[cluster.JobID]time.Time
@@ -85,20 +93,39 @@ func (c *chooser) next(a *jobAction, now time.Time) step {
 	case a.seen != nil && (a.seen.Run != r.Run() || r.Pending() != (a.seen.State <= cluster.Starting)):
 		// It has started or stopped since the Snapshot, so the plan is not about it.
 		return noStep
+	case timeDue(r, now):
+		return stepTime
 	case c.view.Mode == cluster.Cooperative:
 		return c.nextCooperative(a, now)
 	case r.Lease.Move.Stage != "":
 		return stepSettle
 	case r.Running():
-		return c.nextRunning(a, now)
-	case !r.InScope || r.HasDeadline() || c.view.Rules.WhyLeftToSlurm(j) != "":
+		return c.nextRunningInFull(a, now)
+	case !r.InScope || c.view.Rules.WhyLeftToSlurm(j) != "":
 		return stepIf(r.Leased, stepGiveBack)
 	case a.seen == nil:
 		return noStep
-	case r.Starting():
+	case c.view.Rules.Starting(r):
 		return c.nextStarting(a, now)
+	case c.view.Rules.StandsBy(r):
+		return c.nextStandingBy(a, now)
 	}
 	return c.nextWaiting(a, now)
+}
+
+func (c *chooser) nextRunningInFull(a *jobAction, now time.Time) step {
+	r, next := a.job.Record, c.nextRunning(a, now)
+	switch {
+	case r.InGuard():
+		return stepLeaveGuard
+	case r.Lease.StandBy && r.LeaseIsCurrent():
+		return stepNoteStart
+	case (next == stepStop || next == noStep && r.Ordered()) && c.handOvers.lacksGuard(a.job.ID, now):
+		return stepGuardStart
+	case next == stepStop && !c.handOvers.mayStop(a.seen, now):
+		return noStep
+	}
+	return next
 }
 
 func (c *chooser) nextRunning(a *jobAction, now time.Time) step {
@@ -111,43 +138,60 @@ func (c *chooser) nextRunning(a *jobAction, now time.Time) step {
 		return stepWithdraw
 	case r.Ordered():
 		return stepIf(r.Reports(jobrecord.Running) && now.Sub(c.signalled[j.ID]) >= signalInterval, stepSignal)
-	case movable && r.Reports(jobrecord.Running) && !c.holdBacklog && !c.stays(a):
+	case movable && r.Reports(jobrecord.Running) && !c.parkBacklog && !c.stays(a):
 		return stepStop
 	}
 	return stepIf(r.Lease.Held, stepWithdraw)
 }
 
 func (c *chooser) nextStarting(a *jobAction, now time.Time) step {
-	replanned := a.seen.State == cluster.Starting && !occupancy.Together(a.want.Placement, a.seen.Placement)
-	if replanned || missOf(a.job.Record, c.site, now) != noMiss {
-		return stepRehold
+	r, guard := a.job.Record, c.handOvers.guardOf(a.job.ID, now)
+	switch {
+	case a.seen.State == cluster.Starting && !occupancy.Together(a.want.Placement, a.seen.Placement):
+		return stepTakeBack
+	case c.handOvers.lacksGuard(a.job.ID, now):
+		return stepGuardStart
+	case guard != "" && r.Raw.ResvName != guard:
+		return stepEnterGuard
+	case missOf(r, c.site, now) != noMiss:
+		return stepTakeBack
 	}
-	return stepIf(a.job.Record.Lease.Held, stepClearHeld)
+	return stepIf(r.Lease.Held, stepUnhold)
+}
+
+func (c *chooser) nextStandingBy(a *jobAction, now time.Time) step {
+	if wanted := c.wantedStandBy(a); !wanted.holdsFor(a.job.Record) || c.canStart(a, now) || c.handOvers.lacksGuard(a.job.ID, now) {
+		return stepPark
+	}
+	return stepIf(c.leaseOutdated(a, now), stepExplain)
 }
 
 func (c *chooser) nextWaiting(a *jobAction, now time.Time) step {
 	switch r := a.job.Record; {
-	case r.Held() && r.Pinned():
-		// Under someone else's hold too: the job must be fit to run when they lift it.
+	case !keptBack(r, now):
+		// Under someone's hold too, or the job would pass all others when they lift it.
+		return stepPark
+	case r.Pinned() || r.Lease.StandBy || r.InGuard():
 		return stepUnpin
-	case r.HeldByOthers():
-		return stepIf(r.Lease.Held, stepClearHeld)
-	case r.Depends() && !r.Pinned():
-		if r.Lease.Held || !safelyParked(r, now, c.requeueDelay) {
-			return stepPark
-		}
-		return stepIf(a.carriesHeartbeat && c.leaseOutdated(a, now), stepExplain)
-	case !r.Held():
-		return stepHold
-	case r.Unsplit():
-		begun := r.Delayed(c.requeueDelay) || !r.Raw.EligibleTime.Time().After(now)
-		if begun && len(tasksToSplit(r, c.view.SplitTasks(a.job.ID), c.site.GPUs())) > 0 {
-			return stepSplit
-		}
+	case r.Lease.Held:
+		return stepUnhold
+	case r.Unsplit() && c.maySplit(r, now):
+		return stepSplit
+	case c.handOvers.lacksGuard(a.job.ID, now):
+		return stepGuardStart
 	case c.canStart(a, now):
 		return stepStart
+	case c.wantedStandBy(a).partitions != "":
+		return stepStandBy
+	case c.beginOutdated(a, now):
+		return stepPark
 	}
 	return stepIf(c.leaseOutdated(a, now), stepExplain)
+}
+
+func (c *chooser) maySplit(array *record.Job, now time.Time) bool {
+	return !array.Held() && !array.Depends() && !array.OwnersBegin(c.requeueDelay).After(now) &&
+		len(tasksToSplit(array, c.view.SplitTasks(array.ID()), c.site.GPUs())) > 0
 }
 
 func (c *chooser) stays(a *jobAction) bool {
@@ -161,8 +205,10 @@ func (c *chooser) canStart(a *jobAction, now time.Time) bool {
 	}
 	request, obstacle := c.view.Rules.NextStart(a.job, now)
 	switch {
-	case obstacle != "" || !meets(p, request, c.site):
+	case obstacle != "" || !meets(p, request, c.site) || c.view.Rules.PartitionFor(a.job, p) == "":
 		return false
+	case len(a.want.Preempts) > 0:
+		return c.view.HasRoomAfter(a.want.Preempts, p)
 	case p.Partner != 0:
 		return c.pairs.canStart(request, p)
 	}
@@ -181,6 +227,20 @@ func meets(p cluster.Placement, r cluster.Request, s *site.Site) bool {
 		return n == nil || n.Unavailable != "" || slot.GPUs*nodes != r.GPUs || r.Nodes != nil && !r.Nodes[slot.Node] ||
 			p.Partner != 0 && n.Shards[p.GPUType] < 2
 	})
+}
+
+// beginOutdated reports whether `squeue --start` is wrong about a parked job: it shows a delay
+// that is not Gavel's forecast, or a forecast that has since moved by a round or more.
+func (c *chooser) beginOutdated(a *jobAction, now time.Time) bool {
+	r := a.job.Record
+	switch {
+	case !a.want.Placement.IsZero() || !r.Delayed(c.requeueDelay) || c.dryRun:
+		return false
+	case !r.Parked() || r.Lease.Beat == 0: // after a requeue, or by job_submit.lua
+		return true
+	}
+	drift := time.Duration(r.Raw.EligibleTime.Int()-beginFor(a.explanation(), now)) * time.Second
+	return drift.Abs() > max(c.round, briefPark) && now.Sub(time.Unix(r.Lease.Beat, 0)) >= min(c.round, briefPark) && c.explanations.TokensAt(now) >= 1
 }
 
 // leaseOutdated reports whether a waiting job's lease is due for a heartbeat, or

@@ -11,7 +11,7 @@ import (
 )
 
 // orderStop tells a wrapper to save and requeue its job. Slurm's delay after a
-// requeue leaves time to hold the job. Only where a site has done away with that
+// requeue leaves time to park the job. Only where a site has done away with that
 // delay is the running job held, which has no effect until it is requeued.
 func (w *writer) orderStop(ctx context.Context, j *jobcache.Job, e explanation, reason string) error {
 	if w.requeueDelay < record.LeastRequeueDelay {
@@ -49,15 +49,7 @@ func (w *writer) withdrawOrder(ctx context.Context, j *jobcache.Job) error {
 			return err
 		}
 	}
-	if !j.Record.Lease.Held {
-		return nil
-	}
-	if j.Record.HeldByGavel() {
-		if err := w.release(ctx, j, "it runs on"); err != nil {
-			return err
-		}
-	}
-	return w.clearHeld(ctx, j)
+	return w.unhold(ctx, j, "it runs on")
 }
 
 // requeue is for a wrapper that has saved but failed to requeue its job.

@@ -8,10 +8,18 @@ import (
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
 )
 
-// unpinUnheld is unpin for a job that may have neither a hold nor a pin.
-func (w *writer) unpinUnheld(ctx context.Context, j *jobcache.Job, e explanation) error {
-	if err := w.fence(ctx, j, e); err != nil || !j.Record.Pinned() {
+// fenceAndUnpin is unpin for a job that may be neither fenced nor pinned.
+func (w *writer) fenceAndUnpin(ctx context.Context, j *jobcache.Job, e explanation) error {
+	if err := w.fence(ctx, j, e); err != nil {
 		return err
+	}
+	if j.Record.Lease.Move.Stage == "" {
+		if err := w.leaveGuard(ctx, j); err != nil {
+			return err
+		}
+	}
+	if !j.Record.Pinned() && !j.Record.Lease.StandBy {
+		return nil
 	}
 	return w.unpin(ctx, j, e)
 }
@@ -24,8 +32,10 @@ func (w *writer) unpin(ctx context.Context, j *jobcache.Job, e explanation) erro
 			return err
 		}
 	}
-	if err := w.changeRequest(ctx, j, record.UnpinUpdate(j.Record), j.Record.Asked, "restore its request"); err != nil {
-		return err
+	if j.Record.Pinned() {
+		if err := w.changeRequest(ctx, j, record.UnpinUpdate(j.Record), j.Record.Asked, "restore its request"); err != nil {
+			return err
+		}
 	}
 	l := record.WithoutRun(explainedLease(j.Record, e))
 	l.Asked, l.Pinned, l.Held = nil, nil, j.Record.HeldByGavel()
@@ -37,7 +47,7 @@ func (w *writer) giveBack(ctx context.Context, j *jobcache.Job, e explanation) e
 	// In cooperative mode, a requeue that was no move keeps its delay.
 	keepDelay := w.cooperative && (j.Record.Lease.StopUntil == 0 || j.Record.LeftByItself()) && !j.Record.Moving()
 	if j.Record.Pinned() && !j.Record.Held() {
-		if err := w.keepWaiting(ctx, j, e); err != nil {
+		if err := w.fence(ctx, j, e); err != nil {
 			return err
 		}
 		if err := w.confirm(ctx, j, (*record.Job).Pending); err != nil {
@@ -54,23 +64,20 @@ func (w *writer) giveBack(ctx context.Context, j *jobcache.Job, e explanation) e
 	}
 	r := j.Record
 	// A paused job passes to its owner's hold, which `gavel-srun --resume` can lift.
-	passedOn := r.HeldByGavel() && r.Report.Paused && w.client.Command(ctx, j.Why("it is paused"), "uhold", r.Label) == nil
-	var err error
-	if r.HeldByGavel() && !passedOn {
-		err = w.release(ctx, j, "give it back to Slurm")
-	} else if r.Delayed(w.requeueDelay) && r.Raw.EligibleTime.Time().After(w.now()) && (r.Parked() || !keepDelay) {
-		err = w.update(ctx, j, rest.JobUpdate{BeginTime: earliest(r)}, "lift the begin time that Gavel caused")
+	if r.Report.Paused && (r.HeldByGavel() || r.Parked() && !r.Held()) && w.client.Command(ctx, j.Why("it is paused"), "uhold", r.Label) == nil {
+		if err := w.confirm(ctx, j, (*record.Job).Pending); err != nil {
+			return err
+		}
 	}
-	if err != nil {
-		return err
+	if r = j.Record; r.Delayed(w.requeueDelay) && r.Raw.EligibleTime.Time().After(w.now()) && (r.Parked() || !keepDelay) {
+		if err := w.update(ctx, j, rest.JobUpdate{BeginTime: earliest(r)}, "lift the begin time that Gavel caused"); err != nil {
+			return err
+		}
+	}
+	if j.Record.HeldByGavel() {
+		if err := w.update(ctx, j, rest.JobUpdate{Hold: new(false)}, "release: give it back to Slurm"); err != nil {
+			return err
+		}
 	}
 	return w.eraseLease(ctx, j)
-}
-
-// keepWaiting uses the mode's own means.
-func (w *writer) keepWaiting(ctx context.Context, j *jobcache.Job, e explanation) error {
-	if w.cooperative {
-		return w.fence(ctx, j, e)
-	}
-	return w.hold(ctx, j, e, "it must not start while its request is restored")
 }

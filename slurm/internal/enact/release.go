@@ -36,13 +36,11 @@ type releaser struct {
 	released Released
 	// denied has an error for each job that Slurm denies access to. Trying again would not help.
 	denied []error
-	// sawMove is set once a job has been found in a cooperative move.
-	sawMove bool
-	// resumed is set when such a job has been let start, which counts as progress.
+	// resumed is set when a job in a cooperative move has been let start, which counts as progress.
 	resumed bool
 }
 
-// ReleaseAll lifts every hold of Gavel's, restores every pending job's request,
+// ReleaseAll lifts every begin time and hold of Gavel's, restores every pending job's request,
 // and takes down the guards. It needs no Snapshot.
 func ReleaseAll(ctx context.Context, config Config, mode cluster.Mode, round time.Duration) (Released, error) {
 	if err := config.Jobs.PollAll(ctx); err != nil {
@@ -50,7 +48,7 @@ func ReleaseAll(ctx context.Context, config Config, mode cluster.Mode, round tim
 	}
 	r := releaser{config: config, write: newWriter(config, mode, round), guards: newGuards(config)}
 	err := r.freeAll(ctx)
-	if (mode == cluster.Cooperative || r.sawMove) && !fatal(ctx, err) {
+	if !fatal(ctx, err) {
 		err = errors.Join(err, r.guards.removeAll(ctx))
 	}
 	return r.released, err
@@ -68,7 +66,7 @@ func (r *releaser) freeAll(ctx context.Context) error {
 			deadline, r.resumed = config.Now().Add(releasePatience), false
 		}
 		if fatal(ctx, err) && (last || !errors.Is(err, rest.ErrUnavailable)) {
-			return errors.Join(append(r.denied, fmt.Errorf("%d jobs may still be held: %w", len(left), err))...)
+			return errors.Join(append(r.denied, fmt.Errorf("%d jobs may still be parked: %w", len(left), err))...)
 		}
 		if len(left) == 0 || last {
 			return errors.Join(append(r.denied, err)...)
@@ -114,7 +112,6 @@ func (r *releaser) free(ctx context.Context, j *jobcache.Job, last bool) error {
 		return err
 	}
 	read := j.Record
-	r.sawMove = r.sawMove || read.Lease.Move.Stage != ""
 	if read.Pending() && read.Moving() && !read.Held() && !last {
 		if err := r.endMove(ctx, j); !errors.Is(err, rest.ErrRefused) {
 			return cmp.Or(err, errInFlight)
@@ -165,6 +162,9 @@ func (r *releaser) letRun(ctx context.Context, j *jobcache.Job) error {
 		if err := w.settle(ctx, j); err != nil || j.Record == nil || !j.Record.Leased {
 			return err
 		}
+	}
+	if err := w.leaveGuard(ctx, j); err != nil {
+		return err
 	}
 	if !j.Record.Pinned() {
 		return w.eraseLease(ctx, j)

@@ -21,6 +21,7 @@ import (
 // A stepper takes steps through a writer, and notes what later choices depend on.
 type stepper struct {
 	write    *writer
+	choose   *chooser
 	site     *site.Site
 	view     *snapshot.View
 	limits   misses.Limits
@@ -36,22 +37,25 @@ func (s *stepper) take(ctx context.Context, next step, a *jobAction) error {
 	w, j := s.write, a.job
 	switch next {
 	case noStep:
-	case stepHold:
-		return w.hold(ctx, j, a.explanation(), "it waits for its turn")
 	case stepPark:
-		return w.park(ctx, j)
+		return s.park(ctx, a, "it waits for its turn")
 	case stepExplain:
 		return s.explain(ctx, a)
 	case stepSplit:
 		return w.split(ctx, j, tasksToSplit(j.Record, s.view.SplitTasks(j.ID), s.site.GPUs()))
 	case stepStart:
 		return s.start(ctx, a)
-	case stepClearHeld:
-		return w.clearHeld(ctx, j)
-	case stepRehold:
-		return s.rehold(ctx, a)
+	case stepStandBy:
+		return s.standBy(ctx, a, s.choose.wantedStandBy(a))
+	case stepUnhold:
+		return w.unhold(ctx, j, "a begin time takes the place of the hold")
+	case stepTakeBack:
+		return s.takeBack(ctx, a)
 	case stepUnpin:
-		return w.unpinUnheld(ctx, j, a.explanation())
+		if j.Record.Lease.StandBy && j.Record.PinImpossible() {
+			s.noteRefusal(j, cluster.Placement{})
+		}
+		return w.fenceAndUnpin(ctx, j, a.explanation())
 	case stepGiveBack:
 		s.view.NoteGivenBack(j)
 		return w.giveBack(ctx, j, a.explanation())
@@ -69,6 +73,16 @@ func (s *stepper) take(ctx context.Context, next step, a *jobAction) error {
 		return w.withdrawOrder(ctx, j)
 	case stepRequeue:
 		return w.requeue(ctx, j)
+	case stepTime:
+		return w.keepTime(ctx, j)
+	case stepNoteStart:
+		return s.noteStart(ctx, a)
+	case stepGuardStart:
+		return s.move.guards.raiseFor(ctx, j, a.want.Placement)
+	case stepEnterGuard:
+		return w.enterGuard(ctx, j, s.choose.handOvers.guardOf(j.ID, w.now()))
+	case stepLeaveGuard:
+		return w.leaveGuard(ctx, j)
 	case stepGuard:
 		return s.move.guard(ctx, a)
 	case stepCallOff:
@@ -87,31 +101,49 @@ func (s *stepper) take(ctx context.Context, next step, a *jobAction) error {
 	return nil
 }
 
-// start pins a held job to its placement, and lets it go.
+// park keeps a job waiting until its forecast. Each forecast costs a write when it
+// comes or changes, so only about one job a second gets one.
+func (s *stepper) park(ctx context.Context, a *jobAction, reason string) error {
+	now := s.write.now()
+	until := beginFor(a.explanation(), now)
+	if until != record.Indefinitely && !s.explanations.AllowN(now, 1) {
+		until = record.Indefinitely
+	}
+	return s.write.park(ctx, a.job, a.explanation(), until, reason)
+}
+
+// preemptPatience covers the grace times that sites give to pre-empted jobs.
+const preemptPatience = 15 * time.Minute
+
+// start pins a parked job to its placement, and lets it go.
 func (s *stepper) start(ctx context.Context, a *jobAction) error {
 	w, j, p := s.write, a.job, a.want.Placement
 	pin := j.Record.PinTo(p, s.site.Node(p.Slots[0].Node).Target(p.GPUType))
+	pin.Nice, pin.Partition = w.firstNice, s.view.Rules.PartitionFor(j, p)
 	where := fmt.Sprintf("%s on %s", p.GPUType, pin.Nodes)
 	l := explainedLease(j.Record, explanation{reason: a.explanation().reason})
 	l.GPUType, l.Shared, l.Started = p.GPUType, p.Partner != 0, w.now().Unix()
+	if len(a.want.Preempts) > 0 {
+		l.Preempting = w.now().Add(preemptPatience).Unix()
+	}
 	if err := w.pin(ctx, j, l, pin, where); err != nil {
 		if errors.Is(err, rest.ErrRefused) {
 			s.noteRefusal(j, p)
 		}
 		return err
 	}
-	if !j.Record.HeldByGavel() {
+	if !j.Record.Delayed(w.requeueDelay) || j.Record.Held() {
 		return errOvertaken
 	}
-	a.seen = s.view.NoteStart(j, *a.seen, p)
-	if err := w.release(ctx, j, "start on "+where); err != nil {
+	if err := w.enterGuard(ctx, j, s.choose.handOvers.guardOf(j.ID, w.now())); err != nil {
 		return err
 	}
-	return w.clearHeld(ctx, j)
+	a.seen = s.view.NoteStart(j, *a.seen, p)
+	return w.letStart(ctx, j, "start on "+where)
 }
 
-// rehold holds a job again that was released and has not started.
-func (s *stepper) rehold(ctx context.Context, a *jobAction) error {
+// takeBack parks a job again that was released and has not started.
+func (s *stepper) takeBack(ctx context.Context, a *jobAction) error {
 	r, now := a.job.Record, s.write.now()
 	var reason string
 	switch missOf(r, s.site, now) {
@@ -126,7 +158,7 @@ func (s *stepper) rehold(ctx context.Context, a *jobAction) error {
 		reason = "Slurm does not start it there: " + r.Raw.StateReason
 		s.noteRefusal(a.job, a.seen.Placement)
 	}
-	return s.write.hold(ctx, a.job, a.explanation(), reason)
+	return s.park(ctx, a, reason)
 }
 
 func (s *stepper) noteRefusal(j *jobcache.Job, p cluster.Placement) {

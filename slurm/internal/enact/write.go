@@ -30,7 +30,9 @@ type writer struct {
 	controller string
 	round      time.Duration
 	// requeueDelay is the site's, in seconds.
-	requeueDelay        int64
+	requeueDelay int64
+	// firstNice puts a job first in its tier.
+	firstNice           int64
 	cooperative, dryRun bool
 }
 
@@ -38,7 +40,7 @@ func newWriter(config Config, mode cluster.Mode, round time.Duration) *writer {
 	return &writer{
 		client: config.Client, jobs: config.Jobs, now: config.Now, gpuMemory: config.Site.GPUMemory, warn: config.Warn,
 		controller: config.Controller, round: round, requeueDelay: config.Site.Settings().RequeueDelay(),
-		cooperative: mode == cluster.Cooperative, dryRun: config.DryRun,
+		firstNice: record.FirstNice(config.Site.Settings()), cooperative: mode == cluster.Cooperative, dryRun: config.DryRun,
 	}
 }
 

@@ -94,6 +94,9 @@ func (c *Cache) Read(ctx context.Context, j *Job, reason string) error {
 	if after != nil && (state.Active() != wasActive || restarted) {
 		c.config.OnGPUsChanged()
 	}
+	if after != nil {
+		j.noteStanding(after, c.config.Now())
+	}
 	if after != nil && after.Lease.Controller != c.config.Controller {
 		c.otherController = newer(c.otherController, after.Lease)
 	}

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"time"
+
+	"github.com/gavel-slurm/gavel-slurm/cluster"
 )
 
 const (
@@ -11,10 +13,12 @@ const (
 	headPerPartition, headJobs = 8, 48
 	// headInterval is the period of Slurm's backfill scheduler, unless a site has changed it.
 	headInterval = 30 * time.Second
+	// headPause spaces out the readings that follow the ends of jobs.
+	headPause = 2 * time.Second
 )
 
-// queueHead has the waiting GPU jobs for which Slurm is most likely to be
-// clearing nodes. Its plans for them change without a change of their state.
+// queueHead has the waiting GPU jobs that are most likely to start next. Their
+// priorities, and Slurm's plans for them, change without a change of their state.
 type queueHead struct {
 	jobs []*Job
 	at   time.Time
@@ -22,21 +26,43 @@ type queueHead struct {
 
 // ExpireHead has the jobs at the head of the queue read again.
 func (c *Cache) ExpireHead() {
-	var waiting []*Job
+	type entry struct {
+		job      *Job
+		priority int64
+		queue    queueKey
+	}
+	var waiting []entry
 	for _, j := range c.jobs {
-		if o := j.Outline(); !j.gone && o != nil && o.Pending && !o.Blocked {
-			waiting = append(waiting, j)
+		switch r := j.Record; {
+		case j.gone:
+		case r != nil && r.Parked(): // there may be very many, so none gets an Outline
+			if r.Pending() && !r.Held() && !r.Depends() {
+				waiting = append(waiting, entry{j, j.standing.Priority, queueKey{r.Raw.Partition, true}})
+			}
+		case j.Outline() != nil && j.Outline().Pending && !j.Outline().Blocked:
+			waiting = append(waiting, entry{j, j.Outline().Priority, queueKey{j.Outline().Place.Partitions, false}})
 		}
 	}
-	slices.SortStableFunc(waiting, func(a, b *Job) int { return cmp.Compare(b.Outline().Priority, a.Outline().Priority) })
+	slices.SortStableFunc(waiting, func(a, b entry) int { return cmp.Compare(b.priority, a.priority) })
 	c.head = queueHead{at: c.config.Now()}
-	taken := map[string]int{}
-	for _, j := range waiting {
-		partitions := j.Outline().Place.Partitions
-		if taken[partitions]++; taken[partitions] <= headPerPartition && len(c.head.jobs) < headJobs {
-			j.headDue, c.head.jobs = true, append(c.head.jobs, j)
+	taken := map[queueKey]int{}
+	for _, e := range waiting {
+		if taken[e.queue]++; taken[e.queue] <= headPerPartition && len(c.head.jobs) < headJobs {
+			e.job.headDue, c.head.jobs = true, append(c.head.jobs, e.job)
 		}
 	}
+}
+
+// A queueKey tells apart the queues that each have a head.
+type queueKey struct {
+	partitions string
+	parked     bool
+}
+
+// due also holds in full mode once a job has ended, since its GPUs go by the priorities of that moment.
+func (h *queueHead) due(now time.Time, effort Effort, jobsEnded bool) bool {
+	age := now.Sub(h.at)
+	return age >= min(effort.Round, headInterval) || jobsEnded && effort.Mode != cluster.Cooperative && age >= headPause
 }
 
 // HeadIsFresh reports whether all of them have been read since.

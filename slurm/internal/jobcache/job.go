@@ -37,10 +37,42 @@ type Job struct {
 	// savedAt is when the wrapper was first seen to have saved.
 	savedAt time.Time
 
+	// standing is as of the last reading. The Record is no guide after a write of its nice value.
+	standing Standing
+
 	// hint is what the batch script says of the wrapper.
 	hint           jobrecord.Report
 	hinted         bool
 	warnedOfReport bool
+}
+
+// Standing is what Slurm's priority of a job with a Record rests on.
+type Standing struct {
+	// Priority is what it would be at the owner's nice value, and Accrued the wait that it covers.
+	Priority int64
+	Accrued  time.Duration
+	// Queued is since when the job could have started, but for Gavel and other jobs.
+	Queued time.Time
+}
+
+// Standing is zero for a job without a Record.
+func (j *Job) Standing() Standing { return j.standing }
+
+// noteStanding takes in a reading.
+func (j *Job) noteStanding(r *record.Job, now time.Time) {
+	s := Standing{Priority: r.Raw.Priority.Int(), Queued: j.standing.Queued}
+	// After `Priority=`, a nice value stays as it is, so the two are equal.
+	s.Priority += r.Raw.Nice - r.Asked.Nice
+	if since := r.Raw.AccrueTime.Time(); !since.IsZero() {
+		s.Accrued = now.Sub(since)
+	}
+	if submitted := r.Raw.SubmitTime.Time(); submitted.After(s.Queued) {
+		s.Queued = submitted
+	}
+	if r.HeldByOthers() || r.Depends() || r.Run() == 0 && r.OwnersBegin(0).After(now) {
+		s.Queued = now
+	}
+	j.standing = s
 }
 
 // Gone reports whether the job is known to have ended.

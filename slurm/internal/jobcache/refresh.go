@@ -40,11 +40,10 @@ type batch struct {
 func (c *Cache) Refresh(ctx context.Context, effort Effort) (behind bool, err error) {
 	start := c.config.Now()
 	watchDependents(c.jobs, c.ended, start)
-	c.ended = nil
-	cooperative := effort.Mode == cluster.Cooperative
-	if cooperative && start.Sub(c.head.at) >= min(effort.Round, headInterval) {
+	if c.head.due(start, effort, slices.ContainsFunc(c.ended, func(j *Job) bool { return j.Outline() != nil && !j.Outline().Pending })) {
 		c.ExpireHead()
 	}
+	c.ended = nil
 	batches := dueBatches(c.jobs, start, effort.Round)
 	if !effort.UrgentOnly {
 		batches = append(batches, batch{c.takeWaiting(start, effort), "look for its owner's edits"})
@@ -60,7 +59,7 @@ func (c *Cache) Refresh(ctx context.Context, effort Effort) (behind bool, err er
 			}
 		}
 	}
-	if !behind && !effort.UrgentOnly && !cooperative {
+	if !behind && !effort.UrgentOnly && effort.Mode != cluster.Cooperative {
 		c.readScripts(ctx, start.Add(min(effort.Budget, scriptBudget)))
 	}
 	return behind, nil
@@ -87,7 +86,7 @@ func dueBatches(jobs []*Job, now time.Time, round time.Duration) []batch {
 	return []batch{
 		{changed, "its state has changed"},
 		{reporting, "follow its progress"},
-		{head, "see where and when Slurm plans to start it"},
+		{head, "see its priority, and Slurm's plan for it"},
 		{bothEnds(newRunning), "it is new"},
 		{bothEnds(arrived), "it is new, or has changed"},
 	}
@@ -137,11 +136,11 @@ func newPollClasses() [2]pollClass {
 
 // pollClassOf also gives the least time between two readings of the job.
 func pollClassOf(j *Job, effort Effort) (class int, interval time.Duration) {
-	switch {
-	case effort.Mode == cluster.Cooperative && j.Outline() != nil:
-	case j.Record == nil:
+	switch r := j.Record; {
+	case r == nil && j.Outline() == nil:
 		return slowClass, 5 * time.Minute
-	case !j.Record.HeldByGavel() || j.Record.Report.Paused:
+	case r == nil || effort.Mode == cluster.Cooperative:
+	case !r.Parked() || r.Held() || r.Depends() || r.Report.Paused:
 		return fastClass, 2 * time.Second
 	}
 	return slowClass, min(effort.Round, 30*time.Second)

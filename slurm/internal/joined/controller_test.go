@@ -21,15 +21,15 @@ func twoUsers(s *site, v *service) (first, second *slurmtest.Job) {
 	v.start()
 	s.await("the first job to start", round, runs(first))
 	second = s.submit(func(j *slurmtest.Job) { j.UserName = "bob" })
-	s.await("the second to be held", 2*time.Second, second.Held)
+	s.await("the second to be parked", 2*time.Second, second.Parked)
 	return first, second
 }
 
 func TestHandOverOutlivesAKillAfterAnyWrite(t *testing.T) {
 	for _, write := range []string{
 		"1 order it to stop", "1 send SIGCONT",
-		"1 claim the hold", "1 hold:", "1 restore its request", "1 its request is its owner's again",
-		"2 save its request", "2 pin it", "2 release:", "2 Gavel no longer holds it",
+		"1 claim the begin time", "1 park:", "1 restore its request", "1 its request is its owner's again",
+		"2 save its request", "2 pin it", "2 lift its begin time",
 	} {
 		t.Run(write, func(t *testing.T) {
 			scenario(t, v100s(1), func(t *testing.T, s *site) {
@@ -131,7 +131,7 @@ func TestDryRunWritesNothing(t *testing.T) {
 		if err := v.stop(); err != nil || len(s.slurm.Writes) > 0 {
 			t.Errorf("%v; writes: %q", err, s.slurm.Writes)
 		}
-		v.checkLogged("would hold")
+		v.checkLogged("would park")
 		v.checkLogged("would order it to stop")
 		if got := v.status(); !got.Controller.DryRun || len(got.Jobs) != 2 {
 			t.Errorf("the status has %+v and %d jobs", got.Controller, len(got.Jobs))

@@ -370,7 +370,7 @@ func TestChangingTheMode(t *testing.T) {
 			s.submit(notWrapped)
 			held, owned := s.submit(), s.submit(func(j *slurmtest.Job) { j.Hold("JobHeldUser") })
 			v := s.newService().start()
-			s.await("the hold", round, held.Held)
+			s.await("it to be parked", round, held.Parked)
 			v.reload(cooperative)
 			s.slurm.CheckAsSubmitted(held)
 			s.slurm.CheckAsSubmitted(owned)

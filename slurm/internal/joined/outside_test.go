@@ -16,8 +16,8 @@ func asks(gpus string) func(*slurmtest.Job) {
 	return func(j *slurmtest.Job) { j.TRESPerJob = "gres/gpu:" + gpus }
 }
 
-// leftToSlurm names a partition that Gavel does not manage, beside the managed one.
-func leftToSlurm(j *slurmtest.Job) { j.Partition, j.UserName = "gpu,other", "bob" }
+// leftToSlurm has a constraint with counts.
+func leftToSlurm(j *slurmtest.Job) { j.Features, j.UserName = "[a*1]", "bob" }
 
 func TestOutsideJobsAreSeenAndNeverTouched(t *testing.T) {
 	scenario(t, v100s(2), func(t *testing.T, s *site) {
@@ -38,7 +38,7 @@ func TestOutsideJobsAreSeenAndNeverTouched(t *testing.T) {
 		if diff := cmp.Diff([]string{
 			"1 running in other, tier 10, priority 500, left: false",
 			"3 waiting in other, tier 10, priority 500, left: false",
-			"4 waiting in other, tier 10, priority 1, left: true",
+			"4 waiting in gpu, tier 1, priority 1, left: true",
 		}, got); diff != "" || snapshot.Nodes[0].OutsideGPUs["v100"] != 1 {
 			t.Errorf("on %+v (-want +got):\n%s", snapshot.Nodes[0], diff)
 		}
@@ -110,7 +110,7 @@ func TestNodeThatAwaitsAFixedJobTakesNoNewWork(t *testing.T) {
 		s.submit(leftToSlurm, asks("v100:2"))
 		s.pass(4 * round)
 		next := s.submit(asks("v100:1"))
-		s.await("the next job to be held", 2*time.Second, next.Held)
+		s.await("the next job to be parked", 2*time.Second, next.Parked)
 		onV1.End("COMPLETED")
 		if s.pass(2 * round); next.StartTime.Set || unavailable(v) != 1 {
 			t.Errorf("the next job is %v, and the GPUs are %+v", next.JobState, v.status().GPUs)

@@ -95,7 +95,7 @@ func TestAJobWaitsWhileItsDiskIsFull(t *testing.T) {
 
 		t.Log("the wait is an hour at most, whatever the report asks")
 		j.Says = func(r *jobrecord.Report) { r.NotBefore = time.Now().Add(24 * time.Hour).Unix() }
-		s.await("the next requeue", round, func() bool { return j.RestartCnt == 2 && j.Held() })
+		s.await("the next requeue", round, func() bool { return j.RestartCnt == 2 && j.Parked() })
 		for ago, want := range map[time.Duration]cluster.State{59 * time.Minute: cluster.Blocked, 61 * time.Minute: cluster.Waiting} {
 			j.SubmitTime, j.EligibleTime = rest.N(time.Now().Add(-ago).Unix()), rest.N(time.Now().Unix())
 			if got := s.snapshot().Jobs[0].State; got != want {

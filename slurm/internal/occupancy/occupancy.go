@@ -41,7 +41,9 @@ type Table struct {
 type nodeUse struct {
 	node              *site.Node
 	running, starting resources
-	occupants         []*Occupant
+	// preempting is for starting jobs whose resources others hold still.
+	preempting resources
+	occupants  []*Occupant
 	// leaving is set if one of them is stopping, and exclusive if one has the node to itself.
 	leaving, exclusive bool
 }
@@ -56,7 +58,7 @@ type resources struct {
 func New(nodes []*site.Node) *Table {
 	t := &Table{nodes: nodes, use: map[string]*nodeUse{}, occupants: map[*jobcache.Job]*Occupant{}}
 	for _, n := range nodes {
-		t.use[n.Name] = &nodeUse{node: n, running: resources{gpus: map[string]int{}}, starting: resources{gpus: map[string]int{}}}
+		t.use[n.Name] = &nodeUse{node: n, running: resources{gpus: map[string]int{}}, starting: resources{gpus: map[string]int{}}, preempting: resources{gpus: map[string]int{}}}
 	}
 	return t
 }
@@ -75,7 +77,9 @@ func (t *Table) Add(o *Occupant) {
 			continue
 		}
 		held, cpus, memoryMB := &u.running, int(perNode(totals.Total("cpu"))), perNode(totals.Total("mem")>>20)
-		if job.State == cluster.Starting {
+		if job.State == cluster.Starting && o.Job.Record.Lease.Preempting != 0 {
+			held = &u.preempting
+		} else if job.State == cluster.Starting {
 			held = &u.starting
 		}
 		if job.State == cluster.Starting || cpus == 0 {
@@ -152,7 +156,7 @@ func (u *nodeUse) offer() cluster.Node {
 }
 
 func (u *nodeUse) freeGPUs(gpuType string) int {
-	return u.node.GPUs[gpuType] - max(u.node.Taken[gpuType], u.running.gpus[gpuType]) - u.starting.gpus[gpuType]
+	return u.node.GPUs[gpuType] - max(u.node.Taken[gpuType], u.running.gpus[gpuType]) - u.starting.gpus[gpuType] - u.preempting.gpus[gpuType]
 }
 
 // admits looks at all but the GPUs. The count of CPUs and memory is an estimate,

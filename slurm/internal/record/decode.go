@@ -31,6 +31,9 @@ func Decode(raw rest.Job, before *Job, site Site) *Job {
 	j.Asked = WithoutPin(Shown(&raw), j.Lease)
 
 	partitions := strings.Split(raw.Partition, ",")
+	if j.Pending() {
+		partitions = strings.Split(j.Asked.Partition, ",")
+	}
 	j.InScope = slices.ContainsFunc(partitions, site.ManagesPartition) && wantsGPUs(&raw, j.Asked) && site.InPilot(raw.UserName, raw.Account)
 	if !j.InScope && !j.Leased && j.LeaseErr == nil {
 		return nil
@@ -46,7 +49,7 @@ func Decode(raw rest.Job, before *Job, site Site) *Job {
 	}
 	var demandErr error
 	j.Demand, demandErr = decodeDemand(&raw, j.Asked, site.Settings(), site.JobDefaults(partitions[0]))
-	j.Unsupported = unsupported(j, partitions, demandErr, site)
+	j.Unsupported = unsupported(j, demandErr, site)
 	return j
 }
 
@@ -77,20 +80,16 @@ func readReport(j *Job) (jobrecord.Report, error) {
 }
 
 // unsupported gives its reason in words for the job's owner.
-func unsupported(j *Job, partitions []string, demandErr error, site Site) string {
+func unsupported(j *Job, demandErr error, site Site) string {
 	switch {
 	case j.LeaseErr != nil:
 		return "its AdminComment cannot be read: " + j.LeaseErr.Error()
 	case j.Raw.HetJobID.Int() != 0:
 		return "it is part of a heterogeneous job"
-	case !j.Moving() && slices.ContainsFunc(partitions, func(name string) bool { return !site.ManagesPartition(name) }):
-		return "it may also run in a partition that Gavel does not manage"
 	case demandErr != nil:
 		return demandErr.Error()
 	case j.Unsplit() && site.Settings() == nil:
 		return "job arrays need scontrol, which the controller lacks"
-	case j.Unsplit() && j.HasDeadline():
-		return "it is an array with a Slurm deadline"
 	case strings.Contains(j.Raw.Dependency, "aftercorr"):
 		return "its tasks depend on those of another array, one by one"
 	}

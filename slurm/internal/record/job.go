@@ -73,8 +73,7 @@ func (j *Job) Held() bool { return j.Raw.Priority.Set && j.Raw.Priority.Int() ==
 // Depends reports an unmet dependency.
 func (j *Job) Depends() bool { return j.Raw.Dependency != "" && j.Raw.Dependency != "(null)" }
 
-// HasDeadline marks a job that is never held, since Slurm would end it as soon
-// as its whole time limit no longer fitted. It gets its turn, and Slurm starts it.
+// HasDeadline marks a job that Slurm ends once it waits and its whole time limit no longer fits.
 func (j *Job) HasDeadline() bool { return j.Raw.Deadline.Int() != 0 }
 
 // AtLimit reports a state_reason that more waiting for GPUs will not cure.

@@ -2,6 +2,7 @@ package record
 
 import (
 	"cmp"
+	"math"
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
@@ -14,6 +15,8 @@ const (
 	RequeuePatience = 30 * time.Second
 	// LeastRequeueDelay is the shortest delay, in seconds, within which Gavel counts on reaching a requeued job.
 	LeastRequeueDelay = 10
+	// Indefinitely is the begin time that Slurm prints as "Unknown".
+	Indefinitely = math.MaxUint32
 )
 
 // HeldByGavel includes Slurm's own hold on a job whose pin it found impossible.
@@ -34,9 +37,10 @@ func (j *Job) PinImpossible() bool { return j.Pinned() && j.Raw.StateReason == "
 // LeaseIsCurrent reports whether the lease is about this task and this run.
 func (j *Job) LeaseIsCurrent() bool { return j.Lease.Job == j.Label && j.Lease.Run == j.Run() }
 
-// Starting reports whether the job was released to a placement, and still waits.
+// Starting reports whether the job is pinned to a placement, and is no longer parked or held.
 func (j *Job) Starting() bool {
-	return j.Pending() && j.LeaseIsCurrent() && j.Pinned() && j.Lease.GPUType != "" && (!j.Held() || j.PinImpossible())
+	return j.Pending() && j.LeaseIsCurrent() && j.Pinned() && j.Lease.GPUType != "" && !j.Lease.StandBy &&
+		!j.Parked() && (!j.Held() || j.PinImpossible())
 }
 
 // Ordered reports whether the running job has been told to stop.
@@ -66,7 +70,8 @@ func (j *Job) LeftByItself() bool {
 
 // Parked reports whether the job's begin time is of Gavel's making.
 func (j *Job) Parked() bool {
-	return j.Lease.Parked != 0 && j.Lease.Parked == j.Raw.EligibleTime.Int()
+	begin := j.Raw.EligibleTime.Int()
+	return begin == Indefinitely || begin != 0 && (begin == j.Lease.Parked || begin == j.Lease.WasParked)
 }
 
 // Delayed reports whether the begin time is Gavel's to lift: it has parked the
@@ -76,9 +81,20 @@ func (j *Job) Delayed(requeueDelay int64) bool {
 	return j.Parked() || j.Run() > 0 && gap >= -1 && gap <= 1
 }
 
+// OwnersBegin is the begin time that the job has apart from Gavel's and Slurm's delays; zero if there is none.
+func (j *Job) OwnersBegin(requeueDelay int64) time.Time {
+	switch {
+	case j.Parked() && j.Lease.Begin != 0:
+		return time.Unix(j.Lease.Begin, 0)
+	case j.Delayed(requeueDelay):
+		return time.Time{}
+	}
+	return j.Raw.EligibleTime.Time()
+}
+
 // KeptWaiting reports whether the job waits because a controller has made it.
 func (j *Job) KeptWaiting() bool {
-	return j.Pending() && j.Lease.Beat != 0 && (j.Lease.Held && j.HeldByGavel() || j.Parked() && j.Depends() && !j.Held())
+	return j.Pending() && j.Lease.Beat != 0 && (j.Parked() || j.Lease.StandBy || j.Lease.Held && j.HeldByGavel())
 }
 
 // Submitted is the first submission, in Unix seconds; a requeue resets Slurm's own.
@@ -146,8 +162,8 @@ func (j *Job) RenewedLease() jobrecord.Lease {
 			l.GPUType, l.Shared = j.Lease.GPUType, j.Lease.Shared
 		}
 	}
-	if !j.Parked() {
-		l.Parked = 0
+	if l.Parked, l.WasParked = j.Raw.EligibleTime.Int(), 0; !j.Parked() {
+		l.Parked, l.Begin = 0, 0
 	}
 	l.Job, l.Run, l.Submitted = j.Label, j.Run(), j.Submitted()
 	return l
@@ -156,5 +172,6 @@ func (j *Job) RenewedLease() jobrecord.Lease {
 // WithoutRun clears what a lease says of one run.
 func WithoutRun(l jobrecord.Lease) jobrecord.Lease {
 	l.GPUType, l.GPUMemory, l.Shared, l.Started, l.StopUntil, l.Ignored = "", 0, false, 0, 0, 0
+	l.StandBy, l.Preempting = false, 0
 	return l
 }

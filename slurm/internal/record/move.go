@@ -11,10 +11,23 @@ import (
 	"github.com/gavel-slurm/gavel-slurm/cluster"
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/gres"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
 )
 
-// MoveNice outweighs any sum of a site's priority factors.
-const MoveNice = -1_000_000_000
+// The nice values that put a job first in its tier. The first outweighs a site's
+// priority factors. Under priority/basic, priorities begin 65,535 below an overflow.
+const (
+	firstNice      = -1_000_000_000
+	firstBasicNice = -60_000
+)
+
+// FirstNice returns the nice value that puts a job first in its tier.
+func FirstNice(settings rest.Settings) int64 {
+	if settings["PriorityType"] == "priority/basic" {
+		return firstBasicNice
+	}
+	return firstNice
+}
 
 const guardPrefix = "gavel-move-"
 

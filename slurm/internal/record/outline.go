@@ -13,12 +13,14 @@ import (
 type Outline struct {
 	Label, User, Account, QOS string
 	Place                     Place
-	Priority                  int64
+	Priority, Nice            int64
 	// HetJob is the id that the components of a heterogeneous job share; else 0.
 	HetJob int64
 	// Submitted, Eligible and Started are Unix seconds. For a pending job,
 	// Started is when Slurm expects to start it, and 0 if it has not looked yet.
 	Submitted, Eligible, Started int64
+	// Queued is Submitted, or the last requeue.
+	Queued int64
 	// TimeLimit is the most that a run may take; 0 if there is no limit.
 	TimeLimit time.Duration
 
@@ -34,6 +36,9 @@ type Outline struct {
 	// Nodes and GRESDetail are a running job's, as Slurm prints them.
 	Nodes      string
 	GRESDetail []string
+	Totals     Totals
+	// Preemptable is the Unix second from which it may be pre-empted; 0 if never.
+	Preemptable int64
 }
 
 // DecodeOutline is for a job that Decode passes over. It returns nil for one without GPUs.
@@ -55,12 +60,13 @@ func OutlineOf(j *Job) *Outline {
 	}
 	o := &Outline{
 		Label: j.Label, User: j.Raw.UserName, Account: j.Raw.Account, QOS: j.Raw.QOS,
-		Place: j.Demand.Place, Priority: j.Raw.Priority.Int(), HetJob: j.Raw.HetJobID.Int(),
-		Submitted: j.Submitted(), Eligible: j.Raw.EligibleTime.Int(), Started: j.Raw.StartTime.Int(),
+		Place: j.Demand.Place, Priority: j.Raw.Priority.Int(), Nice: j.Raw.Nice, HetJob: j.Raw.HetJobID.Int(),
+		Submitted: j.Submitted(), Queued: j.Raw.SubmitTime.Int(), Eligible: j.Raw.EligibleTime.Int(), Started: j.Raw.StartTime.Int(),
 		TimeLimit: time.Duration(j.SecondsLeft()) * time.Second, Pending: j.Pending(),
 	}
 	if !o.Pending {
 		o.Nodes, o.GRESDetail = j.Raw.Nodes, j.Raw.GRESDetail
+		o.Totals, o.Preemptable = j.Totals(), j.Raw.PreemptableTime.Int()
 		return o
 	}
 	o.Blocked = j.Held() || j.Depends() || j.AtLimit()

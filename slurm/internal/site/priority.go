@@ -1,6 +1,7 @@
 package site
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strconv"
@@ -19,6 +20,8 @@ type qos struct {
 	factor float64
 	// victims are those that it may pre-empt under preempt/qos.
 	victims []string
+	// preemptMode is empty if it is the cluster's.
+	preemptMode string
 }
 
 // readQOS asks only where the answer matters, and keeps the last one after a failure.
@@ -41,7 +44,8 @@ func decodeQOS(listed []rest.QOS) qosTable {
 		highest = max(highest, raw.Priority.Int())
 	}
 	for _, raw := range listed {
-		table[raw.Name] = qos{factor: float64(raw.Priority.Int()) / float64(highest), victims: raw.Preempt.List}
+		modes := slices.DeleteFunc(slices.Clone(raw.Preempt.Mode), func(mode string) bool { return mode == "DISABLED" })
+		table[raw.Name] = qos{factor: float64(raw.Priority.Int()) / float64(highest), victims: raw.Preempt.List, preemptMode: strings.Join(modes, ",")}
 	}
 	return table
 }
@@ -65,12 +69,33 @@ func (s *Site) Multifactor() cluster.Multifactor {
 	}
 	weight := func(factor string) float64 { return number(s.settings["PriorityWeight"+factor]) }
 	m := cluster.Multifactor{Age: weight("Age"), FairShare: weight("FairShare"), QOS: weight("QOS")}
-	m.Total = m.Age + m.FairShare + m.QOS + weight("Assoc") + weight("JobSize") + weight("Partition")
+	m.Total = m.Age + m.FairShare + m.QOS + weight("JobSize")
 	for item := range strings.SplitSeq(s.settings["PriorityWeightTRES"], ",") {
 		_, value, _ := strings.Cut(item, "=")
 		m.Total += number(value)
 	}
 	return m
+}
+
+// AgePriority is what a wait adds to a job's priority.
+func (s *Site) AgePriority() func(wait time.Duration) int64 {
+	weight, most := s.Multifactor().Age, max(parseTimeLimit(s.settings["PriorityMaxAge"]), time.Second)
+	return func(wait time.Duration) int64 {
+		return int64(weight * min(max(wait, 0), most).Seconds() / most.Seconds())
+	}
+}
+
+// ClassOf returns what pre-emption knows a running job by. It is empty if that
+// would not free the job's GPUs, as a suspension does not.
+func (s *Site) ClassOf(partition, qos string) string {
+	class, mode := partition, s.rules[partition].preemptMode
+	if s.preemptsByQOS() {
+		class, mode = qos, cmp.Or(s.qos[qos].preemptMode, s.settings["PreemptMode"])
+	}
+	if strings.Contains(mode, "REQUEUE") || strings.Contains(mode, "CANCEL") {
+		return class
+	}
+	return ""
 }
 
 func (s *Site) preemptsByQOS() bool { return s.settings["PreemptType"] == "preempt/qos" }
@@ -83,7 +108,7 @@ func (s *Site) Victims(partition, qos string) []string {
 	}
 	var lower []string
 	for name, other := range s.partitions {
-		if s.preemptsByTier() && other.tier < s.partitions[partition].tier && s.rules[name].preemptMode != "" {
+		if s.preemptsByTier() && other.tier < s.partitions[partition].tier {
 			lower = append(lower, name)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
@@ -49,7 +50,7 @@ func (s *Slurm) write(why rest.Why, do func(j *Job, keep func() bool) error) err
 	id, _ := strconv.Atoi(why.Job)
 	j := s.Jobs[id-1]
 	s.Writes = append(s.Writes, why.Job+" "+why.Reason)
-	if why.Reason == "" || wants(&j.Owner).Count == 0 || j.Partition != "gpu" && j.AdminComment == "" {
+	if why.Reason == "" || wants(&j.Owner).Count == 0 || !strings.Contains(j.Partition, "gpu") && j.AdminComment == "" {
 		s.t.Errorf("job %d is none of Gavel's business, or no reason is given: %q", id, why.Reason)
 	}
 	if s.Cooperative && !j.StartTime.Set {
@@ -223,7 +224,7 @@ func (s *Slurm) checkUpdate(j *Job, u rest.JobUpdate) {
 	if s.Cooperative && u.Hold != nil && *u.Hold {
 		s.t.Errorf("job %d is held in cooperative mode", j.JobID)
 	}
-	fenced := j.Held() || s.Cooperative && j.EligibleTime.Int() > s.Clock.Unix()+10
+	fenced := j.Held() || j.EligibleTime.Int() > s.Clock.Unix()+10
 	if u.RequiredNodes != nil && (j.Is("RUNNING") || j.Is("PENDING") && !fenced) {
 		s.t.Errorf("job %d gets a node list while it may run, which would shrink it", j.JobID)
 	}

@@ -51,6 +51,8 @@ type Job struct {
 
 	node  *Node
 	shard bool
+	// partitions is the list of a running job that named several.
+	partitions string
 	// after is the state to take when completing ends.
 	after string
 }
@@ -60,6 +62,11 @@ func (j *Job) Is(state string) bool { return slices.Equal(j.JobState, rest.Words
 
 // Held reports a hold of anyone's.
 func (j *Job) Held() bool { return j.Priority.Int() == 0 }
+
+// Parked reports whether the job waits for the begin time that its lease claims.
+func (j *Job) Parked() bool {
+	return j.Is("PENDING") && j.EligibleTime.Set && j.Lease().Parked == j.EligibleTime.Int()
+}
 
 // Ended reports whether the job is over for good.
 func (j *Job) Ended() bool { return !j.JobState.Has("PENDING", "RUNNING", "SUSPENDED", "COMPLETING") }

@@ -35,7 +35,7 @@ func (s *Slurm) changeReservation(args []string) error {
 		})
 	case args[0] == "update":
 		s.Reservations[at].EndTime = rest.N(now + seconds)
-	case slices.ContainsFunc(s.Jobs, func(j *Job) bool { return j.ResvName == name && !j.Ended() }):
+	case slices.ContainsFunc(s.Jobs, func(j *Job) bool { return j.ResvName == name && j.JobState.Has("PENDING", "RUNNING") }):
 		return errors.New("requested reservation is in use")
 	default:
 		s.Reservations = slices.Delete(s.Reservations, at, at+1)

@@ -99,6 +99,7 @@ func (s *Slurm) Tick() {
 		case j.JobState.Has("COMPLETING"):
 			j.JobState, j.node = rest.Words{j.after}, nil
 			if j.after == "PENDING" {
+				j.Partition, j.partitions = cmp.Or(j.partitions, j.Partition), ""
 				j.SubmitTime, j.EligibleTime = rest.N(s.Clock.Unix()), rest.N(s.Clock.Unix()+s.RequeueDelay+1)
 			}
 		case j.Is("RUNNING"):
@@ -181,6 +182,9 @@ func (s *Slurm) launch(j *Job, n *Node, devices []int) {
 		s.t.Errorf("job %d starts against a begin time or a hold", j.JobID)
 	case !suits(n, &j.Owner):
 		s.t.Errorf("job %d starts on %s, against its owner's request", j.JobID, n.Name)
+	}
+	if first, _, several := strings.Cut(j.Partition, ","); several {
+		j.Partition, j.partitions = first, j.Partition
 	}
 	j.node, j.Devices, j.shard = n, devices, wants(&j.Job).Name == gres.Shard
 	j.JobState, j.StateReason, j.Nodes, j.StartTime = rest.Words{"RUNNING"}, "None", n.Name, rest.N(s.Clock.Unix())

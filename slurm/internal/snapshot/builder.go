@@ -44,7 +44,8 @@ func NewBuilder(s *site.Site, limits misses.Limits, refusals misses.Refusals, se
 func (b *Builder) Build(jobs []*jobcache.Job, now time.Time, mode cluster.Mode, round time.Duration) (cluster.Snapshot, *View) {
 	rules := &Rules{
 		site: b.site, limits: b.limits, refusals: b.refusals, setbacks: b.setbacks, leftToSlurm: b.leftToSlurm,
-		cooperative: mode == cluster.Cooperative, round: round,
+		cooperative: mode == cluster.Cooperative, round: round, now: now,
+		homes: map[homeKey]site.Home{}, victims: map[[2]string][]string{}, agePriority: b.site.AgePriority(),
 	}
 	b.limits.Expire(now)
 	b.setbacks.Expire(now)
@@ -81,10 +82,8 @@ func (b *Builder) Build(jobs []*jobcache.Job, now time.Time, mode cluster.Mode, 
 	b.last = view.Occupancy
 	nodes := view.Occupancy.Offers(b.site.ReservedForOthers(inReservations, now))
 	view.Outside = outsideJobs(jobs, view, now)
-	if rules.cooperative {
-		view.PlannedAt = plannedStarts(jobs, view, now)
-		notePlannedStarts(nodes, view)
-	}
+	view.PlannedAt = plannedStarts(jobs, view, now)
+	notePlannedStarts(nodes, view)
 	return cluster.Snapshot{
 		Time:        now,
 		Nodes:       nodes,

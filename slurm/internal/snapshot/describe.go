@@ -18,6 +18,7 @@ func describe(j *jobcache.Job, p cluster.Placement, rules *Rules, now time.Time)
 	job := cluster.Job{
 		ID: j.ID, Label: r.Label, Name: r.Raw.Name, User: r.Raw.UserName, Account: r.Leaf,
 		QOS: r.Raw.QOS, QOSFactor: rules.site.QOSFactor(r.Raw.QOS),
+		Rank: rules.rank(j), Preemption: rules.preemption(j),
 		Submitted: time.Unix(r.Submitted(), 0), Run: r.Run(), Placement: p,
 		GivenType: r.Given().GPUType, Destination: rules.site.Destination(r),
 		TimeLeft: time.Duration(r.SecondsLeft()) * time.Second,

@@ -1,9 +1,62 @@
 package snapshot
 
 import (
+	"strings"
+	"time"
+
+	"github.com/gavel-slurm/gavel-slurm/cluster"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/jobcache"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/record"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/site"
 )
 
+// A homeKey is equal for jobs that have the same home.
+type homeKey struct {
+	named, account, qos string
+	limit               time.Duration
+	severalNodes        bool
+}
+
+// home divides the partitions that a job names. In cooperative mode, Range takes its place.
+func (rs *Rules) home(j *jobcache.Job) site.Home {
+	r := j.Record
+	if rs.cooperative || !strings.Contains(r.Asked.Partition, ",") && (r.Pending() || len(r.Raw.PriorityByPartition) < 2) {
+		partitions := r.Asked.Partition
+		if rs.cooperative {
+			partitions = r.Raw.Partition
+		}
+		_, tier := rs.site.HighestTier(partitions)
+		return site.Home{Partitions: partitions, Tier: tier}
+	}
+	named := r.NamedPartitions()
+	key := homeKey{
+		named: strings.Join(named, ","), account: r.Raw.Account, qos: r.Raw.QOS, limit: time.Duration(r.Asked.TimeLimit) * time.Minute,
+		severalNodes: r.Demand.MinNodes > 1 || r.Demand.GPUs > 1 && r.Demand.MaxNodes != 1,
+	}
+	home, known := rs.homes[key]
+	if !known {
+		home = rs.site.HomeOf(named, key.account, key.qos, key.limit, key.severalNodes)
+		rs.homes[key] = home
+	}
+	return home
+}
+
 // demand is the job's, within the partitions in which Gavel places it.
-func (rs *Rules) demand(j *jobcache.Job) record.Demand { return j.Demand() }
+func (rs *Rules) demand(j *jobcache.Job) record.Demand {
+	d := j.Demand()
+	d.Place.Partitions = rs.home(j).Partitions
+	return d
+}
+
+// Elsewhere lists the partitions in which Slurm may start a job while it waits for its turn; "" if there are none.
+func (rs *Rules) Elsewhere(j *jobcache.Job) string {
+	if elsewhere := rs.home(j).Elsewhere; elsewhere != "" && rs.MayStandBy(j.Record) {
+		return elsewhere
+	}
+	return ""
+}
+
+// PartitionFor returns the one in which a job is to start on a placement, which may have no slots; "" if there is none.
+func (rs *Rules) PartitionFor(j *jobcache.Job, p cluster.Placement) string {
+	return rs.site.PartitionFor(rs.home(j).Partitions, p.GPUType, record.NodeNames(p))
+}

@@ -9,11 +9,11 @@ import (
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/jobcache"
 )
 
-// outsideJobs lists the GPU jobs that compete for the nodes and are not in the view, oldest first.
+// outsideJobs lists the GPU jobs that Slurm may start on the nodes by itself, or has, oldest first.
 func outsideJobs(jobs []*jobcache.Job, view *View, now time.Time) []cluster.OutsideJob {
 	var others []*jobcache.Job
 	for _, j := range jobs {
-		if !j.Gone() && (j.Record == nil || view.Seen(j) == nil) && j.Outline() != nil {
+		if seen := view.Seen(j); !j.Gone() && (seen == nil || seen.State <= cluster.Blocked && view.Rules.Elsewhere(j) != "") && j.Outline() != nil {
 			others = append(others, j)
 		}
 	}
@@ -22,7 +22,7 @@ func outsideJobs(jobs []*jobcache.Job, view *View, now time.Time) []cluster.Outs
 	var list []cluster.OutsideJob
 	hetJobs := map[int64]int{} // where in the list each waiting one is
 	for _, j := range others {
-		job, competes := describeOutside(j, view.Rules, now)
+		job, competes := describeOutside(j, view, now)
 		if !competes {
 			continue
 		}
@@ -39,21 +39,26 @@ func outsideJobs(jobs []*jobcache.Job, view *View, now time.Time) []cluster.Outs
 }
 
 // describeOutside also reports whether the job runs on the managed nodes, or could.
-func describeOutside(j *jobcache.Job, rules *Rules, now time.Time) (_ cluster.OutsideJob, competes bool) {
-	o, s := j.Outline(), rules.site
-	job := cluster.OutsideJob{ID: j.ID, Label: o.Label, User: o.User, Rank: cluster.Rank{Priority: o.Priority}, TimeLeft: o.TimeLimit}
-	if j.Record != nil && j.Record.InScope {
+func describeOutside(j *jobcache.Job, view *View, now time.Time) (_ cluster.OutsideJob, competes bool) {
+	o, rules := *j.Outline(), view.Rules
+	s, job := rules.site, cluster.OutsideJob{ID: j.ID, Label: o.Label, User: o.User, TimeLeft: o.TimeLimit}
+	job.Priority, job.Queued = rules.priority(o.Priority, o.Nice), time.Unix(o.Queued, 0)
+	if view.Seen(j) != nil {
+		// Its begin time and its partitions may be those of Gavel's making.
+		o.Place.Partitions, o.Eligible, job.Rank = rules.Elsewhere(j), 0, view.Seen(j).Rank
+	} else if j.Record != nil && j.Record.InScope {
 		job.LeftToSlurm = rules.leftToSlurm[j]
 	}
-	job.Partition, job.Tier = s.HighestTier(o.Place.Partitions)
 	if !o.Pending {
-		job.State, job.Placement, job.TimeLeft = cluster.Running, s.OutsidePlacement(o), timeLeft(o.TimeLimit, time.Unix(o.Started, 0), now)
+		job.Partition, job.Tier = s.HighestTier(o.Place.Partitions)
+		job.State, job.Placement, job.TimeLeft = cluster.Running, s.OutsidePlacement(&o), timeLeft(o.TimeLimit, time.Unix(o.Started, 0), now)
+		job.CPUsPerNode, job.MemoryMBPerNode = int(o.Totals.CPUs/o.Totals.Nodes), o.Totals.MemoryMB/o.Totals.Nodes
+		job.Preemption.Class = rules.class(job.Partition, o.QOS, o.Preemptable)
 		return job, !job.Placement.IsZero()
 	}
 	need, place := o.Need, o.Place
-	if rules.cooperative {
-		place.Partitions = s.OpenTo(place.Partitions, o.Account, o.QOS, o.TimeLimit)
-	}
+	place.Partitions = s.OpenTo(place.Partitions, o.Account, o.QOS, o.TimeLimit)
+	job.Partition, job.Tier = s.HighestTier(cmp.Or(place.Partitions, o.Place.Partitions))
 	if need.Nodes = s.Allowed(place, now, o.TimeLimit); len(need.Nodes) == 0 && job.LeftToSlurm == "" {
 		return job, false
 	}

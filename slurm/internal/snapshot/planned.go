@@ -15,8 +15,11 @@ import (
 func plannedStarts(jobs []*jobcache.Job, view *View, now time.Time) map[string]time.Time {
 	s, planned := view.Rules.site, map[string]time.Time{}
 	for _, j := range jobs {
+		if j.Gone() || view.Seen(j) != nil {
+			continue
+		}
 		o := j.Outline()
-		if j.Gone() || o == nil || !o.Pending || o.Blocked || view.Seen(j) != nil {
+		if o == nil || !o.Pending || o.Blocked {
 			continue
 		}
 		nodes, at := o.PlannedNodes, time.Unix(max(o.Started, now.Unix()), 0)
@@ -35,7 +38,8 @@ func plannedStarts(jobs []*jobcache.Job, view *View, now time.Time) map[string]t
 		}
 	}
 	for _, n := range s.Nodes() {
-		if _, known := planned[n.Name]; n.Planned && !known {
+		// In full mode the plan may be for a job that stands by.
+		if _, known := planned[n.Name]; n.Planned && !known && view.Rules.cooperative {
 			planned[n.Name] = now // for a job without GPUs, or one that has not been read since
 		}
 	}

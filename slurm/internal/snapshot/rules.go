@@ -28,6 +28,13 @@ type Rules struct {
 	leftToSlurm map[*jobcache.Job]string
 	cooperative bool
 	round       time.Duration
+	// now is the Snapshot's time.
+	now time.Time
+
+	// These keep the answers that like jobs share.
+	homes       map[homeKey]site.Home
+	victims     map[[2]string][]string
+	agePriority func(time.Duration) int64
 }
 
 // WhyLeftToSlurm says why Gavel cannot place a job; "" if it can. A job that
@@ -42,7 +49,7 @@ func (rs *Rules) WhyLeftToSlurm(j *jobcache.Job) string {
 		return rs.leftToSlurm[j]
 	case rs.refusals.TooMany(j.ID):
 		return "Slurm would not start it where Gavel placed it"
-	case rs.site.Fit(j.Demand()).Types == nil:
+	case rs.site.Fit(rs.demand(j)).Types == nil:
 		return "its GPUs do not fit on nodes of one type, split evenly"
 	}
 	return ""
@@ -80,6 +87,8 @@ func (rs *Rules) WhyFixed(j *jobcache.Job, now time.Time) string {
 		return "it is near its time limit"
 	case rs.cooperative && !r.Ordered():
 		return cmp.Or(rs.whyUnsafeToMove(r), rs.whyTooSmall(j, now))
+	case !r.Ordered() && !slices.Contains(strings.Split(rs.home(j).Partitions, ","), r.Raw.Partition):
+		return "it runs in a partition in which Gavel would not place it again"
 	case !r.Ordered():
 		return rs.whyTooSmall(j, now)
 	}
@@ -91,13 +100,25 @@ func endsBefore(r *record.Job, t time.Time) bool {
 }
 
 // Starting reports whether a job was released to a placement, and still waits.
-// Cooperative mode releases a job by lifting its begin time.
-func (rs *Rules) Starting(r *record.Job) bool {
-	return r.Starting() && (!rs.cooperative || !r.Delayed(rs.site.Settings().RequeueDelay()))
+// One that was pinned within Slurm's delay after a requeue is released when that is lifted.
+func (rs *Rules) Starting(r *record.Job) bool { return r.Starting() && !rs.putOff(r) }
+
+// StandsBy reports whether Gavel has left a job to wait in Slurm's own queue.
+func (rs *Rules) StandsBy(r *record.Job) bool {
+	return r.Pending() && r.LeaseIsCurrent() && r.Lease.StandBy && !r.Parked() && !rs.putOff(r) && !r.Held()
 }
 
-func (rs *Rules) obstacle(r *record.Job, request *cluster.Request, now time.Time) string {
-	begin, allowed := r.Raw.EligibleTime.Time(), request.Nodes
+// MayStandBy reports whether nothing of its own keeps a waiting job from starting.
+func (rs *Rules) MayStandBy(r *record.Job) bool { return rs.ownObstacle(r, rs.now) == "" }
+
+// putOff reports whether Slurm's delay after a requeue is still to run.
+func (rs *Rules) putOff(r *record.Job) bool {
+	return r.Delayed(rs.site.Settings().RequeueDelay()) && r.Raw.EligibleTime.Time().After(rs.now.Add(time.Second))
+}
+
+// ownObstacle says why a waiting job must not start anywhere; "" if there is no such reason.
+func (rs *Rules) ownObstacle(r *record.Job, now time.Time) string {
+	begin := r.OwnersBegin(rs.site.Settings().RequeueDelay())
 	putOff, whyPutOff := r.Report.PutOff(r.Run(), r.Raw.SubmitTime.Time())
 	switch {
 	case r.Report.Paused:
@@ -108,16 +129,22 @@ func (rs *Rules) obstacle(r *record.Job, request *cluster.Request, now time.Time
 		return whyPutOff
 	case r.Depends():
 		return "waits for the dependency " + r.Raw.Dependency
-	case begin.After(now.Add(time.Second)) && !r.Delayed(rs.site.Settings().RequeueDelay()):
+	case begin.After(now.Add(time.Second)) || r.Parked() && begin.After(now):
 		return "may not begin before " + begin.Format(time.DateTime)
 	case r.Unsplit():
 		return fmt.Sprintf("tasks %s wait behind the earlier tasks of the array", r.Raw.ArrayTaskString)
+	}
+	return ""
+}
+
+func (rs *Rules) obstacle(r *record.Job, request *cluster.Request, now time.Time) string {
+	switch own, allowed := rs.ownObstacle(r, now), request.Nodes; {
+	case own != "":
+		return own
 	case rs.site.AwaitsReservation(r.Demand.Place, now):
 		return "waits for the reservation " + r.Raw.ResvName
 	case allowed != nil && (len(allowed) < request.MinNodes || slices.ContainsFunc(request.Required, func(name string) bool { return !allowed[name] })):
 		return "the nodes it could use are reserved, unavailable, or in a partition that is down"
-	case r.HasDeadline() && r.AtLimit():
-		return "Slurm holds it back: " + r.Raw.StateReason
 	}
 	return ""
 }

@@ -1,6 +1,8 @@
 package snapshot
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
@@ -27,6 +29,27 @@ func (v *View) Seen(j *jobcache.Job) *cluster.Job { return v.seen[j] }
 
 // SplitTasks counts the tasks of an array that have records of their own, and could run.
 func (v *View) SplitTasks(array cluster.JobID) int { return v.splitTasks[array] }
+
+// HasRoomAfter reports whether a placement's GPUs will be free once some running jobs have been pre-empted.
+func (v *View) HasRoomAfter(victims []cluster.JobID, p cluster.Placement) bool {
+	freed := map[string]int{}
+	count := func(id cluster.JobID, at cluster.Placement, node string) {
+		for _, slot := range at.Slots {
+			if slot.Node == node && cmp.Or(slot.GPUType, at.GPUType) == p.GPUType && slices.Contains(victims, id) {
+				freed[node] += slot.GPUs
+			}
+		}
+	}
+	return !slices.ContainsFunc(p.Slots, func(slot cluster.Slot) bool {
+		for i := range v.Outside {
+			count(v.Outside[i].ID, v.Outside[i].Placement, slot.Node)
+		}
+		for _, o := range v.Occupancy.On(slot.Node) {
+			count(o.Seen.ID, o.Seen.Placement, slot.Node)
+		}
+		return v.Occupancy.FreeGPUs(slot.Node, p.GPUType)+freed[slot.Node] < slot.GPUs
+	})
+}
 
 // NoteStart enters a job that is being released to a placement, and returns it
 // as it is now Seen. The Snapshot itself does not change.

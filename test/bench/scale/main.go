@@ -23,7 +23,7 @@ const (
 	// rate is the controller's limit on requests a second, which is also its default.
 	rate = 200
 	// released marks the request that lets a job start.
-	released = `"hold":false`
+	released = "lift its begin time"
 )
 
 var model = sandbox.Model{Name: "queued", V100: 10, P100: 5, K80: 2.5}
@@ -66,9 +66,9 @@ func measure(t sandbox.T, jobs int) result {
 
 	r, began := result{jobs: jobs}, time.Now()
 	controller := s.StartController(fmt.Sprintf("round: %v\nslurm: {requests_per_second: %d}", round, rate))
-	s.AwaitFor(time.Hour, "the controller to hold the queue", func() bool {
+	s.AwaitFor(time.Hour, "the controller to park the queue", func() bool {
 		time.Sleep(time.Second + time.Duration(jobs)*time.Millisecond/2) // squeue is dear with this many jobs
-		return s.Run("root", "squeue -h -t pending -o %Q | grep -cvx 0 || true") == "0"
+		return s.Run("root", "squeue -h -t pending -o %r | grep -cvx BeginTime || true") == "0"
 	})
 	settled := time.Now()
 	r.startUp = settled.Sub(began)
@@ -134,7 +134,7 @@ func startNewJobs(s *sandbox.Sandbox) (jobs [3]newcomer) {
 // until returns the seconds to the first request about the job that has a text in its body.
 func (n newcomer) until(audit []sandbox.Request, text string) float64 {
 	for _, request := range audit {
-		if request.Job == n.id && strings.Contains(request.Body, text) {
+		if request.Job == n.id && strings.Contains(request.Reason, text) {
 			return request.Time.Sub(n.submitted).Seconds()
 		}
 	}
@@ -158,7 +158,7 @@ func (r *result) count(audit []sandbox.Request, settled, from, to time.Time) {
 		case request.Time.Before(from) || request.Time.After(to):
 		case !request.Write:
 			r.reads += 1.0 / rounds
-		case strings.Contains(request.Body, released):
+		case strings.Contains(request.Reason, released):
 			r.starts += 1.0 / rounds
 			fallthrough
 		default:

@@ -1,0 +1,90 @@
+package enact
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/gavel-slurm/gavel-slurm/cluster"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/record"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
+)
+
+// Slurm cannot see a parked job, and gives a freed GPU to an outside one at once.
+// A job that stands by is not parked, so Slurm weighs it against the others,
+// keeps GPUs for it, and may start it.
+
+// A standBy is where Slurm may start a job by itself. It is zero if the job is to be parked.
+type standBy struct {
+	partitions string
+	// kept is zero, or has a type, or has slots too.
+	kept cluster.Placement
+}
+
+// wantedStandBy follows the plan. A job that is not to stand by for Gavel's GPUs still waits in its other partitions.
+func (c *chooser) wantedStandBy(a *jobAction) standBy {
+	r, rules := a.job.Record, c.view.Rules
+	switch kept := a.want.Kept; {
+	case !a.want.Placement.IsZero():
+		// Parked, it would leave the GPUs that were kept for it to others while the rest come free.
+		if kept := (standBy{rules.PartitionFor(a.job, a.want.Placement), a.want.Placement}); rules.StandsBy(r) && kept.holdsFor(r) {
+			return kept
+		}
+		return standBy{}
+	case !a.want.StandBy || a.seen.State != cluster.Waiting || !rules.MayStandBy(r):
+		return standBy{partitions: rules.Elsewhere(a.job)}
+	case kept.GPUType != "":
+		return standBy{rules.PartitionFor(a.job, kept), kept}
+	}
+	return standBy{partitions: r.Asked.Partition}
+}
+
+// holdsFor reports whether a job that stands by does so in this way.
+func (b standBy) holdsFor(r *record.Job) bool {
+	nodes := record.NodeNames(b.kept)
+	if len(nodes) == 0 {
+		nodes = record.SortedHosts(r.Asked.Nodes)
+	}
+	sorted := func(partitions string) []string { return slices.Sorted(strings.SplitSeq(partitions, ",")) }
+	return r.Lease.GPUType == b.kept.GPUType && slices.Equal(sorted(r.Raw.Partition), sorted(b.partitions)) &&
+		slices.Equal(record.SortedHosts(r.Raw.RequiredNodes), nodes)
+}
+
+// standBy narrows a parked job's request, and lets it go at its own priority.
+func (s *stepper) standBy(ctx context.Context, a *jobAction, b standBy) error {
+	w, j := s.write, a.job
+	r, pin := j.Record, j.Record.Asked
+	switch {
+	case !b.kept.IsZero():
+		pin = r.PinTo(b.kept, s.site.Node(b.kept.Slots[0].Node).Target(b.kept.GPUType))
+	case b.kept.GPUType != "":
+		pin = r.PinToType(s.site.TargetOf(b.kept.GPUType))
+	default:
+		timed := r.PinToType(record.Target{})
+		pin.TimeLimit, pin.TimeMin = timed.TimeLimit, timed.TimeMin
+	}
+	pin.Partition, pin.Nice = b.partitions, r.Asked.Nice-s.view.Rules.LostAge(j)
+	l := explainedLease(r, a.explanation())
+	l.StandBy, l.GPUType = true, b.kept.GPUType
+	var err error
+	if pin == r.Asked {
+		err = w.writeLease(ctx, j, l, "note that it stands by")
+	} else {
+		err = w.pin(ctx, j, l, pin, "the partition "+b.partitions)
+	}
+	if errors.Is(err, rest.ErrRefused) {
+		s.noteRefusal(j, b.kept)
+	}
+	if err != nil {
+		return err
+	}
+	return w.letStart(ctx, j, "it stands by in Slurm's queue")
+}
+
+// noteStart is for a job that Slurm has started while it stood by. Its time limit counts from now.
+func (s *stepper) noteStart(ctx context.Context, a *jobAction) error {
+	l := explainedLease(a.job.Record, explanation{})
+	l.StandBy, l.Started = false, a.job.Record.Raw.StartTime.Int()
+	return s.write.writeLease(ctx, a.job, l, "Slurm has started it")
+}
