@@ -158,6 +158,7 @@ func (s *stepper) takeBack(ctx context.Context, a *jobAction) error {
 		reason = "Slurm does not start it there: " + r.Raw.StateReason
 		s.noteRefusal(a.job, a.seen.Placement)
 	}
+	a.want.Reason = reason // the plan's is that it has its turn
 	return s.park(ctx, a, reason)
 }
 
