@@ -54,6 +54,9 @@ type Job struct {
 	// Movable jobs can be stopped without losing work. For a job that is not
 	// running, it is a guess from its last run or its batch script.
 	Movable bool
+	// GiveWay, if set, is why a Running job is to leave its GPUs at the end of a
+	// round, if it may be stopped then. It gets no others until it waits.
+	GiveWay string
 	// Placement is set while the job is Starting, Running or Stopping.
 	Placement Placement
 	// GivenType is the GPU type that Slurm gave the job, if cooperative mode

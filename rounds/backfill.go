@@ -1,17 +1,15 @@
 package rounds
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/rounds/internal/placement"
 )
 
-// A backfillReservation keeps GPUs for a job that never finds enough of them
+// A backfillReservation keeps GPUs for a job that does not find enough of them
 // free at once, as happens among fixed jobs.
 type backfillReservation struct {
-	// owner is nil if nothing is reserved.
 	owner *job
 	offer offer
 	// claim is the place kept for it, which will be clear by until. Both are
@@ -19,12 +17,27 @@ type backfillReservation struct {
 	// would outlast it is let in.
 	claim *claim
 	until time.Time
+	// inLine is set if the owner merely comes first in a line. The reservation then
+	// lasts one cycle, binds only the jobs behind it, and displaces nobody.
+	inLine bool
+	// byCredit is set if it must then also outbid a job that is in its way.
+	byCredit bool
+}
+
+// binds reports whether some jobs must keep off the reserved GPUs, unless they leave in time.
+func (r *backfillReservation) binds(members []*job) bool {
+	return !r.owner.placed() && slices.ContainsFunc(members, func(j *job) bool {
+		if r.inLine {
+			return ahead(r.owner, j)
+		}
+		return j != r.owner && !ahead(j, r.owner)
+	})
 }
 
 // admits reports whether jobs that started now would be gone by the time that is reserved.
 func (r *backfillReservation) admits(members []*job, now *clock) bool {
-	if members[0].interactive() {
-		return true
+	if j := members[0]; r.byCredit && j.mayStop(now.round) && j.rank.Tier == r.owner.rank.Tier {
+		return true // it is only one more to outbid
 	}
 	free := (&claim{members: members, granted: now.grantTime()}).freeAt(now)
 	return !free.After(r.until) && free.Sub(now.now) < forever
@@ -41,40 +54,40 @@ type backfillWait struct {
 // roundsToReserve is how many round ends a job waits in vain before GPUs are kept for it.
 const roundsToReserve = 2
 
-// backfillReservations has one entry for each GPU type.
-type backfillReservations []backfillReservation
-
-// begin returns the reservations for a new cycle: with their owners, but no places yet.
-func (rs backfillReservations) begin(types int) backfillReservations {
-	for t := range rs {
-		rs[t].claim = nil
-	}
-	return append(rs, make(backfillReservations, types-len(rs))...)
-}
+// backfillReservations has at most one entry for each GPU type, besides those of jobs that come first in a line.
+type backfillReservations []*backfillReservation
 
 // of returns the job's reservation, or nil.
 func (rs backfillReservations) of(j *job) *backfillReservation {
-	for t := range rs {
-		if rs[t].owner == j {
-			return &rs[t]
+	for _, r := range rs {
+		if r.owner == j {
+			return r
 		}
 	}
 	return nil
 }
 
+func (rs backfillReservations) lastsOn(gpuType int) bool {
+	return slices.ContainsFunc(rs, func(r *backfillReservation) bool { return !r.inLine && r.offer.gpuType == gpuType })
+}
+
 // make looks at the first waiting job of each type. It gets a reservation if
-// GPUs keep coming free that are of no use to it.
-func (rs backfillReservations) make(d *draft, bids []bid, overdueScore float64) {
-	led := make([]bool, len(rs))
+// GPUs keep coming free that are of no use to it. An owner that is now behind another job loses its own.
+func (rs *backfillReservations) make(d *draft, bids []bid, overdueScore float64) {
+	*rs = slices.DeleteFunc(*rs, func(r *backfillReservation) bool {
+		return r.owner.placed() || !r.inLine && d.holdUp(r.owner, r.offer)
+	})
+	led := make([]bool, len(d.nodes.Types()))
 	for rank := range bids {
 		b := &bids[rank]
 		j, t := b.members[0], b.offer.gpuType
-		if led[t] || b.members[1] != nil || b.claim != nil || j.cycle.capped || j.placed() {
+		if led[t] || b.members[1] != nil || b.claim != nil || j.cycle.capped || j.placed() || d.gate.shuts(j, t) || d.holdUp(j, b.offer) {
 			continue
 		}
 		led[t] = true
 		amongFixed := d.unfixed[t] < d.nodes.Size(t)
-		if overdue := b.score > overdueScore || amongFixed && b.score > 0; !overdue || !j.cycle.shutOut {
+		overdue := b.score > overdueScore || (amongFixed || j.rank.Tier > d.lines.lowestTier) && b.score > 0
+		if !overdue || !j.cycle.shutOut {
 			continue
 		}
 		wait := &j.backfill
@@ -82,89 +95,73 @@ func (rs backfillReservations) make(d *draft, bids []bid, overdueScore float64) 
 		if d.clock.atRoundEnd && !j.cycle.counted {
 			wait.passedOver, j.cycle.counted = wait.passedOver+1, true
 		}
-		if wait.overtaken && (j.interactive() || wait.passedOver >= roundsToReserve) && rs[t].owner == nil && rs.of(j) == nil {
-			rs[t] = backfillReservation{owner: j, offer: b.offer}
+		has := rs.of(j)
+		if !wait.overtaken || !j.interactive() && wait.passedOver < roundsToReserve || rs.lastsOn(t) || has != nil && !has.inLine {
+			continue
+		}
+		a, _ := d.next(b.jobs(), b.offer)
+		if r := earliestPlace(d, a); r != nil {
+			*rs = append(slices.DeleteFunc(*rs, func(r *backfillReservation) bool { return r == has }), r)
 		}
 	}
 }
 
 // serve places each owner whose place can be cleared now, and marks the place of the others.
-func (rs backfillReservations) serve(d *draft) {
-	for t := range rs {
-		j, of := rs[t].owner, rs[t].offer
-		rs[t] = backfillReservation{}
-		if j == nil || !j.eligible() || j.claim != nil || j.option(of).best == 0 || !j.wanted() {
+func (rs *backfillReservations) serve(d *draft) {
+	before := *rs
+	*rs = nil
+	for _, r := range before {
+		j := r.owner
+		if r.inLine || !j.eligible() || j.claim != nil || j.option(r.offer).best == 0 || !j.wanted() {
 			continue
 		}
 		if !d.fixed.covers(j) {
 			d.fixed.refuse(j)
 			continue
 		}
-		a := newApplicant([]*job{j}, of)
-		slots, vacated, until := vacateFor(d, a)
+		a, inTurn := d.next([]*job{j}, r.offer)
+		v := vacateFor(d, a)
 		switch {
-		case slots == nil:
-		case d.clock.due(until):
-			d.grant(a, slots)
+		case v.slots == nil:
+		case d.clock.due(v.until) && inTurn:
+			d.grant(a, v.slots)
 		default:
-			rs[t] = backfillReservation{owner: j, offer: a.offer, claim: newClaim(a, slots, d.nodes, d.clock), until: until}
+			*rs = append(*rs, v.reservation(d, a))
 		}
-		for _, c := range slices.Backward(vacated) {
-			if j.claim == nil || !c.cycle.open || c.place.Free() {
-				d.nodes.Occupy(&c.place)
-			} else {
-				d.giveUp(c)
-			}
-		}
+		v.undo(d, j.claim)
 	}
 }
 
-// vacateFor vacates claims in the order in which they can be had, until the
-// applicant fits. It returns its slots, those claims, and when the last of them is free.
-func vacateFor(d *draft, a applicant) (slots []placement.Slot, vacated []*claim, until time.Time) {
-	until, slots = d.clock.now, a.findIn(d.nodes, nearFullSpeed)
-	for _, o := range obstacles(d, a.offer.gpuType) {
-		if slots != nil {
-			break
-		}
-		d.nodes.Vacate(&o.claim.place)
-		vacated, until = append(vacated, o.claim), o.free
-		slots = a.findIn(d.nodes, nearFullSpeed)
+// keepInLine keeps the place that will be clear first for a job that has found none and has others behind it,
+// unless GPUs that it could use are being kept already. Hopeless holds the shapes for which there is no place.
+func (rs *backfillReservations) keepInLine(d *draft, j *job, hopeless map[*placement.Shape]bool) {
+	if !d.lines.leads(j) || j.cycle.capped || slices.ContainsFunc(*rs, func(r *backfillReservation) bool {
+		return r.owner == j || !r.owner.placed() && !ahead(j, r.owner) && j.region(d.nodes).Has(r.claim.place.Slots[0].Pool)
+	}) {
+		return
 	}
-	return slots, vacated, until
+	search := d.gate.narrow(j.shape, j)
+	if hopeless[search] {
+		return
+	}
+	var first *backfillReservation
+	for _, spare := range j.spare {
+		if r := earliestPlace(d, d.applicant([]*job{j}, spare)); r != nil && (first == nil || r.until.Before(first.until)) {
+			first = r
+		}
+	}
+	if hopeless[search] = first == nil; first != nil {
+		first.inLine, first.byCredit = true, first.claim.overlapsStoppable(d)
+		*rs = append(*rs, first)
+	}
 }
 
-// An obstacle is a claim, and when it can be had.
-type obstacle struct {
-	claim *claim
-	free  time.Time
-}
-
-// obstacles lists the claims on nodes that have a GPU type, the first to be free first.
-func obstacles(d *draft, gpuType int) (list []obstacle) {
-	// endless counts, by pool, the GPUs that will be free at no known time.
-	endless := map[*placement.Pool]int{}
-	for _, c := range d.claims {
-		if !c.place.Occupied() || !slices.ContainsFunc(c.place.Slots, func(s placement.Slot) bool { return s.Pool.NodeHas(gpuType) }) {
-			continue
-		}
-		o := obstacle{c, d.clock.now}
-		if !c.cycle.open {
-			o.free = c.freeAt(d.clock)
-		}
-		if o.free.Sub(d.clock.now) >= forever {
-			for _, slot := range c.place.Slots {
-				endless[slot.Pool] += slot.GPUs
-			}
-		}
-		list = append(list, o)
+// earliestPlace returns a reservation of the place that can be cleared first, or nil if none can.
+func earliestPlace(d *draft, a applicant) (r *backfillReservation) {
+	v := vacateFor(d, a)
+	if v.slots != nil {
+		r = v.reservation(d, a)
 	}
-	// Among claims that are free at the same time, or at no known time, the node
-	// with most room drains first. Backfill must not change which that is.
-	slices.SortStableFunc(list, func(a, b obstacle) int {
-		p, q := a.claim.place.Slots[0].Pool, b.claim.place.Slots[0].Pool
-		return cmp.Or(a.free.Compare(b.free), cmp.Compare(q.Size()-endless[q], p.Size()-endless[p]),
-			cmp.Compare(p.Order(), q.Order()), cmp.Compare(b.claim.cycle.rank, a.claim.cycle.rank))
-	})
-	return list
+	v.undo(d, nil)
+	return r
 }

@@ -9,6 +9,8 @@ type bid struct {
 	// GPUs that it would take, or keep from others.
 	claim     *claim
 	footprint int
+	// position and level are scratch space for lines.reorder.
+	position, level int
 }
 
 // bidFor asks for an option of the first member.
@@ -24,6 +26,15 @@ func (b *bid) jobs() []*job {
 		return b.members[:1]
 	}
 	return b.members[:]
+}
+
+// tier returns that of the claim for a bid to stay, and else the lowest of the members'.
+func (b *bid) tier() int {
+	if b.claim != nil {
+		return b.claim.tier()
+	}
+	members := b.jobs()
+	return min(members[0].rank.Tier, members[len(members)-1].rank.Tier)
 }
 
 // urgent reports whether the bid is for someone who waits at a terminal.

@@ -1,11 +1,17 @@
 package rounds
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/gavel-slurm/gavel-slurm/rounds/internal/placement"
+)
 
 // A winner is a bid for a new claim that the GPU counts admit.
 type winner struct {
 	applicant applicant
 	rank      int
+	// size orders the winners when they are placed.
+	size int
 	// fallback is set if its members only want it in case they lose their claims.
 	fallback bool
 }
@@ -18,14 +24,14 @@ func choose(d *draft, f *finder, bids []bid) (winners []winner, cutoffs map[int]
 			d.nodes.Vacate(&c.place)
 		}
 	}
-	count := gpuCount{finder: f, fixed: d.fixed, left: make([]int, len(d.nodes.Types()))}
+	count := gpuCount{draft: d, finder: f, fixed: d.fixed, within: map[*placement.Region][]int{}, left: make([]int, len(d.nodes.Types()))}
 	for t := range count.left {
 		count.left[t] = d.nodes.Room(t)
 	}
 	cutoffs = map[int]float64{}
 	for rank := range bids {
 		b := &bids[rank]
-		if slices.ContainsFunc(b.jobs(), func(j *job) bool { return j.cycle.chosen }) {
+		if slices.ContainsFunc(b.jobs(), (*job).chosen) {
 			continue
 		}
 		var won bool
@@ -47,6 +53,7 @@ func choose(d *draft, f *finder, bids []bid) (winners []winner, cutoffs map[int]
 			d.nodes.Occupy(&c.place)
 		}
 	}
+	d.lines.rewind()
 	return winners, cutoffs
 }
 
@@ -54,8 +61,36 @@ func choose(d *draft, f *finder, bids []bid) (winners []winner, cutoffs map[int]
 type gpuCount struct {
 	left  []int
 	fixed allowance
+	// within is like left, for the jobs that may use only a region. Without it they would use up the count of the other nodes.
+	within map[*placement.Region][]int
+	draft  *draft
 	// finder sees a map without the open claims.
 	finder *finder
+}
+
+// leftWithin returns the count for a job that may use only some nodes, or nil.
+func (g *gpuCount) leftWithin(j *job, gpuType int) *int {
+	if j.seen.Request.Nodes == nil || !j.options[gpuType].spare {
+		return nil
+	}
+	region := j.region(g.draft.nodes)
+	if g.within[region] == nil {
+		g.within[region] = make([]int, len(g.left))
+		for _, p := range g.draft.nodes.Pools(region) {
+			g.within[region][p.GPUType()] += p.Room()
+		}
+	}
+	return &g.within[region][gpuType]
+}
+
+// stuck reports whether a round has ended at which the job finds no room even if all stop that may.
+func (g *gpuCount) stuck(j *job) bool {
+	if !j.cycle.probed && g.draft.clock.atRoundEnd {
+		j.cycle.probed, j.cycle.stuck = true, !slices.ContainsFunc(j.spare, func(o offer) bool {
+			return g.finder.findOnce(g.draft.applicant([]*job{j}, o), nearFullSpeed) != nil
+		})
+	}
+	return j.cycle.stuck
 }
 
 // admitStay takes a claim's GPUs off the count, if there are enough.
@@ -63,6 +98,12 @@ func (g *gpuCount) admitStay(c *claim) bool {
 	gpus := c.place.OpenFootprint()
 	if c.cycle.gone || gpus > g.left[c.offer.gpuType] {
 		return false
+	}
+	if within := g.leftWithin(c.members[0], c.offer.gpuType); within != nil {
+		if gpus > *within {
+			return false
+		}
+		*within -= gpus
 	}
 	g.left[c.offer.gpuType] -= gpus
 	return true
@@ -81,9 +122,20 @@ func (g *gpuCount) admitNew(b *bid) (a applicant, ok bool) {
 		j.cycle.shutOut = j.cycle.shutOut || gpus > g.finder.nodes.Room(t)
 		return a, false
 	}
-	j.cycle.shutOut = true // until it is placed
-	if a = newApplicant(b.jobs(), b.offer); g.finder.findOnce(a, nearFullSpeed) == nil {
+	within := g.leftWithin(j, t)
+	if within != nil && gpus > *within {
+		j.cycle.shutOut = j.cycle.shutOut || g.stuck(j) || !g.draft.clock.atRoundEnd
 		return a, false
+	}
+	if a, ok = g.draft.inTurn(g.draft.applicant(b.jobs(), b.offer), (*job).chosen, g.stuck); !ok {
+		return a, false
+	}
+	j.cycle.shutOut = true // until it is placed
+	if g.finder.findOnce(a, nearFullSpeed) == nil {
+		return a, false
+	}
+	if within != nil {
+		*within -= gpus
 	}
 	if g.left[t] -= gpus; j.standing.Fixed {
 		g.fixed.gpus -= gpus

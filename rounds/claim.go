@@ -25,6 +25,8 @@ type claim struct {
 	taken bool
 	// retried is set once a pair that landed on two GPUs has been let try again.
 	retried bool
+	// victims are the jobs that Slurm is to pre-empt for it, and that are still there.
+	victims []cluster.JobID
 
 	// place is the placement on the map locatedOn. Whole is false if that map lacks some of the nodes.
 	place     placement.Place
@@ -88,6 +90,11 @@ func (c *claim) isAt(p cluster.Placement) bool {
 	return c != nil && c.placement.GPUType == p.GPUType && slices.Equal(c.placement.Slots, p.Slots)
 }
 
+// isOn reports whether the claim, which may be nil, has GPUs on a node.
+func (c *claim) isOn(node string) bool {
+	return c != nil && slices.ContainsFunc(c.placement.Slots, func(s cluster.Slot) bool { return s.Node == node })
+}
+
 // firstOn returns the first of the claim's nodes that is among some, or nothing. The claim may be nil.
 func (c *claim) firstOn(nodes map[string]string) string {
 	if c != nil {
@@ -145,6 +152,20 @@ func (c *claim) stoppableAt(now *clock) time.Time {
 		}
 	}
 	return at
+}
+
+// endsBy returns the end of the members' time limits, or a time far off.
+func (c *claim) endsBy(now *clock) time.Time {
+	var left time.Duration
+	for _, j := range c.members {
+		left = max(left, cmp.Or(max(j.seen.TimeLeft, 0), forever))
+	}
+	return now.now.Add(left + 2*slack)
+}
+
+// tier returns the highest of the members'.
+func (c *claim) tier() int {
+	return max(c.members[0].rank.Tier, c.members[len(c.members)-1].rank.Tier)
 }
 
 // freeAt returns the latest time by which a claim that is not open now can be had.

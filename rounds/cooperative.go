@@ -12,11 +12,11 @@ import (
 // that may be stopped, and the idle ones that no waiting job could start on.
 func (c *cycle) cooperate(in bidders, rules moveRules, outside []cluster.OutsideJob) {
 	d := &c.draft
-	d.begin(in.jobs, in.nodes, in.clock, noCap)
+	d.begin(in, &rivals{}, noCap)
 	// One job that stays after all can take the place of another, which then stays too.
 	for cancelStops(in) {
 		d.vacateAll()
-		d.begin(in.jobs, in.nodes, in.clock, noCap)
+		d.begin(in, &rivals{}, noCap)
 	}
 	placeUnderway(d, rules, in.jobs)
 	if in.clock.atRoundEnd {
@@ -81,8 +81,8 @@ func placeAtDestination(d *draft, rules moveRules, j *job) {
 		return
 	}
 	there := *to
-	there.shape = to.shape.Only(func(node string) bool {
-		return slices.ContainsFunc(at.Slots, func(s cluster.Slot) bool { return s.Node == node })
+	there.shape = to.shape.Only(func(p *placement.Pool) bool {
+		return slices.ContainsFunc(at.Slots, func(s cluster.Slot) bool { return s.Node == p.Node() })
 	})
 	if slots := rules.find(d.nodes, j, &there); slots != nil {
 		d.grant(newApplicant([]*job{j}, to.offer), slots)

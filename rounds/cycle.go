@@ -1,5 +1,11 @@
 package rounds
 
+import (
+	"slices"
+
+	"github.com/gavel-slurm/gavel-slurm/cluster"
+)
+
 // A cycle makes one plan. It keeps its memory for the next, and its backfill reservations.
 type cycle struct {
 	draft    draft
@@ -19,8 +25,17 @@ type jobCycle struct {
 	// shutOut is set if it found no room although it was not outbid, and
 	// counted once that has been added to its backfillWait.
 	shutOut, counted bool
+	// stuck is gpuCount.stuck, once probed is set.
+	stuck, probed bool
 	// inQuota is set once one of its bids fits its group's quota.
 	inQuota bool
+	// levels holds its place in each line, from 1, or 0 if it is not in that line.
+	// Jobs that tie have one level. FirstBid is the position of its best bid.
+	levels   [lineKinds]int
+	firstBid int
+	// standsBy and kept are those of its Decision.
+	standsBy bool
+	kept     cluster.Placement
 }
 
 // A claimCycle is the same for a claim.
@@ -40,42 +55,64 @@ type outcome struct {
 	// cutoffs holds the lowest score that won each type, if the cycle ended a round.
 	cutoffs  map[int]float64
 	reserved backfillReservations
+	lines    *lines
+	gate     *gate
 }
 
-// run gives out the GPUs: those that are free, and at the end of a round also
-// those whose jobs may be stopped. The result is in the jobs' claims. Jobs on
-// the nodes to be cleared lose theirs, if they may be stopped.
-func (c *cycle) run(in bidders, m mechanism, fixedCap int, toClear map[string]string) outcome {
-	d, round := &c.draft, in.clock.round.Seconds()
-	c.reserved = c.reserved.begin(len(in.nodes.Types()))
-	d.begin(in.jobs, in.nodes, in.clock, fixedCap)
+// A setting is what a cycle goes by besides the bidders.
+type setting struct {
+	mechanism mechanism
+	order     ordering
+	rivals    *rivals
+	// fixedCap is the most GPUs that fixed jobs may hold. Where Slurm starts them,
+	// they may hold standByCap, which counts the GPUs of outside jobs too.
+	fixedCap, standByCap int
+	// toClear holds the nodes whose jobs must leave, if they may be stopped.
+	toClear map[string]string
+}
+
+// run gives out the GPUs: those that are free or may be pre-empted, and at the end
+// of a round also those whose jobs may be stopped. The result is in the jobs' claims.
+func (c *cycle) run(in bidders, s setting) outcome {
+	d := &c.draft
+	d.begin(in, s.rivals, s.fixedCap)
+	d.lines.form(in.jobs, s.order, d)
 
 	var cutoffs map[int]float64
-	if in.clock.atRoundEnd || in.nodes.HasRoom() {
-		f := &finder{nodes: in.nodes, clock: in.clock, reserved: c.reserved, failed: map[searchKey]bool{}}
-		d.evict(toClear)
-		c.bids = m.rank(c.bids[:0], in)
-		d.noteRanks(c.bids)
-
-		// Two kinds of job pass the ranking.
-		placeInteractive(d, f, c.bids)
+	if in.clock.atRoundEnd || in.nodes.HasRoom() || slices.ContainsFunc(in.jobs, func(j *job) bool { return j.claim == nil && d.mayPreempt(j) }) {
+		cutoffs = c.giveOut(in, s)
+	} else {
 		c.reserved.serve(d)
-
-		// The best bids win by the count of GPUs, and displace the worst.
-		var winners []winner
-		winners, cutoffs = choose(d, f, c.bids)
-		placeWinners(d, f, c.bids, winners)
-
-		// What is still free goes to whoever can use it.
-		placeRest(d, f, c.bids)
-		fillSpare(d, f, in.jobs, round)
-		if m.upgrades() {
-			upgrade(d, f, round)
-		}
-		gather(d, f)
-
-		c.reserved.make(d, c.bids, m.overdueScore())
 	}
 	d.commit(in.jobs)
-	return outcome{fixedRoom: d.fixed.gpus, unfixed: d.unfixed, cutoffs: cutoffs, reserved: c.reserved}
+	standBy(in, s.rivals, c.reserved, allowance{gpus: s.standByCap - (s.fixedCap - d.fixed.gpus)})
+	return outcome{fixedRoom: d.fixed.gpus, unfixed: d.unfixed, cutoffs: cutoffs, reserved: c.reserved, lines: &d.lines, gate: &d.gate}
+}
+
+func (c *cycle) giveOut(in bidders, s setting) (cutoffs map[int]float64) {
+	d, m, round := &c.draft, s.mechanism, in.clock.round.Seconds()
+	f := &finder{nodes: in.nodes, clock: in.clock, reserved: &c.reserved, failed: map[searchKey]bool{}}
+	d.evict(s.toClear)
+	c.bids = m.rank(c.bids[:0], in)
+	d.lines.reorder(c.bids)
+	d.noteRanks(c.bids)
+
+	// Two kinds of job pass the ranking.
+	c.reserved.serve(d)
+	placeInteractive(d, f, c.bids)
+
+	// The best bids win by the count of GPUs, and displace the worst.
+	winners, cutoffs := choose(d, f, c.bids)
+	placeWinners(d, f, c.bids, winners)
+
+	// What is still free goes to whoever can use it.
+	placeRest(d, f, c.bids)
+	fillSpare(d, f, in.jobs, round)
+	if m.upgrades() {
+		upgrade(d, f, round)
+	}
+	gather(d, f)
+
+	c.reserved.make(d, c.bids, m.overdueScore())
+	return cutoffs
 }

@@ -12,6 +12,7 @@ import (
 // can, and else those of the jobs that rank lowest.
 func placeWinners(d *draft, f *finder, bids []bid, winners []winner) {
 	x := displacer{draft: d, finder: f, yielding: lineUpYielding(d, bids, winners)}
+	sizeUp(winners)
 	slices.SortFunc(winners, func(a, b winner) int {
 		switch {
 		case a.fallback && b.fallback:
@@ -21,14 +22,16 @@ func placeWinners(d *draft, f *finder, bids []bid, winners []winner) {
 		case b.fallback:
 			return -1
 		}
-		return cmp.Or(cmp.Compare(b.size(), a.size()), cmp.Compare(a.rank, b.rank))
+		return cmp.Or(cmp.Compare(b.size, a.size), cmp.Compare(a.rank, b.rank))
 	})
 	for i := range winners {
 		w := &winners[i]
 		if i > 0 && (w.applicant.shape != winners[i-1].applicant.shape || w.fallback) {
 			x.restore()
 		}
-		if !w.fallback || !slices.ContainsFunc(w.applicant.members, (*job).placed) {
+		var inTurn bool // A job ahead of it may have found no place after all.
+		w.applicant, inTurn = d.inTurn(w.applicant, (*job).placed, func(j *job) bool { return j.cycle.stuck })
+		if inTurn && (!w.fallback || !slices.ContainsFunc(w.applicant.members, (*job).placed)) {
 			x.place(w)
 		}
 	}
@@ -39,12 +42,20 @@ func placeWinners(d *draft, f *finder, bids []bid, winners []winner) {
 	f.forgetFailures()
 }
 
-// size orders the winners. Someone waiting at a terminal comes first.
-func (w *winner) size() int {
-	if w.applicant.members[0].interactive() {
-		return math.MaxInt
+// sizeUp gives each winner its size; they come in the order of their bids. Someone waiting at a
+// terminal comes first, and a job in a line counts as no smaller than those that follow it there.
+func sizeUp(winners []winner) {
+	largest := 0
+	for i := range slices.Backward(winners) {
+		w, j := &winners[i], winners[i].applicant.members[0]
+		if w.size = w.applicant.offer.gpus; j.interactive() {
+			w.size = math.MaxInt
+		}
+		if j.cycle.levels != [lineKinds]int{} {
+			largest = max(largest, w.size)
+			w.size = largest
+		}
 	}
-	return w.applicant.offer.gpus
 }
 
 // lineUpYielding stacks, for each type, the claims that may be taken: lowest
@@ -124,10 +135,20 @@ func (x *displacer) makeRoom(w *winner, least standard) []placement.Slot {
 	}
 	_, mostNodes := a.shape.Nodes()
 	ofUse := func(slot placement.Slot) bool { return slot.Pool.Room() >= a.offer.gpus/mostNodes }
-	for stack := &x.yielding[a.offer.gpuType]; len(*stack) > 0 && (*stack)[len(*stack)-1].cycle.rank > w.rank; {
+	stack := &x.yielding[a.offer.gpuType]
+	var spared []*claim // from this winner alone
+	defer func() {
+		slices.Reverse(spared)
+		*stack = append(*stack, spared...)
+	}()
+	for len(*stack) > 0 && (*stack)[len(*stack)-1].cycle.rank > w.rank {
 		c := (*stack)[len(*stack)-1]
 		*stack = (*stack)[:len(*stack)-1]
 		if !c.place.Occupied() || c.cycle.kept || c.place.OpenFootprint() == 0 {
+			continue
+		}
+		if !w.fallback && x.draft.gate.barsSwap(a.members[0].cycle.before, c) {
+			spared = append(spared, c)
 			continue
 		}
 		x.draft.nodes.Vacate(&c.place)
@@ -138,7 +159,7 @@ func (x *displacer) makeRoom(w *winner, least standard) []placement.Slot {
 			}
 		}
 	}
-	x.finder.failed[key] = true
+	x.finder.failed[key] = x.finder.failed[key] || len(spared) == 0
 	x.restore()
 	return nil
 }

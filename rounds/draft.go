@@ -21,6 +21,9 @@ type draft struct {
 	unfixed []int
 	// granted holds, for each type, whether a new claim was given there.
 	granted []bool
+	victims []victim
+	gate    gate
+	lines   lines
 }
 
 // An allowance is what is left of the cap on fixed jobs. Once it has refused
@@ -34,17 +37,29 @@ func (a *allowance) covers(j *job) bool {
 	return !j.standing.Fixed || !a.closed && j.standing.GPUs <= a.gpus
 }
 
+// take counts the GPUs of a job that may start at any time, and reports whether they were covered.
+func (a *allowance) take(j *job) bool {
+	if j.standing.Fixed {
+		gpus := max(j.standing.GPUs, j.shape.GPUs())
+		a.closed = a.closed || gpus > a.gpus
+		a.gpus -= gpus
+	}
+	return !j.standing.Fixed || !a.closed
+}
+
 func (a *allowance) refuse(j *job) { a.closed, j.cycle.capped = true, true }
 
 // begin starts the draft with all that is held or promised, and takes back the
 // promises that can no longer be kept.
-func (d *draft) begin(jobs []*job, nodes *placement.Map, now *clock, fixedCap int) {
+func (d *draft) begin(in bidders, rs *rivals, fixedCap int) {
+	jobs, nodes, now := in.jobs, in.nodes, in.clock
 	*d = draft{
 		nodes: nodes, clock: now, fixed: allowance{gpus: fixedCap},
 		claims: d.claims[:0], leaving: d.leaving[:0], unfixed: d.unfixed[:0], granted: d.granted[:0],
+		victims: d.victims[:0], lines: d.lines,
 	}
 	for t := range nodes.Types() {
-		d.unfixed, d.granted = append(d.unfixed, nodes.Size(t)), append(d.granted, false)
+		d.unfixed, d.granted = append(d.unfixed, nodes.Size(t)-nodes.Leased(t)), append(d.granted, false)
 	}
 	var promised []*claim
 	for _, j := range jobs {
@@ -62,23 +77,48 @@ func (d *draft) begin(jobs []*job, nodes *placement.Map, now *clock, fixedCap in
 			}
 		}
 	}
+	d.listVictims()
+	for _, c := range d.claims {
+		d.findVictims(c)
+	}
 	for _, c := range promised {
-		if c.canBeKept() {
+		if d.canKeep(c, rs) {
 			d.add(c)
 		} else {
 			d.giveUp(c)
 		}
 	}
+	for _, c := range d.claims {
+		d.leaveToSlurm(c)
+	}
+	d.gate = newGate(rs, nodes, now)
 }
 
 // unranked is the rank of a claim that no bid wants to stay on.
 const unranked = math.MaxInt
 
-// canBeKept reports whether a promised claim is still free, and still suits its members.
-func (c *claim) canBeKept() bool {
+// canKeep reports whether a promised claim is still free, and still suits its members. A rival that
+// has come since does not undo it, as jobs may have stopped for it, unless Slurm would refuse the start.
+func (d *draft) canKeep(c *claim, rs *rivals) bool {
+	for _, v := range d.named(c) {
+		d.nodes.Vacate(v.place)
+		defer d.nodes.Occupy(v.place)
+	}
 	return c.whole && c.place.Available() && !slices.ContainsFunc(c.members, func(j *job) bool {
-		return j.standing.LeftOut != "" || j.option(c.offer).best == 0
+		return j.standing.LeftOut != "" || j.option(c.offer).best == 0 ||
+			slices.ContainsFunc(c.place.Slots, func(s placement.Slot) bool { return rs.refuse(j, s.Pool) })
 	})
+}
+
+// next returns the applicant for what the jobs ahead that have no GPUs yet leave, and reports whether they leave any.
+func (d *draft) next(members []*job, of offer) (applicant, bool) {
+	return d.inTurn(d.applicant(members, of), (*job).placed, nil)
+}
+
+// holdUp reports whether they leave none.
+func (d *draft) holdUp(j *job, of offer) bool {
+	_, ok := d.next([]*job{j}, of)
+	return !ok
 }
 
 func (d *draft) add(c *claim) {
@@ -90,10 +130,10 @@ func (d *draft) add(c *claim) {
 	}
 }
 
-// evict gives up the open claims on some nodes.
+// evict gives up the open claims on some nodes, and those of jobs that are to give way.
 func (d *draft) evict(nodes map[string]string) {
 	for _, c := range d.claims {
-		if c.cycle.open && c.firstOn(nodes) != "" {
+		if c.cycle.open && (c.firstOn(nodes) != "" || slices.ContainsFunc(c.members, func(j *job) bool { return j.status.givesWay })) {
 			d.giveUp(c)
 		}
 	}

@@ -35,16 +35,24 @@ func (e *explainer) explain(in bidders, m mechanism, out outcome, capped bool, k
 			if j.claim.known() {
 				d.Reason = e.turns[j.claim.offer.gpuType]
 			}
+			if len(j.claim.victims) > 0 {
+				d.Preempts, d.Reason = j.claim.victims, d.Reason+", once Slurm has pre-empted the jobs there"
+			}
+		case j.leaving != nil && j.seen.GiveWay != "":
+			d.Reason = j.seen.GiveWay
 		case j.status.state == cluster.Stopping && (j.leaving == nil || j.leaving.revoked.IsZero()):
 			d.Reason = "it is stopping"
 		case j.leaving.firstOn(keptFree) != "":
 			d.Reason = "its node is " + keptFree[j.leaving.firstOn(keptFree)]
+		case j.crowdedOut() && j.standing.LeftOut == j.misfit:
+			d.Reason = "jobs that Gavel does not manage hold the GPUs, CPUs or memory that it needs"
 		case j.standing.LeftOut != "":
 			d.Reason = j.standing.LeftOut
 		default:
 			f.revise(j)
-			d.Reason, d.Expected = whyWaiting(j, out.reserved, capped), j.expected
+			d.Reason, d.Expected = whyWaiting(j, out, capped), j.expected
 		}
+		d.StandBy, d.Kept = j.cycle.standsBy, j.cycle.kept
 		e.decisions[i] = d
 	}
 }
@@ -60,14 +68,26 @@ func plannedPlacement(j *job) cluster.Placement {
 	return p
 }
 
-func whyWaiting(j *job, reserved backfillReservations, capped bool) string {
+func whyWaiting(j *job, out outcome, capped bool) string {
+	behind := func(kind lineKind) bool {
+		for _, spare := range j.spare {
+			for range out.lines.regionsAhead(kind, j, spare.gpuType, (*job).placed, nil) {
+				return true
+			}
+		}
+		return false
+	}
 	switch {
+	case out.reserved.of(j) != nil:
+		return "GPUs are being kept for it until all that it needs is free at once"
+	case behind(byTier):
+		return "it waits behind jobs of a higher partition tier"
+	case behind(byPriority) || j.rivalsAhead > 0 && j.region(out.gate.nodes).Meets(out.gate.closedTo(j)):
+		return "it waits behind jobs that Slurm ranks higher"
 	case j.standing.Fixed && capped:
 		return "it cannot be stopped, and waits for its turn on the GPUs that the site allows such jobs"
 	case j.interactive():
 		return "it gets the next free GPUs"
-	case reserved.of(j) != nil:
-		return "GPUs are being kept for it until all that it needs is free at once"
 	case j.allotted && !hasShare(j):
 		return "the policy puts other jobs first"
 	}

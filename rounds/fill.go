@@ -7,7 +7,7 @@ import (
 	"github.com/gavel-slurm/gavel-slurm/rounds/internal/placement"
 )
 
-// The steps here give out free GPUs. None of them displaces a job.
+// The steps here give out free GPUs, and those that may be pre-empted. None of them stops a job for another.
 
 // placeInteractive serves those who wait at a terminal, ahead of all others:
 // first with GPUs that are free now, and then with those that will be.
@@ -18,7 +18,9 @@ func placeInteractive(d *draft, f *finder, bids []bid) {
 		}
 		for i := range bids {
 			if b := &bids[i]; b.urgent() && b.members[0].claim == nil {
-				placeOnFree(d, f, b.jobs(), b.offer)
+				if a, ok := d.next(b.jobs(), b.offer); ok {
+					placeOnFree(d, f, a)
+				}
 			}
 		}
 		f.forgetFailures()
@@ -30,20 +32,23 @@ func placeRest(d *draft, f *finder, bids []bid) {
 	for i := range bids {
 		b := &bids[i]
 		d.fixed.closed = d.fixed.closed || b.members[0].cycle.capped
-		if b.claim == nil && d.nodes.Room(b.offer.gpuType) == 0 || slices.ContainsFunc(b.jobs(), (*job).placed) {
+		if b.claim == nil && d.nodes.Room(b.offer.gpuType) == 0 && !d.mayPreempt(b.members[0]) || slices.ContainsFunc(b.jobs(), (*job).placed) {
 			continue
 		}
 		if b.claim == nil {
-			placeOnFree(d, f, b.jobs(), b.offer)
+			if a, ok := d.next(b.jobs(), b.offer); ok && !placeOnFree(d, f, a) {
+				preempt(d, f, a)
+			}
 		} else if !b.claim.cycle.gone && b.claim.place.Free() {
 			d.nodes.Occupy(&b.claim.place)
 		}
 	}
 }
 
-// fillSpare gives idle GPUs to jobs that have no share of their type. The round is in seconds.
+// fillSpare gives idle GPUs to jobs that have no share of their type, and to those that are
+// behind others in a line, if that delays none of them. The round is in seconds.
 func fillSpare(d *draft, f *finder, jobs []*job, round float64) {
-	if !d.nodes.HasRoom() {
+	if !d.nodes.HasRoom() && len(d.victims) == 0 {
 		return
 	}
 	type candidate struct {
@@ -52,18 +57,22 @@ func fillSpare(d *draft, f *finder, jobs []*job, round float64) {
 	}
 	var waiting []candidate
 	for _, j := range jobs {
-		if j.eligible() && !j.placed() && slices.ContainsFunc(j.spare, d.hasRoom) {
+		// One that leads a line need not fit, since it keeps others off the GPUs.
+		hopes := func(o offer) bool { return d.hasRoom(o) || d.nodes.Room(o.gpuType) > 0 && d.lines.leads(j) }
+		if j.eligible() && !j.placed() && (d.mayPreempt(j) || slices.ContainsFunc(j.spare, hopes)) {
 			waiting = append(waiting, candidate{j, j.urgency(round)})
 		}
 	}
 	slices.SortFunc(waiting, func(a, b candidate) int {
-		return cmp.Or(cmp.Compare(b.urgency, a.urgency), cmp.Compare(a.job.order, b.job.order))
+		return cmp.Or(cmp.Compare(b.job.rank.Tier, a.job.rank.Tier), cmp.Compare(a.job.cycle.levels[byPriority], b.job.cycle.levels[byPriority]),
+			cmp.Compare(b.urgency, a.urgency), cmp.Compare(a.job.order, b.job.order))
 	})
+	hopeless := map[*placement.Shape]bool{}
 	for _, c := range waiting {
-		for _, spare := range c.job.spare {
-			if placeOnFree(d, f, []*job{c.job}, spare) {
-				break
-			}
+		members := []*job{c.job}
+		if !slices.ContainsFunc(c.job.spare, func(o offer) bool { return placeOnFree(d, f, d.applicant(members, o)) }) &&
+			!slices.ContainsFunc(c.job.spare, func(o offer) bool { return preempt(d, f, d.applicant(members, o)) }) && d.nodes.HasRoom() {
+			f.reserved.keepInLine(d, c.job, hopeless)
 		}
 	}
 }
@@ -71,20 +80,19 @@ func fillSpare(d *draft, f *finder, jobs []*job, round float64) {
 // hasRoom reports whether an offer's GPUs are free, on whichever nodes.
 func (d *draft) hasRoom(o offer) bool { return d.nodes.Room(o.gpuType) >= o.gpus }
 
-func placeOnFree(d *draft, f *finder, members []*job, of offer) (placed bool) {
-	j := members[0]
+func placeOnFree(d *draft, f *finder, a applicant) (placed bool) {
+	j := a.members[0]
 	if !d.fixed.covers(j) {
 		d.fixed.refuse(j)
 		return false
 	}
-	if !d.hasRoom(of) {
+	if !d.hasRoom(a.offer) {
 		return false
 	}
 	least := halfSpeed
 	if !j.seen.Movable { // it would keep a poor place for life
 		least = nearFullSpeed
 	}
-	a := newApplicant(members, of)
 	slots := f.findOnce(a, least)
 	if slots != nil {
 		d.grant(a, slots)
@@ -106,10 +114,10 @@ func upgrade(d *draft, f *finder, round float64) {
 			continue
 		}
 		from, to := j.option(c.offer), &j.options[i]
-		if lost := round * (1 - from.best/to.best); to == from || !d.hasRoom(to.offer) || lost <= j.standing.RestartCost.Seconds() {
+		if lost := round * (1 - from.best/to.best); to == from || lost <= j.standing.RestartCost.Seconds() {
 			continue
 		}
-		if relocate(d, c, to.offer, f.findOnce) {
+		if d.hasRoom(to.offer) && relocate(d, c, to.offer, f.findOnce) || preempt(d, f, d.applicant(c.members, to.offer)) {
 			// Old credit on the type that it leaves would pull it straight back.
 			from.balances[alone].credit = min(from.balances[alone].credit, 0)
 		}
@@ -131,7 +139,7 @@ func gather(d *draft, f *finder) {
 // relocate swaps a claim for one on free GPUs, its own included, and reports whether it found any.
 func relocate(d *draft, c *claim, to offer, find func(applicant, standard) []placement.Slot) (moved bool) {
 	d.nodes.Vacate(&c.place)
-	a := newApplicant(c.members, to)
+	a := d.applicant(c.members, to)
 	slots := find(a, nearFullSpeed)
 	if slots == nil {
 		d.nodes.Occupy(&c.place)

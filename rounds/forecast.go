@@ -38,7 +38,7 @@ func (f *forecaster) revise(j *job) {
 // of its bids will win a type that fixed jobs leave enough of. It is infinite
 // if the job must wait for others to end.
 func (f *forecaster) secondsToTurn(j *job) float64 {
-	if r := f.outcome.reserved.of(j); r != nil && r.claim != nil {
+	if r := f.outcome.reserved.of(j); r != nil && !r.byCredit {
 		return r.until.Sub(f.clock.now).Seconds()
 	}
 	wait := math.Inf(1)

@@ -13,6 +13,9 @@ type status struct {
 	state                cluster.State
 	run                  int
 	movable, interactive bool
+	givesWay             bool
+	// class is the job's own in the site's pre-emption.
+	class string
 }
 
 // misses counts the starts of a job that failed in a row. It gets no GPUs until retryAt.
@@ -31,7 +34,7 @@ type handOvers struct {
 // follow updates one job's claims, and reports whether the last plan is outdated by that.
 func (h *handOvers) follow(j *job) (changed bool) {
 	seen, was := j.seen, j.status
-	j.status = status{seen.State, seen.Run, seen.Movable, seen.Request.Interactive}
+	j.status = status{seen.State, seen.Run, seen.Movable, seen.Request.Interactive, seen.GiveWay != "" && seen.State == cluster.Running, seen.Preemption.Class}
 	changed = j.status != was
 	if seen.Placement.IsZero() || seen.State == cluster.Waiting || seen.State == cluster.Blocked {
 		if seen.State == cluster.Blocked || j.claim != nil && j.claim.taken {
@@ -128,7 +131,8 @@ func (h *handOvers) takeBackMisses(claimants []*job, seconds float64) (missed []
 	}
 	for _, j := range promised {
 		c := j.claim
-		if silence || slices.ContainsFunc(c.members, func(m *job) bool { return m.leaving != nil }) ||
+		inGrace := len(c.victims) > 0 && j.seen.State == cluster.Starting && now.Sub(c.granted) < longestGrace
+		if silence || inGrace || slices.ContainsFunc(c.members, func(m *job) bool { return m.leaving != nil }) ||
 			slices.ContainsFunc(c.placement.Slots, func(slot cluster.Slot) bool { return beingLeft[slot.Node] }) {
 			c.ready = now
 		}

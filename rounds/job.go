@@ -32,6 +32,12 @@ type job struct {
 	misfit string
 	minRun minRun
 	weight float64
+	// reach holds the pools that it could be given now, once it has been asked for.
+	reach    *placement.Region
+	prospect prospect
+	// rank is that of the snapshot, and rivalsAhead counts the rivals that have a better one.
+	rank        cluster.Rank
+	rivalsAhead int
 	// group is nil if it is in none.
 	group *group
 
@@ -103,6 +109,20 @@ func (o *option) bestFit() placement.Fit { return o.shape.BestFit(o.offer.gpuTyp
 // share returns the fraction of time that the job should run here, alone or in a pair.
 func (o *option) share() float64 { return o.balances[alone].share + o.balances[paired].share }
 
+// region returns the pools that the job could be given now.
+func (j *job) region(nodes *placement.Map) *placement.Region {
+	if j.reach == nil {
+		var types []int
+		for t := range j.options {
+			if j.options[t].spare {
+				types = append(types, t)
+			}
+		}
+		j.reach = nodes.RegionOf(j.shape, types)
+	}
+	return j.reach
+}
+
 // mayStop reports whether the job can be stopped once it has had its minimum
 // run. Near its time limit, another run would hardly pay for its restart.
 func (j *job) mayStop(round time.Duration) bool {
@@ -110,7 +130,11 @@ func (j *job) mayStop(round time.Duration) bool {
 }
 
 // eligible reports whether the job could be given GPUs, if it had no claim.
-func (j *job) eligible() bool { return j.leaving == nil && j.standing.LeftOut == "" }
+func (j *job) eligible() bool {
+	return j.leaving == nil && j.standing.LeftOut == "" && !j.status.givesWay
+}
+
+func (j *job) chosen() bool { return j.cycle.chosen }
 
 func (j *job) interactive() bool { return j.status.interactive }
 

@@ -19,18 +19,31 @@ type moveRules struct {
 	clock       *clock
 	types       placement.Types
 	maxSlowdown float64
-	// planned holds, by node, the earliest start that Slurm has planned there.
-	planned map[string]time.Time
+	planned     plannedStarts
 }
 
 func newMoveRules(now *clock, types placement.Types, maxSlowdown float64, nodes []cluster.Node) moveRules {
-	r := moveRules{clock: now, types: types, maxSlowdown: cmp.Or(maxSlowdown, 1), planned: map[string]time.Time{}}
+	return moveRules{clock: now, types: types, maxSlowdown: cmp.Or(maxSlowdown, 1), planned: plannedStartsOf(nodes)}
+}
+
+// plannedStarts holds, by node, the earliest start that Slurm has planned there.
+type plannedStarts map[string]time.Time
+
+func plannedStartsOf(nodes []cluster.Node) plannedStarts {
+	planned := plannedStarts{}
 	for i := range nodes {
 		if at := nodes[i].PlannedAt; !at.IsZero() {
-			r.planned[nodes[i].Name] = at
+			planned[nodes[i].Name] = at
 		}
 	}
-	return r
+	return planned
+}
+
+// delayedBy reports whether a job that moved to a node now could outlast the start that is planned there.
+func (p plannedStarts) delayedBy(j *job, node string, now *clock) bool {
+	at, planned := p[node]
+	// Slurm takes the new limit in whole minutes, rounded up.
+	return planned && now.now.Add(cmp.Or(max(j.seen.TimeLeft, 0), forever)+j.standing.RestartCost+time.Minute).After(at)
 }
 
 // A move takes one running job to another offer.
@@ -111,13 +124,10 @@ func (r *moveRules) mayLose(j *job, to *option, work, takes float64) bool {
 func (r *moveRules) find(nodes *placement.Map, j *job, to *option) []placement.Slot {
 	shape := to.shape
 	if len(r.planned) > 0 {
-		// Slurm takes the new limit in whole minutes, rounded up.
-		ends := r.clock.now.Add(cmp.Or(max(j.seen.TimeLeft, 0), forever) + j.standing.RestartCost + time.Minute)
-		shape = shape.Only(func(node string) bool {
-			at, planned := r.planned[node]
+		shape = shape.Only(func(p *placement.Pool) bool {
 			// Slurm has planned around a job that is still there, so it may always stay.
-			stays := j.leaving != nil && slices.ContainsFunc(j.leaving.placement.Slots, func(s cluster.Slot) bool { return s.Node == node })
-			return !planned || !ends.After(at) || stays && j.leaving.offer == to.offer
+			stays := j.leaving.isOn(p.Node()) && j.leaving.offer == to.offer
+			return stays || !r.planned.delayedBy(j, p.Node(), r.clock)
 		})
 	}
 	return nodes.Find(shape, to.offer.gpuType, func(reach placement.Reach) bool {

@@ -20,7 +20,7 @@ type News struct {
 
 // Observe takes in a snapshot. The planner reads it until the next Observe.
 func (p *Planner) Observe(snapshot cluster.Snapshot) News {
-	p.snapshot = snapshot
+	p.snapshot, p.roll = snapshot, nil
 	seconds := p.clock.advance(snapshot.Time)
 	p.groups.accrue(p.queue.jobs, p.nodes, seconds)
 	cameOrWent, reordered := p.queue.match(snapshot.Jobs)
@@ -33,13 +33,19 @@ func (p *Planner) Observe(snapshot cluster.Snapshot) News {
 			StoppableAt: func(i int) time.Time { return leavesBy(p.queue.jobs[i], &p.clock) },
 		})
 	}
-	before := p.nodes
-	p.nodes = layOut(before, withClosed(snapshot.Nodes, p.clearer.KeptFree()), snapshot.Switches)
-	relaid := p.nodes != before
+	before, layout := p.nodes, placement.Cluster{Nodes: withClosed(snapshot.Nodes, p.clearer.KeptFree()), Switches: snapshot.Switches}
+	if p.options.Mode != cluster.Cooperative {
+		layout.Tenants = tenantsOf(&snapshot)
+	}
+	relaid := !before.Matches(layout)
+	if relaid {
+		p.nodes = placement.NewMap(layout, before.Types())
+	}
 
 	changed, moved := p.observeJobs(seconds, relaid || p.readvise)
 	changed = changed || cameOrWent || p.readvise || relaid && !sameSizes(before, p.nodes)
 	p.stale = p.stale || changed || moved || reordered || relaid
+	p.stale = p.observeRanks(relaid) || p.stale
 	p.readvise, p.restored = false, nil
 	return News{RoundEnded: p.clock.atRoundEnd, Changed: changed}
 }
@@ -53,13 +59,14 @@ func (p *Planner) observeJobs(seconds float64, readvise bool) (changed, moved bo
 	p.shapes.Begin(len(p.queue.jobs))
 	p.claimants = p.claimants[:0]
 	for _, j := range p.queue.jobs {
-		if edited := j.noteEdits(p.shapes.Of(&j.seen.Request, j.shape)); edited || readvise {
+		if edited := j.noteEdits(p.shapes.Of(j.seen, j.shape)); edited || readvise {
 			changed = j.advise(p.nodes, p.advisor, p.mechanism) || edited || changed
 		}
 		if j.arrived {
 			p.restored.giveTo(j, p.nodes.Types())
 		}
 		moved = handOvers.follow(j) || moved
+		p.reranked, j.rank = p.reranked || j.rank != j.seen.Rank, j.seen.Rank
 		changed = j.judge(&p.clock, fixedCap) || changed
 		accrual.book(j)
 		if j.arrived = false; j.claim != nil || j.leaving != nil {
@@ -67,6 +74,7 @@ func (p *Planner) observeJobs(seconds float64, readvise bool) (changed, moved bo
 		}
 	}
 	accrual.bookPairs(p.pairs)
+	moved = followVictims(p.claimants, &p.queue, p.snapshot.Outside) || moved
 	for _, j := range handOvers.takeBackMisses(p.claimants, seconds) {
 		changed, moved = j.judge(&p.clock, fixedCap) || changed, true
 	}
@@ -75,6 +83,27 @@ func (p *Planner) observeJobs(seconds float64, readvise bool) (changed, moved bo
 		j.leaving.locate(p.nodes)
 	}
 	return changed, moved
+}
+
+// observeRanks takes in the outside queue and the priorities, and reports whether the last plan is outdated
+// by them. Priorities grow with age all the time, which matters only if it changes who is ahead.
+func (p *Planner) observeRanks(relaid bool) (changed bool) {
+	if p.options.Mode == cluster.Cooperative {
+		p.rivals = rivals{}
+	} else {
+		changed = p.rivals.observe(&p.snapshot, p.nodes, relaid)
+	}
+	if changed || len(p.rivals.list) > 0 || p.readvise {
+		for _, j := range p.queue.jobs {
+			before := j.rivalsAhead
+			j.rivalsAhead = p.rivals.countAhead(j)
+			changed = changed || j.rivalsAhead != before
+		}
+	}
+	before, reranked := p.order, p.reranked
+	p.order, p.reranked = orderingOf(&p.options, &p.snapshot), false
+	// With rivals, the ranks also say who stands by.
+	return changed || p.order != before || reranked && (p.stale || len(p.rivals.list) > 0 || !p.cycle.draft.lines.holds(p.order))
 }
 
 // leavesBy returns when a job that has GPUs can be made to leave them. One
@@ -101,21 +130,13 @@ func withClosed(nodes []cluster.Node, reasons map[string]string) []cluster.Node 
 	return nodes
 }
 
-// layOut returns the map so far if the cluster is as it was, and else a new one.
-func layOut(sofar *placement.Map, nodes []cluster.Node, switches []cluster.Switch) *placement.Map {
-	if sofar.Matches(nodes, switches) {
-		return sofar
-	}
-	return placement.NewMap(nodes, switches, sofar.Types())
-}
-
 // sameSizes reports whether two maps offer the same number of GPUs of each type.
 func sameSizes(a, b *placement.Map) bool {
 	if len(a.Types()) != len(b.Types()) {
 		return false
 	}
 	for t := range a.Types() {
-		if a.Size(t) != b.Size(t) {
+		if a.Size(t) != b.Size(t) || a.Leased(t) != b.Leased(t) {
 			return false
 		}
 	}

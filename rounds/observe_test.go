@@ -294,7 +294,7 @@ func checkNoNewStops(t *rapid.T, s *site, last []cluster.Decision) {
 
 // checkNothingIdles looks for a plain job that waits beside an open node that has no job at all.
 func checkNothingIdles(t *rapid.T, s *site) {
-	if slices.ContainsFunc(s.planner.cycle.reserved, func(r backfillReservation) bool { return r.owner != nil }) {
+	if len(s.planner.cycle.reserved) > 0 {
 		return
 	}
 	places := s.where()

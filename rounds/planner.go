@@ -36,16 +36,22 @@ type Planner struct {
 	pairs     []pairShare
 	groups    groupTree
 	clearer   clearing.Clearer
+	rivals    rivals
+	order     ordering
+	// roll is nil until Ahead needs it.
+	roll *roll
 
 	cycle     cycle
 	explainer explainer
 	// stale is set if the last plan no longer answers the snapshot.
 	stale, readvise bool
+	// reranked is set, within Observe, if any job's Rank has changed.
+	reranked bool
 }
 
 // New returns a planner with no history, or says which option is wrong.
 func New(options Options, advisor Advisor) (*Planner, error) {
-	p := &Planner{advisor: advisor, nodes: placement.NewMap(nil, nil, nil)}
+	p := &Planner{advisor: advisor, nodes: placement.NewMap(placement.Cluster{}, nil)}
 	if err := p.SetOptions(options); err != nil {
 		return nil, err
 	}
@@ -80,13 +86,17 @@ func (p *Planner) Allot(shares []Share) {
 // valid until the next call.
 func (p *Planner) Plan() cluster.Plan {
 	keptFree := p.clearer.KeptFree()
+	p.roll = nil
 	if p.stale || p.clock.atRoundEnd {
 		in := bidders{jobs: p.queue.jobs, pairs: p.pairs, groups: &p.groups, nodes: p.nodes, advisor: p.advisor, clock: &p.clock}
 		if p.options.Mode == cluster.Cooperative {
 			p.cycle.cooperate(in, newMoveRules(&p.clock, p.nodes.Types(), p.options.MaxSlowdown, p.snapshot.Nodes), p.snapshot.Outside)
 			p.explainer.explainMoves(in.jobs)
 		} else {
-			out := p.cycle.run(in, p.mechanism, p.options.fixedCap(p.nodes.GPUs()), p.clearer.ToClear())
+			out := p.cycle.run(in, setting{
+				mechanism: p.mechanism, order: p.order, rivals: &p.rivals, toClear: p.clearer.ToClear(),
+				fixedCap: p.options.fixedCap(p.nodes.GPUs()), standByCap: p.options.fixedCap(p.nodes.Installed()),
+			})
 			p.explainer.explain(in, p.mechanism, out, p.options.MaxFixedShare < 1, keptFree)
 		}
 		p.stale, p.clock.atRoundEnd = false, false
@@ -99,6 +109,15 @@ func (p *Planner) Round() (number int, ends time.Time) { return p.clock.number, 
 
 // Standing returns what a policy needs to know of the i-th job of the last snapshot.
 func (p *Planner) Standing(i int) Standing { return p.queue.jobs[i].standing }
+
+// Ahead counts the waiting jobs, outside ones included, that come before the i-th job of the last plan
+// for GPUs that it could use, by their tier or by Slurm's order. It names the first few of them.
+func (p *Planner) Ahead(i int) (count int, first []cluster.JobID) {
+	if p.roll == nil {
+		p.roll = newRoll(p.queue.jobs, p.snapshot.Outside, p.nodes, p.order)
+	}
+	return p.roll.aheadOf(p.queue.jobs[i])
+}
 
 // Capacity returns the capacity at the last snapshot.
 func (p *Planner) Capacity() Capacity {

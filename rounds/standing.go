@@ -27,6 +27,8 @@ type Standing struct {
 	RestartCost time.Duration
 	// Fixed jobs are not stopped once they run. Holding is set while one has its GPUs.
 	Fixed, Holding bool
+	// Tier is that of its partition.
+	Tier int
 	// LeftOut says why the job should get no share; empty if it should get one.
 	LeftOut string
 }
@@ -89,6 +91,8 @@ func (j *job) advise(nodes *placement.Map, advisor Advisor, m mechanism) (change
 			j.spare, o.spare = append(j.spare, o.offer), true
 		}
 	}
+	j.reach = nil
+	j.adviseProspect(nodes, advisor, traits.Spare)
 	j.minRun, j.weight, j.misfit = m.minRun(s.RestartCost), cmp.Or(traits.Weight, 1), j.whyMisfit()
 	return before.GPUs != s.GPUs || !maps.Equal(before.Throughputs, s.Throughputs)
 }
@@ -137,8 +141,8 @@ func (j *job) judge(now *clock, fixedCap int) (changed bool) {
 		leftOut = "it cannot be stopped, and asks for more GPUs than the site allows all such jobs together"
 	}
 	s := &j.standing
-	changed = s.Fixed != fixed || s.Holding != holding || s.LeftOut != leftOut
-	s.Fixed, s.Holding, s.LeftOut = fixed, holding, leftOut
+	changed = s.Fixed != fixed || s.Holding != holding || s.LeftOut != leftOut || s.Tier != seen.Rank.Tier
+	s.Fixed, s.Holding, s.LeftOut, s.Tier = fixed, holding, leftOut, seen.Rank.Tier
 	return changed
 }
 

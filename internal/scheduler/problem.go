@@ -21,11 +21,14 @@ type solveInput struct {
 	// free. That way they too earn their place in the queue by the policy.
 	now, next policy.Problem
 	groups    []rounds.Group
+	// tiers is set if the jobs of now differ in tier, and tierOf then has each job's.
+	tiers  []rounds.TierCapacity
+	tierOf []int
 }
 
 // buildProblem puts a queue in the policy's terms, and warns of options that do not fit it.
 func buildProblem(q *queue, options *Options, needs policy.Needs, pairs *pairTable) (in solveInput, warnings []string) {
-	in.at = q.snapshot.Time
+	in.at, in.tiers = q.snapshot.Time, q.capacity.Tiers
 	in.now = policy.Problem{Policy: options.Policy, Agnostic: options.Agnostic, GPUs: q.capacity.GPUs}
 	in.next = policy.Problem{Policy: options.Policy, Agnostic: options.Agnostic, GPUs: map[string]int{}}
 	in.now.Jobs = make([]policy.Job, 0, len(q.snapshot.Jobs))
@@ -45,6 +48,9 @@ func buildProblem(q *queue, options *Options, needs policy.Needs, pairs *pairTab
 		if usable := usableSpeeds(&standing, q.capacity); len(usable) > 0 {
 			entry.Throughputs, entry.Model = usable, candidates.add(job, &standing)
 			in.now.Jobs = append(in.now.Jobs, entry)
+			if in.tiers != nil {
+				in.tierOf = append(in.tierOf, standing.Tier)
+			}
 			continue
 		}
 		in.next.Jobs = append(in.next.Jobs, entry)

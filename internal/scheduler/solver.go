@@ -105,6 +105,6 @@ func solveBoth(ctx context.Context, in solveInput, now, next solveFunc) (r *solv
 			r.err = fmt.Errorf("the solver panicked: %v", fault)
 		}
 	}()
-	r.err = errors.Join(r.solution.add(ctx, now, in.now), r.solution.add(ctx, next, in.next))
+	r.err = errors.Join(r.solution.addByTier(ctx, now, in), r.solution.add(ctx, next, in.next))
 	return r
 }

@@ -14,6 +14,10 @@ func check(snapshot cluster.Snapshot, plan cluster.Plan) error {
 		return fmt.Errorf("%d decisions for %d jobs", len(plan.Decisions), len(snapshot.Jobs))
 	}
 	var fresh []cluster.Slot
+	var victims []cluster.JobID
+	for _, d := range plan.Decisions {
+		victims = append(victims, d.Preempts...)
+	}
 	for i, d := range plan.Decisions {
 		job := &snapshot.Jobs[i]
 		var err error
@@ -22,19 +26,21 @@ func check(snapshot cluster.Snapshot, plan cluster.Plan) error {
 			err = errors.New("the decision is for another job")
 		case d.Reason == "":
 			err = errors.New("no reason is given")
+		case d.StandBy && (!d.Placement.IsZero() || job.State != cluster.Waiting):
+			err = errors.New("it stands by, but does not wait")
 		case !stays && job.State == cluster.Running && !job.Movable:
 			err = errors.New("it is stopped, but not movable")
 		case !stays && slices.ContainsFunc(d.Placement.Slots, func(s cluster.Slot) bool { return plan.KeptFree[s.Node] != "" }):
 			err = errors.New("its new node is kept free")
 		case !stays && !d.Placement.IsZero():
-			err = errors.Join(honours(snapshot, job, d.Placement), pairs(snapshot, plan, d))
+			err = errors.Join(honours(withoutVictims(snapshot, d.Preempts), job, d.Placement), pairs(snapshot, plan, d), preempts(snapshot, job, d))
 			fresh = append(fresh, d.Placement.Slots...)
 		}
 		if err != nil {
 			return fmt.Errorf("job %d (%v at %v), planned at %v: %w", job.ID, job.State, job.Placement, d.Placement, err)
 		}
 	}
-	return overflow(snapshot, func(i int) cluster.Placement { return plan.Decisions[i].Placement }, fresh)
+	return overflow(snapshot, victims, func(i int) cluster.Placement { return plan.Decisions[i].Placement }, fresh)
 }
 
 func samePlacement(a, b cluster.Placement) bool {
@@ -92,8 +98,20 @@ func pairs(snapshot cluster.Snapshot, plan cluster.Plan, d cluster.Decision) err
 	return nil
 }
 
-// overflow checks that the nodes of some slots can hold all that is placed on them.
-func overflow(snapshot cluster.Snapshot, placementOf func(job int) cluster.Placement, slots []cluster.Slot) error {
+// preempts checks that a job may pre-empt those that its decision names.
+func preempts(snapshot cluster.Snapshot, job *cluster.Job, d cluster.Decision) error {
+	for _, id := range d.Preempts {
+		if !slices.ContainsFunc(snapshot.Jobs, func(j cluster.Job) bool { return j.ID == id && job.Preemption.Preempts(j.Preemption) }) &&
+			!slices.ContainsFunc(snapshot.Outside, func(j cluster.OutsideJob) bool { return j.ID == id && job.Preemption.Preempts(j.Preemption) }) {
+			return fmt.Errorf("it may not pre-empt job %d", id)
+		}
+	}
+	return nil
+}
+
+// overflow checks that the nodes of some slots can hold all that is placed on them, once some victims have left.
+func overflow(snapshot cluster.Snapshot, victims []cluster.JobID, placementOf func(job int) cluster.Placement, slots []cluster.Slot) error {
+	snapshot = withoutVictims(snapshot, victims)
 	for _, where := range slots {
 		node := nodeNamed(snapshot, where.Node)
 		gpus, here := map[string]int{}, map[cluster.JobID]cluster.JobID{}
@@ -101,7 +119,7 @@ func overflow(snapshot cluster.Snapshot, placementOf func(job int) cluster.Place
 		for i := range snapshot.Jobs {
 			job, placement := &snapshot.Jobs[i], placementOf(i)
 			for _, slot := range placement.Slots {
-				if slot.Node != node.Name {
+				if slot.Node != node.Name || slices.Contains(victims, job.ID) {
 					continue
 				}
 				if here[placement.Partner] != job.ID { // a pair's GPU counts once

@@ -27,6 +27,8 @@ type World struct {
 	Tick time.Duration
 	// StopDelay and StartDelay are how long jobs are Stopping and Starting.
 	StopDelay, StartDelay time.Duration
+	// Grace is how long a job keeps its GPUs when it is pre-empted.
+	Grace time.Duration
 	// Plan is the last one.
 	Plan cluster.Plan
 
@@ -49,6 +51,7 @@ type Record struct {
 	FirstStart time.Time
 	// changed is when its state last changed.
 	changed time.Time
+	outside bool
 }
 
 // New returns a world with those nodes and no jobs.
@@ -126,7 +129,7 @@ func (w *World) Step() {
 		w.stop(&w.Jobs[i], w.Plan.Decisions[i].Placement)
 	}
 	for i := range w.Jobs {
-		w.start(&w.Jobs[i], w.Plan.Decisions[i].Placement)
+		w.start(&w.Jobs[i], w.Plan.Decisions[i])
 	}
 	w.Time = w.Time.Add(w.Tick)
 	w.Jobs = slices.DeleteFunc(w.Jobs, func(job cluster.Job) bool {
@@ -143,6 +146,8 @@ func (w *World) Step() {
 			job.TimeLeft -= w.Tick
 		}
 	}
+	w.runOutside()
+	w.RunSlurm()
 }
 
 func (w *World) stop(job *cluster.Job, want cluster.Placement) {
@@ -155,22 +160,33 @@ func (w *World) stop(job *cluster.Job, want cluster.Placement) {
 		job.State, job.Placement = cluster.Waiting, cluster.Placement{}
 	}
 	if job.State == cluster.Stopping && w.Time.Sub(r.changed) >= w.StopDelay {
-		job.State, job.Placement = cluster.Waiting, cluster.Placement{}
-		job.Run++
+		w.requeue(job)
 	}
 }
 
-func (w *World) start(job *cluster.Job, want cluster.Placement) {
-	r := w.records[job.ID]
+func (w *World) requeue(job *cluster.Job) {
+	job.State, job.Placement = cluster.Waiting, cluster.Placement{}
+	if job.Run++; !job.Rank.Queued.IsZero() {
+		job.Rank.Queued = w.Time
+	}
+}
+
+func (w *World) start(job *cluster.Job, d cluster.Decision) {
+	r, want := w.records[job.ID], d.Placement
 	if job.State == cluster.Waiting && !want.IsZero() {
 		job.Placement = want
-		if overflow(w.Snapshot, func(i int) cluster.Placement { return w.Jobs[i].Placement }, want.Slots) != nil {
+		if overflow(w.Snapshot, d.Preempts, func(i int) cluster.Placement { return w.Jobs[i].Placement }, want.Slots) != nil {
 			job.Placement = cluster.Placement{}
 			return
 		}
 		job.State, r.changed = cluster.Starting, w.Time
 	}
-	if job.State == cluster.Starting && !r.Stuck && w.Time.Sub(r.changed) >= w.StartDelay {
+	delay := w.StartDelay
+	if len(d.Preempts) > 0 {
+		delay += w.Grace
+	}
+	if job.State == cluster.Starting && !r.Stuck && w.Time.Sub(r.changed) >= delay {
+		w.preempt(d.Preempts)
 		job.State, job.Started = cluster.Running, w.Time
 		if r.Runs = append(r.Runs, 0); r.FirstStart.IsZero() {
 			r.FirstStart = w.Time

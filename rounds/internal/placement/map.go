@@ -23,7 +23,16 @@ type Map struct {
 	// gpus counts those of all nodes, open or closed.
 	gpus int
 	// picked is the scratch space of Find.
-	picked []Slot
+	picked  []Slot
+	regions regions
+
+	// leased counts, for each type, the GPUs that the tenants hold.
+	tenants []*Tenant
+	leased  []int
+	// shared is set if anything runs that Gavel does not manage. Vacant is then
+	// the cluster without it, once that has been asked for.
+	shared bool
+	vacant *Map
 }
 
 // Types numbers GPU types by their names.
@@ -32,45 +41,68 @@ type Types []string
 // Number returns -1 for a type that is not known.
 func (t Types) Number(name string) int { return slices.Index(t, name) }
 
+// A Cluster is what a map is laid out from.
+type Cluster struct {
+	Nodes    []cluster.Node
+	Switches []cluster.Switch
+	// Tenants are the running outside jobs that may be pre-empted.
+	Tenants []*cluster.OutsideJob
+}
+
 // NewMap lays out an empty cluster. The known types keep their numbers, even
 // if no node has them any more.
-func NewMap(nodes []cluster.Node, switches []cluster.Switch, known Types) *Map {
-	m := &Map{types: slices.Clone(known), nodes: make([]node, len(nodes)), byName: make(map[string]*node, len(nodes))}
-	for i, given := range nodes {
-		given.GPUs, given.Shards = maps.Clone(given.GPUs), maps.Clone(given.Shards)
-		n := &m.nodes[i]
-		*n = node{given: given, freeCPUs: given.CPUs, freeMemoryMB: given.MemoryMB}
-		for _, name := range slices.Sorted(maps.Keys(given.GPUs)) {
-			if !slices.Contains(m.types, name) {
-				m.types = append(m.types, name)
-			}
-			size := max(given.GPUs[name], 0)
-			m.gpus += size
-			n.pools = append(n.pools, &Pool{
-				node: n, gpuType: m.types.Number(name), size: size, free: size,
-				shareable: given.Shards[name] >= 2, index: -1,
-			})
-		}
-		m.byName[given.Name] = n
+func NewMap(c Cluster, known Types) *Map {
+	m := &Map{types: slices.Clone(known), nodes: make([]node, len(c.Nodes)), byName: make(map[string]*node, len(c.Nodes))}
+	m.regions = regions{byRequest: map[regionKey]*Region{}, byPools: map[string]*Region{}}
+	for i, given := range c.Nodes {
+		m.addNode(i, given)
 	}
-	m.network = newNetwork(switches, m.nodes, m.byName)
+	for _, j := range c.Tenants {
+		m.addTenant(j)
+	}
+	m.network = newNetwork(c.Switches, m.nodes, m.byName)
 	m.indexes = newIndexes(m.network.root(), len(m.types))
+	for _, t := range m.tenants {
+		m.Occupy(&t.Place)
+	}
+	for t := range m.types {
+		m.leased = append(m.leased, m.Size(t)-m.Room(t))
+	}
 	return m
 }
 
+func (m *Map) addNode(number int, given cluster.Node) {
+	given.GPUs, given.OutsideGPUs, given.Shards = maps.Clone(given.GPUs), maps.Clone(given.OutsideGPUs), maps.Clone(given.Shards)
+	n := &m.nodes[number]
+	*n = node{given: given, number: number, foreign: given.Foreign, freeCPUs: given.CPUs, freeMemoryMB: given.MemoryMB}
+	names := slices.AppendSeq(slices.Collect(maps.Keys(given.GPUs)), maps.Keys(given.OutsideGPUs))
+	for _, name := range distinct(names) {
+		if !slices.Contains(m.types, name) {
+			m.types = append(m.types, name)
+		}
+		size, outside := max(given.GPUs[name], 0), max(given.OutsideGPUs[name], 0)
+		m.gpus, m.shared = m.gpus+size, m.shared || outside > 0 || given.Foreign
+		n.pools = append(n.pools, &Pool{
+			node: n, gpuType: m.types.Number(name), size: size, free: size, installed: size + outside,
+			shareable: given.Shards[name] >= 2, index: -1,
+		})
+	}
+	m.byName[given.Name] = n
+}
+
 // Matches reports whether the map was laid out from a cluster like this one.
-func (m *Map) Matches(nodes []cluster.Node, switches []cluster.Switch) bool {
-	if len(nodes) != len(m.nodes) {
+func (m *Map) Matches(c Cluster) bool {
+	if len(c.Nodes) != len(m.nodes) {
 		return false
 	}
-	for i := range nodes {
-		n, was := &nodes[i], &m.nodes[i].given
-		if n.Name != was.Name || n.CPUs != was.CPUs || n.MemoryMB != was.MemoryMB || n.Foreign != was.Foreign ||
-			n.Closed != was.Closed || !maps.Equal(n.GPUs, was.GPUs) || !maps.Equal(n.Shards, was.Shards) {
+	for i := range c.Nodes {
+		n, was := &c.Nodes[i], &m.nodes[i].given
+		if n.Name != was.Name || n.CPUs != was.CPUs || n.MemoryMB != was.MemoryMB || n.Foreign != was.Foreign || n.Closed != was.Closed ||
+			!maps.Equal(n.GPUs, was.GPUs) || !maps.Equal(n.OutsideGPUs, was.OutsideGPUs) || !maps.Equal(n.Shards, was.Shards) {
 			return false
 		}
 	}
-	return m.network.matches(switches)
+	return m.network.matches(c.Switches) && slices.EqualFunc(m.tenants, c.Tenants, (*Tenant).is)
 }
 
 // Types returns every GPU type that has been seen. It is read-only.

@@ -6,6 +6,10 @@ type node struct {
 	given cluster.Node
 	leaf  *domain
 	pools []*Pool
+	// number is its position in Map.nodes.
+	number int
+	// foreign is set if a job runs here that is neither Gavel's nor a tenant.
+	foreign bool
 
 	freeCPUs     int
 	freeMemoryMB int64
@@ -16,7 +20,7 @@ type node struct {
 // hosts reports whether the node has all but the GPUs for its part of a job.
 func (n *node) hosts(s *Shape, gpus int) bool {
 	cpus, memoryMB := s.needs(gpus)
-	return n.exclusive == 0 && (!s.exclusive || n.places == 0 && !n.given.Foreign) &&
+	return n.exclusive == 0 && (!s.exclusive || n.places == 0 && !n.foreign) &&
 		(cpus == 0 || cpus <= n.freeCPUs) && (memoryMB == 0 || memoryMB <= n.freeMemoryMB)
 }
 
@@ -35,7 +39,9 @@ type Pool struct {
 	node       *node
 	gpuType    int
 	size, free int
-	shareable  bool
+	// installed includes the GPUs of outside jobs.
+	installed int
+	shareable bool
 	// index is the pool's position in its typeIndex; -1 if the node is closed.
 	index int
 	room  int
@@ -43,9 +49,6 @@ type Pool struct {
 
 // Node returns the name of the pool's node.
 func (p *Pool) Node() string { return p.node.given.Name }
-
-// NodeHas reports whether the pool's node has GPUs of a type.
-func (p *Pool) NodeHas(gpuType int) bool { return p.node.pool(gpuType) != nil }
 
 // GPUType returns the number of the pool's type.
 func (p *Pool) GPUType() int { return p.gpuType }

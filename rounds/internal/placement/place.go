@@ -44,6 +44,11 @@ func (p *Place) Available() bool {
 	return gpus == p.Shape.gpus && slices.Contains(p.Shape.splits, len(p.Slots)) && !slices.ContainsFunc(p.Shape.required, lacks)
 }
 
+// NodesHave reports whether any of the place's nodes has GPUs of a type.
+func (p *Place) NodesHave(gpuType int) bool {
+	return slices.ContainsFunc(p.Slots, func(s Slot) bool { return s.Pool.node.pool(gpuType) != nil })
+}
+
 // Footprint counts the GPUs that the place takes, or keeps from others.
 func (p *Place) Footprint() (gpus int) {
 	for _, slot := range p.Slots {

@@ -16,8 +16,10 @@ type Shape struct {
 	required []string
 	// allowed holds sets that each node must be in.
 	allowed []*nodeSet
-	// admits, if set, must hold of each node too.
-	admits func(node string) bool
+	// admits, if set, must hold of each pool too.
+	admits func(*Pool) bool
+	// victims are the classes of tenants whose resources count as its own.
+	victims []string
 	// paired is set for two jobs, which need a GPU that can be shared.
 	paired bool
 
@@ -88,10 +90,10 @@ func Pair(s, t *Shape) *Shape {
 	return both
 }
 
-// Only returns the shape for the nodes that pass a test.
-func (s *Shape) Only(admits func(node string) bool) *Shape {
+// Only returns the shape for the pools that pass a test.
+func (s *Shape) Only(admits func(*Pool) bool) *Shape {
 	narrowed := *s
-	narrowed.admits = func(node string) bool { return admits(node) && (s.admits == nil || s.admits(node)) }
+	narrowed.admits = func(p *Pool) bool { return admits(p) && (s.admits == nil || s.admits(p)) }
 	return &narrowed
 }
 
@@ -129,6 +131,12 @@ func (s *Shape) FitTo(m *Map) {
 		return
 	}
 	s.fittedTo, s.bestFits = m, make([]Fit, len(m.types))
+	for _, t := range m.tenants {
+		if slices.Contains(s.victims, t.Job.Preemption.Class) {
+			m.Vacate(&t.Place)
+			defer m.Occupy(&t.Place)
+		}
+	}
 	for t, name := range m.types {
 		if len(s.types) > 0 && !slices.Contains(s.types, name) {
 			continue
@@ -154,7 +162,7 @@ func (s *Shape) needs(gpus int) (cpus int, memoryMB int64) {
 
 // fitsIn reports whether the pool can take that many of the job's GPUs now.
 func (s *Shape) fitsIn(p *Pool, gpus int) bool {
-	if p.room < gpus || s.paired && !p.shareable || s.admits != nil && !s.admits(p.Node()) {
+	if p.room < gpus || s.paired && !p.shareable || s.admits != nil && !s.admits(p) {
 		return false
 	}
 	for _, set := range s.allowed {

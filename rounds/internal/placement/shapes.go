@@ -20,9 +20,9 @@ type Shapes struct {
 }
 
 type shapeKey struct {
-	amounts         amounts
-	types, required string
-	allowed         *nodeSet
+	amounts                  amounts
+	types, required, victims string
+	allowed                  *nodeSet
 }
 
 // A nodeSet is a set of nodes that is never changed.
@@ -36,8 +36,9 @@ func (c *Shapes) Begin(jobs int) {
 	clear(c.read)
 }
 
-// Of returns the shape of a request. That is the job's shape so far, which may be nil, unless the request has changed.
-func (c *Shapes) Of(r *cluster.Request, sofar *Shape) *Shape {
+// Of returns the shape of a job's request. That is its shape so far, which may be nil, unless the request has changed.
+func (c *Shapes) Of(j *cluster.Job, sofar *Shape) *Shape {
+	r, victims := &j.Request, j.Preemption.Victims
 	var was, allowed *nodeSet
 	if sofar != nil && len(sofar.allowed) > 0 {
 		was = sofar.allowed[0]
@@ -45,13 +46,14 @@ func (c *Shapes) Of(r *cluster.Request, sofar *Shape) *Shape {
 	if r.Nodes != nil {
 		allowed = c.setOf(r.Nodes, was)
 	}
-	if sofar != nil && allowed == was && sofar.amounts == amountsOf(r) &&
+	if sofar != nil && allowed == was && sofar.amounts == amountsOf(r) && slices.Equal(sofar.victims, victims) &&
 		slices.Equal(sofar.types, r.Types) && slices.Equal(sofar.required, distinct(r.Required)) {
 		return sofar
 	}
-	key := shapeKey{amountsOf(r), strings.Join(r.Types, "\x00"), strings.Join(r.Required, "\x00"), allowed}
+	key := shapeKey{amountsOf(r), strings.Join(r.Types, "\x00"), strings.Join(r.Required, "\x00"), strings.Join(victims, "\x00"), allowed}
 	if c.byKey[key] == nil {
 		c.byKey[key] = newShape(r, allowed)
+		c.byKey[key].victims = slices.Clone(victims)
 	}
 	return c.byKey[key]
 }
