@@ -210,7 +210,7 @@ func pauseWaiting(c cluster) {
 	c.equal("held after a resume", "", held())
 
 	c.Run("gavel", `scontrol hold "$1"`, id+"_1")
-	c.writeLease(id+"_1", jobrecord.Lease{Reason: "others have had less", Expected: time.Now().Add(time.Hour).Unix()})
+	c.writeLease(id+"_1", jobrecord.Lease{Held: true, Reason: "others have had less", Expected: time.Now().Add(time.Hour).Unix()})
 	status := c.Run("alice", `gavel-srun --pause "$1"; gavel-srun --resume "$1"; gavel-srun --status "$1"`, id+"_1")
 	c.contains(status, "is waiting: others have had less\n  Expected:  to start at about")
 }

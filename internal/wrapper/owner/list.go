@@ -92,7 +92,6 @@ func briefRow(queued scontrol.Queued) []string {
 }
 
 func fullRow(queued scontrol.Queued, job scontrol.Job, now time.Time) []string {
-	lease := currentLease(job)
 	report, reported := job.Report()
 	state, note := stateWord(job.State), report.Note
 	var gpuType, steps, speed, expected, movable string
@@ -124,13 +123,12 @@ func fullRow(queued scontrol.Queued, job scontrol.Job, now time.Time) []string {
 	case requeueing(job, report):
 		state = "saved"
 	case job.State == "PENDING":
-		var why string
-		if state, why = whyWaiting(job, lease, report, now); !strings.Contains(why, note) {
-			why += "; " + note
+		w := waitOf(job, report, now)
+		if !strings.Contains(w.note, note) {
+			w.note += "; " + note
 		}
-		note = why
-		if start := expectedStart(job, lease, report); start.After(now) {
-			expected = "start " + start.Format(clockLayout)
+		if state, note = w.state, w.note; w.start.After(now) {
+			expected = "start " + w.start.Format(clockLayout)
 		}
 		// Before the first run, only the batch script could tell.
 		if reported && report.Phase != jobrecord.Exited {
@@ -138,21 +136,6 @@ func fullRow(queued scontrol.Queued, job scontrol.Job, now time.Time) []string {
 		}
 	}
 	return []string{job.Target(), shortName(queued.Name), state, gpuType, steps, speed, expected, movable, note}
-}
-
-// whyWaiting is the headline of a pending job, for a table.
-func whyWaiting(job scontrol.Job, lease jobrecord.Lease, report jobrecord.Report, now time.Time) (state, reason string) {
-	switch reason := gavelsReason(job, lease, report, now); {
-	case paused(job, report):
-		return "paused", "--resume lets it run"
-	case job.Reason == "JobHeldUser":
-		return "held", "scontrol release lets it run"
-	case reason != "":
-		return "waiting", reason
-	case heldByAdministrator(job):
-		return "held", "by an administrator"
-	}
-	return "waiting", slurmsReason(job.Reason)
 }
 
 func slurmsReason(reason string) string { return "Slurm's reason: " + reason }

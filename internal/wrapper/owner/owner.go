@@ -16,15 +16,6 @@ import (
 // jobName is strict because scontrol takes no id to mean every job.
 var jobName = regexp.MustCompile(`^[1-9]\d*(_\d+)?$`)
 
-// each prints what act says of each job that id names.
-func each(slurm scontrol.Client, out io.Writer, id string, act func(scontrol.Client, scontrol.Job) (string, error)) error {
-	jobs, err := find(slurm, id)
-	if err != nil {
-		return err
-	}
-	return tell(out, jobs, func(job scontrol.Job) (string, error) { return act(slurm, job) })
-}
-
 func find(slurm scontrol.Client, id string) ([]scontrol.Job, error) {
 	if !jobName.MatchString(id) {
 		return nil, fmt.Errorf("%q is not a job id such as 1234, or 1234_5 for an array task", id)
@@ -56,8 +47,13 @@ func requeueing(job scontrol.Job, report jobrecord.Report) bool {
 	return job.State == "COMPLETING" && report.Phase == jobrecord.Saved && report.Run < job.Run
 }
 
+// heldByGavel reports the hold by which a controller of release 0.1.0 keeps a job waiting.
+func heldByGavel(job scontrol.Job) bool {
+	lease, _ := jobrecord.Read[jobrecord.Lease](job.AdminComment) // a task may still have its array's
+	return job.Reason == "JobHeldAdmin" && lease.Held
+}
+
 // heldByAdministrator reports a hold that the owner cannot lift, and that Gavel will not.
 func heldByAdministrator(job scontrol.Job) bool {
-	lease, _ := jobrecord.Read[jobrecord.Lease](job.AdminComment) // a task may still have its array's
-	return job.Reason == "JobHeldAdmin" && !lease.Held
+	return job.Reason == "JobHeldAdmin" && !heldByGavel(job)
 }

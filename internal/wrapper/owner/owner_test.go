@@ -1,6 +1,7 @@
 package owner
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -24,7 +25,7 @@ func TestDescribe(t *testing.T) {
 		want string
 	}{
 		"waiting": {
-			job("PENDING", jobrecord.Lease{Reason: "others\x1b have had less", Expected: now.Unix() + 720},
+			job("PENDING", jobrecord.Lease{Parked: now.Unix() + 780, Reason: "others\x1b have had less", Expected: now.Unix() + 720},
 				jobrecord.Report{Phase: jobrecord.Saved, Steps: 450, TotalSteps: 1000, RunSteps: 90, RunSeconds: 20, GPUType: "p100", Barred: []string{"k80"}}),
 			`is waiting: others? have had less
   Expected:  to start at about Jan 31 18:12, in 12m0s
@@ -79,6 +80,42 @@ func TestDescribe(t *testing.T) {
 	} {
 		if diff := cmp.Diff(c.want, describe(c.job, now)); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", name, diff)
+		}
+	}
+}
+
+func TestWhyAJobWaits(t *testing.T) {
+	now := time.Unix(1000, 0)
+	const (
+		told    = `"job":"7","why":"its turn","expected":1600`
+		gavels  = "is waiting: its turn, in 10m0s"
+		unknown = "is waiting: Gavel has yet to plan its turn"
+	)
+	for name, c := range map[string]struct{ label, reason, lease, want string }{
+		"parked":                        {"7", "BeginTime", told + `,"parked":1660`, gavels},
+		"parked, with no forecast":      {"7", "BeginTime", `"job":"7","why":"later","parked":4294967295`, "is waiting: later"},
+		"parked by job_submit.lua":      {"7", "BeginTime", `"parked":1030`, unknown},
+		"parked, and held by root":      {"7", "JobHeldAdmin", told + `,"parked":1660`, "is held by an administrator."},
+		"parked, and held by its owner": {"7", "JobHeldUser", told + `,"parked":1660`, "is held by its owner. To let it run: scontrol release 7"},
+		"held by Slurm":                 {"7", "launch_failed_requeued_held", told + `,"parked":1660`, "is held. Slurm's reason: launch_failed_requeued_held"},
+		"parked until a time now past":  {"7", "Resources", told + `,"parked":900`, "is waiting. Slurm's reason: Resources, in 1h0m0s"},
+		"released, and at a limit":      {"7", "QOSMaxGRESPerUser", told, "is waiting. Slurm's reason: QOSMaxGRESPerUser, in 1h0m0s"},
+		"held by an older controller":   {"7", "JobHeldAdmin", told + `,"held":true`, gavels},
+		"with its owner's begin time":   {"7", "BeginTime", `"job":"7"`, "is waiting. Slurm's reason: BeginTime, in 1h0m0s"},
+		"just stopped":                  {"7", "BeginTime", `"job":"7","run":-1,"stop_until":1100`, unknown},
+		"the rest of an array":          {"7_4-9%2", "BeginTime", told + `,"parked":1660`, gavels},
+		"a task with its array's lease": {"7_3", "BeginTime", told + `,"parked":1660`, unknown},
+	} {
+		job := scontrol.Job{
+			Label: c.label, State: "PENDING", Reason: c.reason, Held: strings.Contains(strings.ToLower(c.reason), "held"),
+			Started: now.Add(time.Hour), AdminComment: "gavel:v1:{" + c.lease + "}",
+		}
+		w := waitOf(job, jobrecord.Report{}, now)
+		if w.start.After(now) {
+			w.sentence += ", in " + w.start.Sub(now).String()
+		}
+		if w.sentence != c.want {
+			t.Errorf("%s: got %q, want %q", name, w.sentence, c.want)
 		}
 	}
 }

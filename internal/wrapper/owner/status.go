@@ -25,24 +25,14 @@ func Status(slurm scontrol.Client, out io.Writer, id string) error {
 
 const clockLayout = "Jan 2 15:04"
 
-// currentLease is zero unless the lease is about this run. A job with none may be
-// Gavel's all the same: in cooperative mode it gets one only to be moved.
-func currentLease(job scontrol.Job) jobrecord.Lease {
-	if lease, _ := job.Lease(); lease.Run == job.Run {
-		return lease
-	}
-	return jobrecord.Lease{}
-}
-
 func describe(job scontrol.Job, now time.Time) string {
-	lease := currentLease(job)
 	report, reported := job.Report()
-	lines := []string{headline(job, lease, report, now)}
+	lines := []string{headline(job, report, now)}
 	add := func(name, format string, args ...any) {
 		lines = append(lines, fmt.Sprintf("  %-10s %s", name+":", printable.Line(fmt.Sprintf(format, args...))))
 	}
 
-	if start := expectedStart(job, lease, report); job.State == "PENDING" && start.After(now) {
+	if start := waitOf(job, report, now).start; job.State == "PENDING" && start.After(now) {
 		add("Expected", "to start at about %s, in %s", start.Format(clockLayout), start.Sub(now).Round(time.Second))
 	}
 	if end := expectedEnd(job, report, now); !end.IsZero() {
@@ -70,18 +60,6 @@ func describe(job scontrol.Job, now time.Time) string {
 	return strings.Join(lines, "\n")
 }
 
-// expectedStart is the forecast of whoever keeps the job waiting.
-func expectedStart(job scontrol.Job, lease jobrecord.Lease, report jobrecord.Report) time.Time {
-	switch {
-	case job.Reason == "JobHeldUser" || paused(job, report):
-		return time.Time{}
-	case lease.Expected != 0 || lease.Reason != "" || lease.Parked != 0 || job.Held:
-		putOff, _ := report.PutOff(job.Run, job.Submitted)
-		return time.Unix(max(lease.Expected, putOff.Unix()), 0)
-	}
-	return job.Started
-}
-
 // expectedEnd is when a running program will have done its steps, if it keeps
 // its GPUs and its speed. It is zero if either is unknown.
 func expectedEnd(job scontrol.Job, report jobrecord.Report, now time.Time) time.Time {
@@ -98,27 +76,12 @@ func overruns(job scontrol.Job, report jobrecord.Report, end time.Time) bool {
 	return !job.End.IsZero() && end.After(job.End) && !report.Continues
 }
 
-// gavelsReason says why the wrapper or the controller keeps a job waiting; "" if neither does.
-func gavelsReason(job scontrol.Job, lease jobrecord.Lease, report jobrecord.Report, now time.Time) string {
-	if until, reason := report.PutOff(job.Run, job.Submitted); until.After(now) && !heldByAdministrator(job) {
-		return reason
-	}
-	return lease.Reason
-}
-
 func saving(job scontrol.Job, report jobrecord.Report) bool {
 	return job.State == "RUNNING" && report.Run == job.Run && report.Phase == jobrecord.Saving
 }
 
-// paused reports whether a pause is in force. After "scontrol release", only a
-// wrapper or a controller that holds the job keeps to it.
-func paused(job scontrol.Job, report jobrecord.Report) bool {
-	lease, _ := job.Lease()
-	return report.Paused && (job.Held || report.Movable || lease.Parked != 0)
-}
-
-func headline(job scontrol.Job, lease jobrecord.Lease, report jobrecord.Report, now time.Time) string {
-	switch reason := gavelsReason(job, lease, report, now); {
+func headline(job scontrol.Job, report jobrecord.Report, now time.Time) string {
+	switch {
 	case saving(job, report):
 		return "is saving a checkpoint on " + job.Nodes + "."
 	case job.State == "RUNNING" && job.GPUs.Mixed():
@@ -131,16 +94,8 @@ func headline(job scontrol.Job, lease jobrecord.Lease, report jobrecord.Report, 
 		return "has saved a checkpoint, and is giving up its GPUs."
 	case job.State != "PENDING":
 		return "is " + job.State + "."
-	case paused(job, report):
-		return "is paused. To let it run: gavel-srun --resume " + job.Target()
-	case job.Reason == "JobHeldUser":
-		return "is held by its owner. To let it run: scontrol release " + job.Target()
-	case reason != "":
-		return "is waiting: " + printable.Line(reason)
-	case heldByAdministrator(job):
-		return "is held by an administrator."
 	}
-	return "is waiting. " + printable.Line(slurmsReason(job.Reason))
+	return printable.Line(waitOf(job, report, now).sentence)
 }
 
 func progress(report jobrecord.Report) string {

@@ -3,6 +3,8 @@ package scontrol
 import (
 	"errors"
 	"regexp"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
@@ -14,6 +16,8 @@ type Job struct {
 	// ID is the number in SLURM_JOB_ID. Label is "12", or "12_3" for an array
 	// task, and is the only safe name: one task's ID also names its whole array.
 	ID, Label string
+	// Owner is a name and a number, as in "alice(1000)".
+	Owner string
 	// State and Reason are in Slurm's words, such as PENDING and JobHeldUser.
 	State, Reason string
 	// Held is set under anyone's hold.
@@ -31,6 +35,9 @@ type Job struct {
 
 	AdminComment, Extra, Comment string
 }
+
+// OwnedBy reports whether the job is that user's.
+func (j Job) OwnedBy(uid int) bool { return strings.HasSuffix(j.Owner, "("+strconv.Itoa(uid)+")") }
 
 // Lease returns the controller's record, if it is about this job. The tasks of
 // an array inherit the record of the whole.

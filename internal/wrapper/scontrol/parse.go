@@ -38,6 +38,7 @@ func parseJob(r record) Job {
 	job := Job{
 		ID:           r.field("JobId", "JobId"),
 		Label:        r.field("JobId", "JobId"),
+		Owner:        r.field("UserId", "UserId"),
 		State:        r.field("JobState", "JobState"),
 		Reason:       r.field("JobState", "Reason"),
 		Held:         r.field("Priority", "Priority") == "0",

@@ -25,7 +25,7 @@ func splitRecords(text string) (records []record) {
 
 // lineOrder has the first keys of the lines that are read, and of those that frame them, in Slurm's order.
 var lineOrder = []string{
-	"JobId", "Priority", "JobState", "Requeue", "RunTime", "SubmitTime", "StartTime", "NodeList", "AllocTRES", "JOB_GRES",
+	"JobId", "UserId", "Priority", "JobState", "Requeue", "RunTime", "SubmitTime", "StartTime", "NodeList", "AllocTRES", "JOB_GRES",
 	"Command", "WorkDir", "AdminComment", "SystemComment", "Comment", "Extra", "StdErr",
 }
 

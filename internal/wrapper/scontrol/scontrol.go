@@ -29,6 +29,8 @@ var (
 	ErrNoSlurm = errors.New("the commands of Slurm are not on the PATH")
 	// ErrNoJob means that Slurm does not know the job, or no longer.
 	ErrNoJob = errors.New("no such job")
+	// ErrDenied means that the caller may not lift the job's hold.
+	ErrDenied = errors.New("the hold stays")
 )
 
 // Client makes requests to Slurm. It keeps no state.
@@ -171,9 +173,19 @@ func (c Client) Hold(job Job) error {
 	return err
 }
 
-// Release lifts the owner's hold.
+// HoldAsAdministrator gives a waiting job a hold that its owner cannot lift, also in place
+// of the owner's. For a caller who is only a coordinator, it is the same as Hold.
+func (c Client) HoldAsAdministrator(job Job) error {
+	_, err := c.scontrol("hold", job.Target())
+	return err
+}
+
+// Release lifts a hold.
 func (c Client) Release(job Job) error {
 	_, err := c.scontrol("release", job.Target())
+	if err != nil && strings.Contains(err.Error(), "permission denied") {
+		return fmt.Errorf("%w: %w", ErrDenied, err)
+	}
 	return err
 }
 
