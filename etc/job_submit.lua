@@ -127,7 +127,8 @@ local function gavel_keep_parked(request, job, modify_uid)
 	local lease = (job.admin_comment or ""):match("gavel:v1:(.*)") or ""
 	local parked = tonumber(lease:match('"parked":(%d+)') or 0)
 	local owners = tonumber(lease:match('"begin":(%d+)') or 0) -- which is the owner's to change
-	if parked <= math.max(wanted, now) or owners > now then
+	local run = tonumber(lease:match('"run":(%d+)') or 0) -- a lease outlives its run
+	if parked <= math.max(wanted, now) or owners > now or run ~= job.restart_cnt then
 		return slurm.SUCCESS
 	end
 	slurm.log_user(

@@ -18,7 +18,7 @@ func releaseCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "release --all",
 		Short: "Give every job back to Slurm",
-		Long: `Lift every hold of Gavel's, in any partition, and restore each pending job's
+		Long: `Unpark every job of Gavel's, in any partition, and restore each pending job's
 request. It needs only slurmrestd and the token, so it works from any host, with
 the state lost, and with faults in the rest of the config.
 

@@ -25,7 +25,7 @@ controller is running.`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			reload := make(chan os.Signal, 1)
 			signal.Notify(reload, syscall.SIGHUP)
-			// A closed log pipe must not kill a controller that holds jobs.
+			// A closed log pipe must not kill a controller that has parked jobs.
 			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 			options.Reload = reload
 			options.Load = func() (config.Config, error) { return config.Load(cmd.Flags()) }

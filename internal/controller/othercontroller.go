@@ -9,7 +9,7 @@ import (
 	"github.com/gavel-slurm/gavel-slurm/slurm"
 )
 
-// ErrOtherController means that this controller stopped for another, whose holds must stay.
+// ErrOtherController means that this controller stopped for another, whose jobs must stay parked.
 var ErrOtherController = errors.New("another controller is running")
 
 // A controller renews its heartbeat about once a round.
@@ -26,7 +26,7 @@ func (c *controller) refuseOtherController(ctx context.Context) error {
 }
 
 // yieldToOtherController settles a race: two controllers that started while no
-// job was held could not see each other. Both compare names, so exactly one leaves.
+// job was parked could not see each other. Both compare names, so exactly one leaves.
 func (c *controller) yieldToOtherController(ctx context.Context) error {
 	if c.options.DryRun {
 		return nil

@@ -38,7 +38,7 @@ func Release(ctx context.Context, out io.Writer, cfg config.Config, ifSilent tim
 // stillThere says why the controller should not be taken for dead; "" if it should.
 func stillThere(beat slurm.Heartbeat, limit time.Duration) string {
 	if beat.Controller == "" {
-		return "no controller holds a job"
+		return "no controller keeps a job waiting"
 	}
 	if silence := time.Since(beat.Time); silence < limit {
 		return fmt.Sprintf("%s was heard from %v ago", beat.Controller, max(0, silence).Round(time.Second))

@@ -46,10 +46,11 @@ const luaCases = `
 		{ true, 0, '"parked":4294967295' },
 		{ true, now, '"parked":5,"was_parked":4294967295' },
 		{ true, now, '"parked":4294967295,"begin":' .. soon },
+		{ true, now, '"run":3,"parked":4294967295' },
 		{ true, now, '"parked":4294967295', 999 },
 		{ true, now, '"parked":4294967295', 1000, "gavel" },
 	}) do
-		local job = { user_id = 1000, user_name = case[5] or "alice", admin_comment = "gavel:v1:{" .. case[3] .. "}" }
+		local job = { user_id = 1000, restart_cnt = 0, user_name = case[5] or "alice", admin_comment = "gavel:v1:{" .. case[3] .. "}" }
 		if (slurm_job_modify({ begin_time = case[2] }, job, {}, case[4] or 1000) == 0) ~= case[1] then print("change", i) end
 	end`
 

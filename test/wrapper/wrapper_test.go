@@ -89,13 +89,13 @@ func slurmAway(c cluster) {
 	c.equal("events", []string{"ready", "saving", "saved", "resumed"}, c.events(id))
 }
 
-// A job that is paused while the controller holds it stays paused when the controller stops.
+// A job that is paused while the controller has parked it stays paused when the controller stops.
 func pauseUnderController(c cluster) {
 	controller := c.StartController("")
 	blocker := c.submit("sleep 999", "--gres=gpu:v100:4")
 	c.AwaitState(blocker, "RUNNING")
 	id := c.submit("gavel-srun --signal USR1 "+endless, "--gres=gpu:v100:1")
-	c.AwaitJob(id, "the controller's hold", func(job sandbox.Job) bool { return job.Reason == "JobHeldAdmin" })
+	c.AwaitJob(id, "it to be parked", sandbox.Job.Parked)
 	c.contains(c.Run("alice", `gavel-srun --status "$1"`, id), "is waiting: ")
 
 	c.Run("alice", `gavel-srun --pause "$1"`, id)

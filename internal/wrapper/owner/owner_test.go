@@ -94,12 +94,13 @@ func TestWhyAJobWaits(t *testing.T) {
 	for name, c := range map[string]struct{ label, reason, lease, want string }{
 		"parked":                        {"7", "BeginTime", told + `,"parked":1660`, gavels},
 		"parked, with no forecast":      {"7", "BeginTime", `"job":"7","why":"later","parked":4294967295`, "is waiting: later"},
-		"parked by job_submit.lua":      {"7", "BeginTime", `"parked":1030`, unknown},
+		"parked by job_submit.lua":      {"7", "BeginTime", `"parked":1660`, unknown},
 		"parked, and held by root":      {"7", "JobHeldAdmin", told + `,"parked":1660`, "is held by an administrator."},
 		"parked, and held by its owner": {"7", "JobHeldUser", told + `,"parked":1660`, "is held by its owner. To let it run: scontrol release 7"},
 		"held by Slurm":                 {"7", "launch_failed_requeued_held", told + `,"parked":1660`, "is held. Slurm's reason: launch_failed_requeued_held"},
 		"parked until a time now past":  {"7", "Resources", told + `,"parked":900`, "is waiting. Slurm's reason: Resources, in 1h0m0s"},
-		"released, and at a limit":      {"7", "QOSMaxGRESPerUser", told, "is waiting. Slurm's reason: QOSMaxGRESPerUser, in 1h0m0s"},
+		"released, and at a limit":      {"7", "QOSMaxGRESPerUser", told + `,"parked":4294967295`, "is waiting. Slurm's reason: QOSMaxGRESPerUser, in 1h0m0s"},
+		"standing by":                   {"7", "Priority", told + `,"standby":true`, "is waiting: it stands by in Slurm's own queue. Slurm's reason: Priority, in 1h0m0s"},
 		"held by an older controller":   {"7", "JobHeldAdmin", told + `,"held":true`, gavels},
 		"with its owner's begin time":   {"7", "BeginTime", `"job":"7"`, "is waiting. Slurm's reason: BeginTime, in 1h0m0s"},
 		"just stopped":                  {"7", "BeginTime", `"job":"7","run":-1,"stop_until":1100`, unknown},
@@ -109,6 +110,12 @@ func TestWhyAJobWaits(t *testing.T) {
 		job := scontrol.Job{
 			Label: c.label, State: "PENDING", Reason: c.reason, Held: strings.Contains(strings.ToLower(c.reason), "held"),
 			Started: now.Add(time.Hour), AdminComment: "gavel:v1:{" + c.lease + "}",
+		}
+		if job.Eligible = now.Add(-time.Second); c.reason == "BeginTime" {
+			job.Eligible = time.Unix(1660, 0)
+		}
+		if strings.Contains(name, "no forecast") {
+			job.Eligible = time.Time{}
 		}
 		w := waitOf(job, jobrecord.Report{}, now)
 		if w.start.After(now) {

@@ -36,6 +36,8 @@ func waitOf(job scontrol.Job, report jobrecord.Report, now time.Time) wait {
 		return waitingFor(whyPutOff, expected)
 	case putOff.After(now):
 		return waitingFor(whyPutOff, job.Started)
+	case lease.StandBy && !inForce:
+		return waitingFor("it stands by in Slurm's own queue. "+slurmsReason(job.Reason), job.Started)
 	case inForce:
 		return waitingFor(cmp.Or(lease.Reason, "Gavel has yet to plan its turn"), expected)
 	}
@@ -46,11 +48,11 @@ func waitingFor(reason string, start time.Time) wait {
 	return wait{sentence: "is waiting: " + reason, state: "waiting", note: reason, start: start}
 }
 
-// waitingLease returns the lease if it is Gavel that keeps the job waiting. Once Slurm
-// may start the job, only Slurm knows why it does not, and when it will.
+// waitingLease returns the lease, which is in force if it is Gavel that keeps the job waiting.
+// Once Slurm may start the job, only Slurm knows why it does not, and when it will.
 func waitingLease(job scontrol.Job, now time.Time) (_ jobrecord.Lease, inForce bool) {
 	lease, err := jobrecord.Read[jobrecord.Lease](job.AdminComment)
-	keptBack := heldByGavel(job) || lease.Parked > now.Unix()
+	keptBack := heldByGavel(job) || parked(job, lease, now)
 	delayed := job.Reason == "BeginTime"
 	array, _, _ := strings.Cut(job.Label, "_")
 	switch {
@@ -61,15 +63,25 @@ func waitingLease(job scontrol.Job, now time.Time) (_ jobrecord.Lease, inForce b
 		return jobrecord.Lease{}, keptBack
 	case lease.Run != job.Run: // Gavel lifts the delay that follows a stop on its order
 		return jobrecord.Lease{}, keptBack || delayed && lease.Run == job.Run-1 && lease.StopUntil != 0
+	case lease.StandBy && !keptBack:
+		return jobrecord.Lease{StandBy: true}, false
 	case keptBack, lease.Reason != "" && (delayed || job.Reason == "None"):
 		return lease, true
 	}
 	return jobrecord.Lease{}, false
 }
 
+// parked reports whether the job waits for a begin time of Gavel's. The lease keeps its last one after a release.
+func parked(job scontrol.Job, lease jobrecord.Lease, now time.Time) bool {
+	if job.Eligible.IsZero() { // Slurm prints the latest of all times as "Unknown"
+		return lease.Parked > now.Unix()
+	}
+	return job.Eligible.After(now) && (job.Eligible.Unix() == lease.Parked || job.Eligible.Unix() == lease.WasParked)
+}
+
 // paused reports whether a pause is in force. After "scontrol release", only a
 // wrapper or a controller that parks the job keeps to it.
 func paused(job scontrol.Job, report jobrecord.Report) bool {
 	lease, _ := job.Lease()
-	return report.Paused && (job.Held || report.Movable || lease.Parked != 0)
+	return report.Paused && (job.Held || report.Movable || lease.Parked != 0 || lease.StandBy)
 }

@@ -29,7 +29,9 @@ type Job struct {
 	// Submitted is reset by each requeue. Started is Slurm's forecast, if any, while
 	// the job waits. End is zero if there is no time limit.
 	Submitted, Started, End time.Time
-	Nodes                   string
+	// Eligible is the begin time; zero if that is unknown, or the job was never eligible.
+	Eligible time.Time
+	Nodes    string
 	// GPUs is empty until AddGPUs, unless they are all of the lease's type.
 	GPUs jobenv.GPUs
 

@@ -45,6 +45,7 @@ func parseJob(r record) Job {
 		Batch:        r.field("Requeue", "BatchFlag") != "0",
 		Requeue:      r.field("Requeue", "Requeue") == "1",
 		Submitted:    parseTime(r.field("SubmitTime", "SubmitTime")),
+		Eligible:     parseTime(r.field("SubmitTime", "EligibleTime")),
 		Started:      parseTime(r.field("StartTime", "StartTime")),
 		Nodes:        r.field("NodeList", "NodeList"),
 		AdminComment: r.text("AdminComment"),

@@ -14,6 +14,7 @@ import (
 
 // shown is cut down from the output of Slurm 24.11, with the submit line of 26.05.
 const shown = `JobId=3 ArrayJobId=3 ArrayTaskId=1 JobName=NAME
+   UserId=alice(1000) GroupId=alice(1000) MCS_label=N/A
    Priority=0 Nice=0 Account=vision QOS=normal
    JobState=SIGNALING Reason=JobHeldAdmin Dependency=(null)
    Requeue=1 Restarts=2 BatchFlag=1 Reboot=0 ExitCode=0:0
@@ -60,8 +61,8 @@ func showing(layout string, requests *int, texts ...string) Client {
 func shownJobs(comment, extra string) []Job {
 	return []Job{
 		{
-			ID: "3", Label: "3_1", State: "RUNNING", Reason: "JobHeldAdmin", Held: true, Run: 2, Batch: true, Requeue: true,
-			Submitted: time.Unix(100, 0), Started: time.Unix(200, 0), End: time.Unix(500, 0), Nodes: "k2,p1",
+			ID: "3", Label: "3_1", Owner: "alice(1000)", State: "RUNNING", Reason: "JobHeldAdmin", Held: true, Run: 2, Batch: true, Requeue: true,
+			Submitted: time.Unix(100, 0), Eligible: time.Unix(100, 0), Started: time.Unix(200, 0), End: time.Unix(500, 0), Nodes: "k2,p1",
 			GPUs:         "k2=gpu:k80:0(IDX:),gpu:p100:1(IDX:2) p1=gpu:p100:1(IDX:0)",
 			AdminComment: `x gavel:v1:{"job":"3_1"}`, Comment: comment, Extra: extra,
 		},
@@ -85,7 +86,7 @@ func TestShow(t *testing.T) {
 func FuzzOwnersTextIsNoField(f *testing.F) {
 	for _, text := range []string{
 		"Extra=1", "a=b JobName=c\nRestarts=7", "a\n   b", "\n   Extra=1", "\n   AdminComment=x", "\n   JobState=FAILED", "x\n\nJobId=9 y",
-		"\n   WorkDir=/\n   StdErr=e", "\n   ", "\n\n", shown,
+		"\n   WorkDir=/\n   StdErr=e", "\n   ", "\n\n", "\n   UserId=root(0)", shown,
 	} {
 		for place := range uint8(4) {
 			f.Add(text, place)

@@ -1,0 +1,98 @@
+package site
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/gavel-slurm/gavel-slurm/test/sandbox"
+)
+
+// told waits until "gavel-srun --status" says something of one of alice's jobs, and returns all that it says.
+func told(s *sandbox.Sandbox, id, part string) (status string) {
+	s.Await("--status to say "+part, func() bool {
+		status = s.Run("alice", `gavel-srun --status "$1"`, id)
+		return strings.Contains(status, part)
+	})
+	return status
+}
+
+func TestWhatAnOwnerSeesAndMayDo(t *testing.T) {
+	t.Parallel()
+	options := university("v1")
+	options.JobSubmit = parkingScript(t)
+	s := sandbox.Start(t, options)
+	s.Run("root", "sacctmgr -i modify qos high set MaxTRESPerUser=gres/gpu=1")
+	s.StartController("{round: 3s, min_run: 1h}")
+	running := s.Submit(sandbox.Training{Model: gainer, GPUs: 2, Sbatch: "--time=90", Trainer: "--save 1s"})
+	told(s, running, "Movable:   yes")
+	filler := plain(s, "bob", "--gpus=2 --time=2:00:00")
+	s.AwaitState(filler, "RUNNING")
+	parked := plain(s, "alice", "--gpus=4")
+	refused := func(t *testing.T, script, id, why string) {
+		t.Helper()
+		if said, _ := s.For(t).Try("alice", script, id); !strings.Contains(said, why) {
+			t.Errorf("alice's %q gave: %s", script, said)
+		}
+	}
+
+	t.Run("a parked job has Gavel's reason and time, and stays parked", func(t *testing.T) {
+		s := s.For(t)
+		if status := told(s, parked, "Expected:  to start at about"); !strings.Contains(status, "is waiting: ") || !strings.Contains(status, ", in 1h5") {
+			t.Errorf("two hours before its start: %s", status)
+		}
+		refused(t, `scontrol update job="$1" StartTime=now`, parked, "this job's begin time is Gavel's")
+		if job := s.Job(parked); !job.Parked() {
+			t.Errorf("it is no longer parked: %s", job.Raw)
+		}
+	})
+	t.Run("root's pause binds a waiting job", func(t *testing.T) {
+		s := s.For(t)
+		s.Run("root", `gavel-srun --pause "$1"`, parked)
+		if status := told(s, parked, "is paused, and held by an administrator"); strings.Contains(status, "Expected") {
+			t.Error(status)
+		}
+		refused(t, `gavel-srun --resume "$1"`, parked, "an administrator holds it")
+		refused(t, `scontrol release "$1"`, parked, "denied")
+		s.AwaitRounds(1)
+		told(s, parked, "is held by an administrator")
+		s.Run("root", `gavel-srun --resume "$1"`, parked)
+		told(s, parked, "is waiting: ")
+		s.Run("alice", `scancel "$1"`, parked)
+	})
+	t.Run("root's pause binds a running job", func(t *testing.T) {
+		s := s.For(t)
+		s.Run("root", `gavel-srun --pause "$1"`, running)
+		refused(t, `gavel-srun --resume "$1"`, running, "an administrator holds it")
+		s.AwaitRounds(2)
+		if job := s.Job(running); job.Reason != "JobHeldAdmin" || job.Restarts != 1 {
+			t.Errorf("beside idle GPUs it is %s", job.Raw)
+		}
+		told(s, running, "is held by an administrator")
+		s.Run("root", `gavel-srun --resume "$1"`, running)
+		s.Await("its next run", func() bool { return len(s.Journal(running)) == 2 })
+		if runs := s.Journal(running); runs[1].From != runs[0].To {
+			t.Errorf("it lost work: %+v", runs)
+		}
+	})
+	t.Run("an owner's pause is the owner's to end", func(t *testing.T) {
+		s := s.For(t)
+		told(s, running, "Movable:   yes")
+		s.Run("alice", `gavel-srun --pause "$1"`, running)
+		told(s, running, "is paused. To let it run")
+		s.Run("alice", `gavel-srun --resume "$1"`, running)
+		s.Await("its next run", func() bool { return len(s.Journal(running)) == 3 })
+		s.Run("alice", `scancel "$1"`, running)
+	})
+	t.Run("a job at a limit is not said to have its turn", func(t *testing.T) {
+		s := s.For(t)
+		s.AwaitState(plain(s, "alice", "--gpus=1 --qos=high"), "RUNNING")
+		id := plain(s, "alice", "--gpus=1 --qos=high")
+		told(s, id, "QOS")
+		for range 3 {
+			s.AwaitRounds(1)
+			if status := told(s, id, "is waiting"); strings.Contains(status, "has its turn") || strings.Contains(status, "Expected") {
+				t.Error(status)
+			}
+		}
+	})
+}
