@@ -1,0 +1,62 @@
+package site
+
+import (
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/gavel-slurm/gavel-slurm/internal/text/hostlist"
+	"github.com/gavel-slurm/gavel-slurm/test/sandbox"
+)
+
+// An accountedRun is one run of a job, as slurmdbd has it. Times are Unix seconds.
+type accountedRun struct {
+	// job is the job's name.
+	job, user, account, qos, partition, reservation, state string
+	// end is 0 while it runs.
+	start, end int
+	nodes      []string
+	// minutes is this run's time limit, and askedMinutes the owner's.
+	minutes, askedMinutes int
+	requested, allocated  map[string]int
+}
+
+// accountedRuns returns the runs of alice and bob.
+func accountedRuns(t *testing.T, s *sandbox.Sandbox) (runs []accountedRun) {
+	t.Helper()
+	number := func(text string) int {
+		n, _ := strconv.Atoi(text) // "Unknown" and "None" are 0
+		return n
+	}
+	tres := func(text string) map[string]int {
+		counts := map[string]int{}
+		for item := range strings.SplitSeq(text, ",") {
+			name, count, _ := strings.Cut(item, "=")
+			counts[name] = number(count)
+		}
+		return counts
+	}
+	listed := s.Run("root", `SLURM_TIME_FORMAT=%s sacct -XDnP -u alice,bob -S now-1day \
+		-o JobName,User,Account,QOS,Partition,Reservation,State,Start,End,NodeList,TimelimitRaw,ReqTRES,AllocTRES`)
+	for line := range strings.Lines(listed) {
+		f := strings.Split(strings.TrimSpace(line), "|")
+		if f[12] == "" {
+			continue
+		}
+		nodes, err := hostlist.Expand(f[9])
+		if err != nil {
+			t.Fatalf("sacct's line %q: %v", line, err)
+		}
+		runs = append(runs, accountedRun{
+			job: f[0], user: f[1], account: f[2], qos: f[3], partition: f[4], reservation: f[5], state: f[6],
+			start: number(f[7]), end: number(f[8]), nodes: nodes, minutes: number(f[10]), requested: tres(f[11]), allocated: tres(f[12]),
+		})
+	}
+	return runs
+}
+
+// during reports whether the run lasted into the next second after a time. So
+// no run overlaps with the one that took its place.
+func (r accountedRun) during(second int) bool {
+	return r.start <= second && (second < r.end || r.end == 0)
+}
