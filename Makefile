@@ -47,9 +47,10 @@ bench-live: highs sudo ## Run one workload three times under plain Slurm and und
 bench-scale: highs sudo ## Measure the controller with 1,000 and 10,000 queued jobs
 	@go run ./test/bench/scale
 
-chaos: highs sudo ## Run 200 jobs through at least 50 faults, and 100 hand-overs beside a queue; SEED=N picks another run
+chaos: highs sudo ## Run 200 jobs through 60 faults in each mode, 100 hand-overs beside a queue, and 8 random sites; SEED=N picks another run
 	go test -count=1 -timeout 60m -v ./test/chaos -full $(if $(SEED),-seed $(SEED))
 	go test -count=1 -timeout 60m -v ./test/cooperative -full
+	go test -count=1 -timeout 60m -v ./test/site -run 'RandomMixes|PastUsage' -seeds 8 -decay $(if $(SEED),-seed $(SEED))
 
 reproduce: highs ## Compare the simulator with the Gavel authors' figures
 	@go run ./test/reproduce

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gavel-slurm/gavel-slurm/cluster"
 	"github.com/gavel-slurm/gavel-slurm/test/sandbox"
 	"github.com/gavel-slurm/gavel-slurm/test/trainer/journal"
 )
@@ -26,9 +27,12 @@ var models = []sandbox.Model{
 
 // run is the state of one run of the test.
 type run struct {
-	t          *testing.T
-	s          *sandbox.Sandbox
-	nodes      []string
+	t     *testing.T
+	s     *sandbox.Sandbox
+	mode  cluster.Mode
+	nodes []string
+	// partitions are the managed ones, as sbatch takes them.
+	partitions string
 	random     *rand.Rand
 	trap       *trap
 	controller *sandbox.Process
@@ -37,88 +41,96 @@ type run struct {
 	jobs      map[string]sandbox.Training
 	cancelled map[string]bool
 	losses    []loss
+	// outside has the ids of the jobs in other partitions, and rivals counts the misplaced pairs.
+	outside []string
+	rivals  int
 }
 
 func TestChaos(t *testing.T) {
-	jobs, decks, nodes := 18, 1, []string{"v1", "k2"}
+	for _, mode := range []cluster.Mode{cluster.Full, cluster.Cooperative} {
+		t.Run(string(mode), func(t *testing.T) {
+			t.Parallel()
+			chaos(t, mode)
+		})
+	}
+}
+
+func chaos(t *testing.T, mode cluster.Mode) {
+	jobs, decks, nodes, partitions := 18, 1, []string{"v1", "k2"}, "v100,k80"
 	if *full {
-		jobs, decks, nodes = 200, 6, []string{"v1", "v2", "p1", "p2", "k1", "k2"}
+		jobs, decks, nodes, partitions = 200, 6, []string{"v1", "v2", "p1", "p2", "k1", "k2"}, "v100,p100,k80"
 	}
 	t.Logf("seed %d", *seed)
-	s := sandbox.Start(t, sandbox.Options{Nodes: nodes})
+	s := sandbox.Start(t, sandbox.Options{University: true, Nodes: nodes, Conf: []string{"SchedulerParameters=batch_sched_delay=0,bf_interval=2"}})
 	r := &run{
-		t: t, s: s, nodes: nodes, random: rand.New(rand.NewPCG(*seed, 0)), trap: newTrap(t, s),
+		t: t, s: s, mode: mode, nodes: nodes, partitions: partitions, random: rand.New(rand.NewPCG(*seed, 0)), trap: newTrap(t, s),
 		jobs: map[string]sandbox.Training{}, cancelled: map[string]bool{},
 	}
 	r.startController("")
 
 	var faults []fault
 	for range decks {
-		faults = append(faults, deck()...)
+		faults = append(faults, deck(mode)...)
 	}
 	r.random.Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
-	start := time.Now()
+	start, submitted := time.Now(), 0
 	for i, f := range faults {
 		// Jobs arrive between faults, early enough to keep the cluster overloaded.
-		for len(r.ids) < min(jobs, jobs/4+jobs*i/len(faults)) {
+		for ; submitted < min(jobs, jobs/4+jobs*i/len(faults)); submitted++ {
 			r.submit()
 		}
-		for tries := 1; !f.strike(r); tries++ {
-			if tries == 15 {
-				t.Fatalf("no occasion to %s", f.name)
-			}
-			r.keepBusy()
-		}
+		r.submitOutside()
+		r.strike(f)
 		t.Logf("%3.0f s: fault %d: %s", time.Since(start).Seconds(), i+1, f.name)
 		if !r.controller.Running() {
 			t.Fatalf("the controller exited:\n%s", r.controller.Output())
 		}
 	}
-	for len(r.ids) < jobs {
+	for ; submitted < jobs; submitted++ {
 		r.submit()
 	}
 	s.WriteFile("root", "/tmp/calm", "")
-	s.AwaitFor(time.Duration(2+decks*3)*time.Minute, "the end of all jobs", func() bool { return s.Run("root", "squeue -h") == "" })
+	r.endRivals()
+	s.AwaitFor(time.Duration(3+decks*3)*time.Minute, "the end of all jobs", func() bool { return s.Run("root", liftDelays+"; squeue -h") == "" })
+	s.Await("the last guard to come down", func() bool { return !strings.Contains(s.Run("root", "scontrol show reservation"), "State=ACTIVE") })
 	r.checkJobs()
 	r.checkAccounting()
-	r.checkReleaseAll()
+	r.checkOutsideUntouched()
+	if mode == cluster.Full {
+		r.checkReleaseAll()
+	}
+}
+
+// liftDelays spares the test the two minutes for which Slurm delays a job that it has
+// requeued itself. A job that has a lease is the controller's to start.
+const liftDelays = `squeue -h -t pending -O jobid:12,reason:20,admin_comment:20 | awk '$2 == "BeginTime" && $3 == "(null)" {print $1}' |
+	while read -r id; do
+		[ "$(SLURM_TIME_FORMAT=%s squeue -h -j "$id" -o %S)" -lt $(($(date +%s) + 5)) ] || scontrol update job="$id" StartTime=now+2 || true
+	done`
+
+// strike makes occasions until the fault has found one.
+func (r *run) strike(f fault) {
+	for tries := 1; ; tries++ {
+		if f.needsMove && r.mode == cluster.Cooperative {
+			r.misplaceRivals()
+		} else if f.needsMove {
+			r.keepBusy()
+		}
+		if f.strike(r) {
+			return
+		}
+		if tries == 15 {
+			r.t.Fatalf("no occasion to %s", f.name)
+		}
+	}
 }
 
 func (r *run) startController(extra string) {
-	r.controller = r.s.StartController("round: 3s\nslurm: {url: '" + trapURL + "'}\n" + extra)
-}
-
-// submit adds a job of 6 to 15 seconds on a V100; one in ten has no wrapper.
-func (r *run) submit() {
-	model := models[r.random.IntN(len(models))]
-	job := sandbox.Training{
-		User:    []string{"alice", "bob"}[r.random.IntN(2)],
-		Model:   model,
-		GPUs:    []int{1, 1, 2, 2, 4}[r.random.IntN(5)],
-		Steps:   int(model.V100) * (6 + r.random.IntN(10)),
-		Plain:   r.random.IntN(10) == 0,
-		Trainer: fmt.Sprintf("--save %dms --checkpoint-every 50", r.random.IntN(1000)),
-	}
-	r.add(job)
-}
-
-func (r *run) add(job sandbox.Training) {
-	id := r.s.Submit(job)
-	r.ids, r.jobs[id] = append(r.ids, id), job
-}
-
-// keepBusy sees to it that jobs take turns, by rivals that last until the faults are over.
-func (r *run) keepBusy() {
-	if r.s.Run("root", "squeue -h -t pending") != "" {
-		return
-	}
-	for range len(r.nodes) + 1 {
-		r.add(sandbox.Training{Model: models[0], GPUs: 4, Trainer: "--until /tmp/calm"})
-	}
+	r.controller = r.s.StartController(fmt.Sprintf("mode: %s\nmax_slowdown: 2\nround: 3s\nslurm: {url: '%s'}\n%s", r.mode, trapURL, extra))
 }
 
 func (r *run) checkJobs() {
-	restarts, repeats := 0, 0
+	restarts, repeats, preempted := 0, 0, 0
 	for _, id := range r.ids {
 		job, runs := r.s.Job(id), r.s.Journal(id)
 		if job.State != "COMPLETED" && (job.State != "CANCELLED" || !r.cancelled[id]) {
@@ -131,6 +143,8 @@ func (r *run) checkJobs() {
 			case before.Last != journal.Finished && runs[i].From == before.To && !r.jobs[id].Plain:
 			case r.lost(before) && runs[i].From <= before.To:
 				repeats++
+			case job.Partition == "scavenger":
+				preempted++
 			default:
 				r.t.Errorf("job %s: after %+v came %+v", id, before, runs[i])
 			}
@@ -139,8 +153,8 @@ func (r *run) checkJobs() {
 			r.t.Errorf("job %s completed with %d of %d steps", id, runs.Steps(), steps)
 		}
 	}
-	r.t.Logf("%d jobs, %d cancelled; %d restarts, %d of them from an earlier step after the loss of a node",
-		len(r.ids), len(r.cancelled), restarts, repeats)
+	r.t.Logf("%d jobs, %d of them outside, %d cancelled; %d restarts, of which %d followed the loss of a node and %d a scavenger's pre-emption",
+		len(r.ids), len(r.outside), len(r.cancelled), restarts, repeats, preempted)
 }
 
 // history returns what Slurm's daemons have logged about a job.
@@ -153,6 +167,14 @@ func (r *run) checkAccounting() {
 	for line := range strings.Lines(r.s.Run("root", "sacct -XDnP -o jobid,eligible,elapsedraw,state --jobs "+strings.Join(r.ids, ","))) {
 		if fields := strings.Split(line, "|"); fields[1] == "Unknown" && fields[2] != "0" {
 			r.t.Errorf("a run is lost to Slurm's accounting: %s%s", line, r.history(fields[0]))
+		}
+	}
+}
+
+func (r *run) checkOutsideUntouched() {
+	for _, request := range r.s.Audit() {
+		if request.Write && slices.Contains(r.outside, request.Job) {
+			r.t.Errorf("the controller wrote to an outside job: %s", request.Line)
 		}
 	}
 }
@@ -172,14 +194,14 @@ func (r *run) checkReleaseAll() {
 	var ids []string
 	for range 4 * len(r.nodes) {
 		// The begin time keeps Slurm from starting a job before the controller has seen it.
-		ids = append(ids, r.s.Submit(sandbox.Training{Model: models[1], GPUs: 2, Sbatch: "--begin now+4"}))
+		ids = append(ids, r.s.Submit(sandbox.Training{Model: models[1], GPUs: 2, Sbatch: "--begin now+4 -p " + r.partitions}))
 	}
-	r.s.Await("a full cluster, and a hold on the other jobs", func() bool {
+	r.s.Await("a full cluster, and the other jobs to be parked", func() bool {
 		running := 0
 		for _, id := range ids {
 			if job := r.s.Job(id); job.State == "RUNNING" {
 				running++
-			} else if !job.Held {
+			} else if !job.Parked() {
 				return false
 			}
 		}
@@ -194,13 +216,13 @@ func (r *run) checkReleaseAll() {
 	for _, id := range ids {
 		job := r.s.Job(id)
 		switch {
-		case job.Held:
-			r.t.Errorf("job %s is left held", id)
+		case job.Held || job.Parked():
+			r.t.Errorf("job %s is still kept from starting: %s", id, job.Raw)
 		case job.State == "RUNNING" && job.RequiredNodes != "" && !slices.Contains(strings.Fields(pinned), id):
 			r.t.Errorf("job %s is still pinned, and is not listed", id)
 		case job.State == "PENDING":
-			got := []string{job.TresPerJob, job.RequiredNodes, strconv.Itoa(job.Nice), job.AdminComment}
-			if !slices.Equal(got, []string{"gres/gpu:2", "", "0", ""}) {
+			got := []string{job.TresPerJob, job.RequiredNodes, strconv.Itoa(job.Nice), job.AdminComment, job.Partition}
+			if !slices.Equal(got, []string{"gres/gpu:2", "", "0", "", r.partitions}) {
 				r.t.Errorf("job %s is not as it was submitted: %q", id, got)
 			}
 		}

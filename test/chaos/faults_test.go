@@ -5,29 +5,31 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gavel-slurm/gavel-slurm/cluster"
 	"github.com/gavel-slurm/gavel-slurm/test/sandbox"
 )
 
 // fault is one thing that goes wrong. It reports false if it found no occasion.
 type fault struct {
-	name   string
-	strike func(*run) bool
+	name      string
+	strike    func(*run) bool
+	needsMove bool
 }
 
 // occasion is how long a fault waits for a move: a few rounds.
 const occasion = 20 * time.Second
 
 // deck returns one fault of each kind.
-func deck() []fault {
+func deck(mode cluster.Mode) []fault {
 	faults := []fault{
-		{"restart slurmctld", (*run).restartSlurmctld},
-		{"restart slurmrestd", (*run).restartSlurmrestd},
-		{"lose a node", (*run).loseNode},
-		{"let the token expire, and rotate it", (*run).rotateToken},
-		{"cancel a job in mid-move", (*run).cancelInMidMove},
+		{"restart slurmctld", (*run).restartSlurmctld, false},
+		{"restart slurmrestd", (*run).restartSlurmrestd, false},
+		{"lose a node", (*run).loseNode, false},
+		{"let the token expire, and rotate it", (*run).rotateToken, false},
+		{"cancel a job in mid-move", (*run).cancelInMidMove, true},
 	}
-	for _, p := range phases {
-		faults = append(faults, fault{"kill the controller at the " + string(p), func(r *run) bool { return r.killAt(p) }})
+	for _, p := range phases[mode] {
+		faults = append(faults, fault{"kill the controller at the " + string(p), func(r *run) bool { return r.killAt(p) }, true})
 	}
 	return faults
 }
@@ -48,7 +50,7 @@ func (r *run) killAt(p phase) bool {
 }
 
 func (r *run) cancelInMidMove() bool {
-	return r.trap.at(phases[r.random.IntN(len(phases))], true, occasion, func(id string) {
+	return r.trap.at(phases[r.mode][r.random.IntN(len(phases[r.mode]))], true, occasion, func(id string) {
 		r.s.Run("root", "scancel "+id)
 		r.cancelled[id] = true
 	})
@@ -61,7 +63,7 @@ func (r *run) restartSlurmrestd() bool {
 	return true
 }
 
-// restartSlurmctld keeps the partition down until the nodes have registered again,
+// restartSlurmctld keeps the partitions down until the nodes have registered again,
 // for the sake of a race in Slurm itself. To register, slurmd connects to each step
 // daemon, and deletes the batch script of any that refuses. One that is just starting
 // refuses between its bind and its listen, and the job then fails in execve.
@@ -69,13 +71,13 @@ func (r *run) restartSlurmctld() bool {
 	r.s.StopDaemon("slurmctld")
 	r.outage()
 	r.s.Run("root", `conf=/etc/slurm/slurm.conf
-		sed -i /^PartitionName=/s/State=UP/State=DOWN/ $conf
+		sed -i '/^PartitionName=/s/$/ State=DOWN/' $conf
 		daemon start slurmctld
-		sed -i /^PartitionName=/s/State=DOWN/State=UP/ $conf`)
+		sed -i '/^PartitionName=/s/ State=DOWN//' $conf`)
 	r.s.Await("the nodes to register", func() bool {
 		return !strings.Contains(r.s.Run("root", "scontrol show nodes"), "SlurmdStartTime=None")
 	})
-	r.s.Run("root", "scontrol update partition=gpu state=up")
+	r.s.Run("root", `for p in $(sinfo -h -o %R); do scontrol update partition=$p state=up; done`)
 	return true
 }
 

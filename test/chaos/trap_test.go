@@ -20,6 +20,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gavel-slurm/gavel-slurm/cluster"
 	"github.com/gavel-slurm/gavel-slurm/test/sandbox"
 )
 
@@ -29,17 +30,22 @@ type phase string
 const (
 	order     phase = "order"
 	ring      phase = "ring"
-	hold      phase = "hold"
+	park      phase = "parking"
+	admit     phase = "entry into the guard"
 	constrain phase = "constrain"
 	release   phase = "release"
 )
 
-var phases = []phase{order, ring, hold, constrain, release}
+var phases = map[cluster.Mode][]phase{
+	cluster.Full:        {order, ring, park, constrain, release},
+	cluster.Cooperative: {order, ring, constrain, admit, release},
+}
 
 // classify returns the phase that a request belongs to, if any, and its job.
 func classify(r *http.Request, body []byte) (phase, string) {
 	var update struct {
-		Hold         *bool
+		Begin        *struct{ Number int64 } `json:"begin_time"`
+		Reservation  string
 		Jobs         []string
 		AdminComment string   `json:"admin_comment"`
 		Nodes        []string `json:"required_nodes"`
@@ -51,11 +57,13 @@ func classify(r *http.Request, body []byte) (phase, string) {
 		return ring, update.Jobs[0]
 	case strings.Contains(update.AdminComment, "stop_until"):
 		return order, job
-	case update.Hold != nil && *update.Hold:
-		return hold, job
+	case update.Begin != nil && update.Begin.Number > time.Now().Unix()+10:
+		return park, job
+	case update.Reservation != "":
+		return admit, job
 	case len(update.Nodes) > 0 && update.Nodes[0] != "":
 		return constrain, job
-	case update.Hold != nil:
+	case update.Begin != nil:
 		return release, job
 	}
 	return "", ""
