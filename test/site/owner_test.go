@@ -3,6 +3,7 @@ package site
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/test/sandbox"
 )
@@ -37,9 +38,12 @@ func TestWhatAnOwnerSeesAndMayDo(t *testing.T) {
 
 	t.Run("a parked job has Gavel's reason and time, and stays parked", func(t *testing.T) {
 		s := s.For(t)
-		if status := told(s, parked, "Expected:  to start at about"); !strings.Contains(status, "is waiting: ") || !strings.Contains(status, ", in 1h5") {
+		status := told(s, parked, "Expected:  to start at about")
+		wait, err := time.ParseDuration(status[strings.LastIndex(status, " ")+1:])
+		if err != nil || (wait-2*time.Hour).Abs() > 10*time.Minute || !strings.Contains(status, "is waiting: ") {
 			t.Errorf("two hours before its start: %s", status)
 		}
+		s.Await("sacct to list it by its id", func() bool { return s.Run("alice", `sacct -XnP -o state -j "$1"`, parked) == "PENDING" })
 		refused(t, `scontrol update job="$1" StartTime=now`, parked, "this job's begin time is Gavel's")
 		if job := s.Job(parked); !job.Parked() {
 			t.Errorf("it is no longer parked: %s", job.Raw)
