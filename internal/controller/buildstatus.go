@@ -26,6 +26,9 @@ func buildStatus(snapshot cluster.Snapshot, plan cluster.Plan, explained schedul
 		Warnings:    append([]string{}, explained.Warnings...),
 	}
 	labels := make(map[cluster.JobID]string, len(snapshot.Jobs))
+	for i := range snapshot.Outside {
+		labels[snapshot.Outside[i].ID] = snapshot.Outside[i].Label
+	}
 	for _, job := range snapshot.Jobs {
 		labels[job.ID] = job.Label
 	}
@@ -99,6 +102,10 @@ func describeJob(job cluster.Job, decision cluster.Decision, explained scheduler
 		Restarts: job.Run, RestartSeconds: explained.RestartCost.Seconds(),
 		Steps: job.Progress.Steps, TotalSteps: job.Profile.Steps,
 		Deadline: job.Profile.Deadline, MissedDeadline: explained.MissedDeadline,
+	}
+	j.AheadCount = explained.AheadCount
+	for _, id := range explained.Ahead {
+		j.Ahead = append(j.Ahead, labels[id])
 	}
 	if job.State == cluster.Blocked {
 		j.Reason = job.Reason

@@ -94,7 +94,9 @@ func TestStatusShowsRanksWeightsAndOutsideJobs(t *testing.T) {
 		},
 	}
 	plan := cluster.Plan{Decisions: []cluster.Decision{{Job: 5, Reason: "no GPU is free", StandBy: true}}}
-	explained := scheduler.Explanation{Jobs: []scheduler.JobExplanation{{Weight: 31.5, Weighing: scheduler.Weighing{Base: 1, Usage: 0.5, QOS: 63, Fixed: 1}}}}
+	explained := scheduler.Explanation{Jobs: []scheduler.JobExplanation{{
+		Weight: 31.5, Weighing: scheduler.Weighing{Base: 1, Usage: 0.5, QOS: 63, Fixed: 1}, AheadCount: 2, Ahead: []cluster.JobID{4},
+	}}}
 	var shown strings.Builder
 	show := func(ids ...string) {
 		s := buildStatus(snapshot, plan, explained, nil)

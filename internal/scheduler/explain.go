@@ -30,6 +30,9 @@ type JobExplanation struct {
 	Weight float64
 	// Weighing is zero unless the job takes a share under a fair policy.
 	Weighing Weighing
+	// AheadCount counts the waiting jobs, outside ones too, that go before it. Ahead has the first few.
+	AheadCount int
+	Ahead      []cluster.JobID
 	// Target is the share of time that the policy gives the job, by GPU type,
 	// alone or in a pair. Received is the share that it had in recent rounds.
 	Target, Received map[string]float64
@@ -96,6 +99,9 @@ func (s *Scheduler) Explain() Explanation {
 		}
 		if weight, solved := weights[job.ID]; solved {
 			o.Weighing = s.weighJob(job, weight)
+		}
+		if s.options.Mode != cluster.Cooperative {
+			o.AheadCount, o.Ahead = s.planner.Ahead(i)
 		}
 		o.Target, o.Received = s.planner.Service(i)
 		for _, gpuType := range standing.Fits {

@@ -1,6 +1,7 @@
 package site
 
 import (
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -86,6 +87,23 @@ func TestWhatAnOwnerSeesAndMayDo(t *testing.T) {
 		s.Run("alice", `gavel-srun --resume "$1"`, running)
 		s.Await("its next run", func() bool { return len(s.Journal(running)) == 3 })
 		s.Run("alice", `scancel "$1"`, running)
+	})
+	t.Run("a job beside outside ones stands by, and is told who is ahead", func(t *testing.T) {
+		s := s.For(t)
+		ahead := plain(s, "bob", "-p debug --gpus=3")
+		id := plain(s, "alice", "--gpus=4")
+		s.Await("explain to name the job ahead", func() bool {
+			explained, _ := s.Try("gavel", `gavel-slurmctl explain "$1" --config `+sandbox.ConfigFile, id)
+			return strings.Contains(explained, "1 waiting job: "+ahead+" (bob, outside)")
+		})
+		behind := plain(s, "bob", "-p scavenger --gpus=3")
+		s.Run("bob", `scancel "$1"`, ahead)
+		told(s, id, "it stands by in Slurm's own queue. Slurm's reason: ")
+		s.Await("the status to show both", func() bool {
+			status := s.Slurmctl("status")
+			return strings.Contains(status, "standing by") && regexp.MustCompile(`\n`+behind+` +bob +scavenger +3 +waiting`).MatchString(status)
+		})
+		s.Run("root", `scancel "$@"`, id, behind)
 	})
 	t.Run("a job at a limit is not said to have its turn", func(t *testing.T) {
 		s := s.For(t)

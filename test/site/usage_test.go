@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -35,13 +36,17 @@ func TestPastUsageCounts(t *testing.T) {
 		s.AwaitState(id, "COMPLETED")
 	}
 
+	// Both queues are full before any job starts.
+	s.Run("root", "scontrol update node=v1 state=drain reason=test")
 	s.StartController("round: 3s")
 	var heavy, light []string
 	for range 5 {
 		heavy = append(heavy, s.Submit(sandbox.Training{User: "alice", Model: gainer, GPUs: 1, Sbatch: "-A heavy"}))
 		light = append(light, s.Submit(sandbox.Training{User: "bob", Model: gainer, GPUs: 1, Sbatch: "-A light"}))
 	}
-	s.AwaitRounds(2)
+	s.AwaitRounds(1)
+	s.Run("root", "scontrol update node=v1 state=resume")
+	s.Await("a first step", func() bool { return len(slices.Concat(s.Journals(slices.Concat(heavy, light))...)) > 0 })
 	// heavyPart is that of the GPU time in so many rounds from now.
 	heavyPart := func(rounds int) float64 {
 		usage := strings.Fields(s.Run("root", "sshare -nP -A heavy,light -o account,rawusage"))

@@ -1,7 +1,6 @@
 package status
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -49,7 +48,7 @@ func (s Status) weightTable(account string) report.Table {
 
 // explainRank shows where Slurm ranks the job, and who goes before it.
 func (s Status) explainRank(t *text, j Job) {
-	if j.Rank != (Rank{}) {
+	if j.Rank != (Rank{}) && j.Place == nil { // a pin raises the priority of the others
 		t.line("Rank:      It has %s.", j.Rank)
 	}
 	if j.AheadCount == 0 {
@@ -63,7 +62,7 @@ func (s Status) explainRank(t *text, j Job) {
 	if more := j.AheadCount - len(names); more > 0 {
 		list += fmt.Sprintf(" and %d more", more)
 	}
-	t.line("Ahead:     %s: %s.", count(j.AheadCount, "waiting job"), cmp.Or(list, "none"))
+	t.line("Ahead:     %s: %s.", count(j.AheadCount, "waiting job"), list)
 }
 
 // whose gives a job's owner in brackets; "" if the job is not known.
