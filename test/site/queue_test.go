@@ -51,7 +51,7 @@ func TestJobsStartInSlurmsOrder(t *testing.T) {
 		s.AwaitState(used, "COMPLETED")
 		s.RestartDaemon("slurmctld")
 		s.Await("bob to count as the heavy user", func() bool {
-			factors := strings.Fields(s.Run("root", `for u in alice bob; do sshare -nP -U -u $u -A vision,nlp -o fairshare; done`))
+			factors := strings.Fields(s.Run("root", `for u in alice bob; do sshare -nP -U -u $u -A prod,nlp -o fairshare; done`))
 			return len(factors) == 2 && factors[0] > factors[1]
 		})
 		if withGavel {
@@ -61,8 +61,8 @@ func TestJobsStartInSlurmsOrder(t *testing.T) {
 		const whole = "--gpus=4 -t 5 "
 		brief(s, "bob", "heavy", whole)
 		brief(s, "alice", "nice", whole+"--nice=50000 --qos=high")
-		brief(s, "alice", "light", whole)
-		top := brief(s, "alice", "top", whole)
+		brief(s, "alice", "light", whole+"-A prod")
+		top := brief(s, "alice", "top", whole+"-A prod")
 		brief(s, "bob", "high", whole+"--qos=high")
 		direct := brief(s, "bob", "direct", whole)
 		brief(s, "bob", "deadline", whole+"--nice=200 --deadline=now+30days")
