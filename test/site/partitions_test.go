@@ -8,6 +8,17 @@ import (
 	"github.com/gavel-slurm/gavel-slurm/test/sandbox"
 )
 
+// runningOnceSeen releases a job only when Gavel has it, since Slurm would otherwise pre-empt for it at once.
+func runningOnceSeen(s *sandbox.Sandbox, withGavel bool, user, options string) string {
+	id := plain(s, user, options+" --hold")
+	if withGavel {
+		s.AwaitJob(id, "it to be parked", sandbox.Job.Parked)
+	}
+	s.Run(user, "scontrol release "+id)
+	s.AwaitState(id, "RUNNING")
+	return id
+}
+
 func TestTiersAndPreemptionHold(t *testing.T) {
 	t.Parallel()
 	tell := func(config string) story {
@@ -17,7 +28,7 @@ func TestTiersAndPreemptionHold(t *testing.T) {
 			}
 			scavenger := running(s, "bob", "-J scavenger -p scavenger --gpus=4")
 			plain(s, "bob", "-J later -p scavenger --gpus=4")
-			guest := running(s, "bob", "-J guest -p v100 --gpus=4")
+			guest := runningOnceSeen(s, withGavel, "bob", "-J guest -p v100 --gpus=4")
 			s.AwaitJob(scavenger, "its pre-emption", func(j sandbox.Job) bool { return j.State == "PENDING" && j.Restarts == 1 })
 			seen = append(seen, s.Run("root", `squeue -h -S i -o '%j %T'; scancel -p scavenger`))
 
@@ -72,5 +83,40 @@ func TestAJobStartsInAnyOfItsPartitionsAndMovesBetweenThem(t *testing.T) {
 		if job := s.Job(id); job.AdminComment != "" || !slices.Equal(slices.Sorted(strings.SplitSeq(job.Partition, ",")), []string{"k80", "v100"}) {
 			t.Errorf("it is left as %s", job.Raw)
 		}
+	})
+}
+
+func TestAJobMovesToFasterGPUsThatItMayPreempt(t *testing.T) {
+	t.Parallel()
+	options := university("v1", "k1")
+	options.Conf = append(options.Conf, "PartitionName=scavenger Nodes=v1 PriorityTier=1 PreemptMode=REQUEUE GraceTime=8")
+	s := sandbox.Start(t, options)
+	s.StartController("")
+	inTheWay := running(s, "bob", "-p v100 --gpus=2")
+	scavenger := running(s, "bob", "-p scavenger --gpus=2")
+	s.Run("root", "scontrol update node=v1 state=drain reason=test")
+	id := s.Submit(sandbox.Training{Model: gainer, GPUs: 2, Sbatch: "-p v100,k80"})
+	s.AwaitState(id, "RUNNING")
+	s.Run("root", "scontrol update node=v1 state=resume")
+	job := s.AwaitJob(id, "its move", func(j sandbox.Job) bool { return j.State == "RUNNING" && j.Partition == "v100" })
+	if victim, other := s.Job(scavenger), s.Job(inTheWay); job.Restarts != 1 || victim.Restarts != 1 || other.Restarts != 0 {
+		t.Errorf("it had %d restarts, the scavenger %d and the other job %d", job.Restarts, victim.Restarts, other.Restarts)
+	}
+}
+
+func TestAHighQOSPreempts(t *testing.T) {
+	t.Parallel()
+	options := university("v1")
+	options.Conf = append(options.Conf, "PreemptType=preempt/qos")
+	asSlurm(t, options, func(_ *testing.T, s *sandbox.Sandbox, withGavel bool) []string {
+		s.Run("root", "sacctmgr -i modify qos high set preempt=normal")
+		if withGavel {
+			s.StartController("")
+		}
+		victim := running(s, "bob", "-J victim --gpus=4")
+		plain(s, "bob", "-J normal --gpus=4")
+		runningOnceSeen(s, withGavel, "alice", "-J high --gpus=4 --qos=high")
+		s.AwaitJob(victim, "its pre-emption", func(j sandbox.Job) bool { return j.State == "PENDING" && j.Restarts == 1 })
+		return []string{s.Run("root", `squeue -h -S i -o '%j %T'`)}
 	})
 }
