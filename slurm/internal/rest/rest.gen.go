@@ -23,43 +23,46 @@ type Failure struct {
 
 // Job defines model for Job.
 type Job struct {
-	Account             string `json:"account,omitempty"`
-	AccrueTime          Number `json:"accrue_time,omitempty"`
-	AdminComment        string `json:"admin_comment,omitempty"`
-	ArrayJobID          Number `json:"array_job_id,omitempty"`
-	ArrayMaxTasks       Number `json:"array_max_tasks,omitempty"`
-	ArrayTaskID         Number `json:"array_task_id,omitempty"`
-	ArrayTaskString     string `json:"array_task_string,omitempty"`
-	BatchFlag           bool   `json:"batch_flag,omitempty"`
-	Comment             string `json:"comment,omitempty"`
-	CPUs                Number `json:"cpus,omitempty"`
-	CPUsPerTask         Number `json:"cpus_per_task,omitempty"`
-	CPUsPerTRES         string `json:"cpus_per_tres,omitempty"`
-	Deadline            Number `json:"deadline,omitempty"`
-	Dependency          string `json:"dependency,omitempty"`
-	EligibleTime        Number `json:"eligible_time,omitempty"`
-	ExcludedNodes       string `json:"excluded_nodes,omitempty"`
-	Extra               string `json:"extra,omitempty"`
-	Features            string `json:"features,omitempty"`
-	Flags               Words  `json:"flags,omitempty"`
-	GRESDetail          Words  `json:"gres_detail,omitempty"`
-	HetJobID            Number `json:"het_job_id,omitempty"`
-	JobID               int64  `json:"job_id,omitempty"`
-	JobState            Words  `json:"job_state,omitempty"`
-	Licenses            string `json:"licenses,omitempty"`
-	MaxNodes            Number `json:"max_nodes,omitempty"`
-	MemoryPerCPU        Number `json:"memory_per_cpu,omitempty"`
-	MemoryPerNode       Number `json:"memory_per_node,omitempty"`
-	MemoryPerTRES       string `json:"memory_per_tres,omitempty"`
-	MinimumCPUsPerNode  Number `json:"minimum_cpus_per_node,omitempty"`
-	Name                string `json:"name,omitempty"`
-	Nice                int64  `json:"nice,omitempty"`
-	NodeCount           Number `json:"node_count,omitempty"`
-	Nodes               string `json:"nodes,omitempty"`
-	Partition           string `json:"partition,omitempty"`
-	PreemptableTime     Number `json:"preemptable_time,omitempty"`
-	Priority            Number `json:"priority,omitempty"`
-	PriorityByPartition []struct {
+	Account               string `json:"account,omitempty"`
+	AccrueTime            Number `json:"accrue_time,omitempty"`
+	AdminComment          string `json:"admin_comment,omitempty"`
+	ArrayJobID            Number `json:"array_job_id,omitempty"`
+	ArrayMaxTasks         Number `json:"array_max_tasks,omitempty"`
+	ArrayTaskID           Number `json:"array_task_id,omitempty"`
+	ArrayTaskString       string `json:"array_task_string,omitempty"`
+	BatchFlag             bool   `json:"batch_flag,omitempty"`
+	BurstBuffer           string `json:"burst_buffer,omitempty"`
+	Comment               string `json:"comment,omitempty"`
+	CoresPerSocket        Number `json:"cores_per_socket,omitempty"`
+	CPUs                  Number `json:"cpus,omitempty"`
+	CPUsPerTask           Number `json:"cpus_per_task,omitempty"`
+	CPUsPerTRES           string `json:"cpus_per_tres,omitempty"`
+	Deadline              Number `json:"deadline,omitempty"`
+	Dependency            string `json:"dependency,omitempty"`
+	EligibleTime          Number `json:"eligible_time,omitempty"`
+	ExcludedNodes         string `json:"excluded_nodes,omitempty"`
+	Extra                 string `json:"extra,omitempty"`
+	Features              string `json:"features,omitempty"`
+	Flags                 Words  `json:"flags,omitempty"`
+	GRESDetail            Words  `json:"gres_detail,omitempty"`
+	HetJobID              Number `json:"het_job_id,omitempty"`
+	JobID                 int64  `json:"job_id,omitempty"`
+	JobState              Words  `json:"job_state,omitempty"`
+	Licenses              string `json:"licenses,omitempty"`
+	MaxNodes              Number `json:"max_nodes,omitempty"`
+	MemoryPerCPU          Number `json:"memory_per_cpu,omitempty"`
+	MemoryPerNode         Number `json:"memory_per_node,omitempty"`
+	MemoryPerTRES         string `json:"memory_per_tres,omitempty"`
+	MinimumCPUsPerNode    Number `json:"minimum_cpus_per_node,omitempty"`
+	MinimumTmpDiskPerNode Number `json:"minimum_tmp_disk_per_node,omitempty"`
+	Name                  string `json:"name,omitempty"`
+	Nice                  int64  `json:"nice,omitempty"`
+	NodeCount             Number `json:"node_count,omitempty"`
+	Nodes                 string `json:"nodes,omitempty"`
+	Partition             string `json:"partition,omitempty"`
+	PreemptableTime       Number `json:"preemptable_time,omitempty"`
+	Priority              Number `json:"priority,omitempty"`
+	PriorityByPartition   []struct {
 		Partition string `json:"partition,omitempty"`
 	} `json:"priority_by_partition,omitempty"`
 	QOS            string `json:"qos,omitempty"`
@@ -76,6 +79,7 @@ type Job struct {
 	Tasks          Number `json:"tasks,omitempty"`
 	TasksPerNode   Number `json:"tasks_per_node,omitempty"`
 	TasksPerTRES   Number `json:"tasks_per_tres,omitempty"`
+	ThreadsPerCore Number `json:"threads_per_core,omitempty"`
 	TimeLimit      Number `json:"time_limit,omitempty"`
 	TimeMinimum    Number `json:"time_minimum,omitempty"`
 	TRESAllocStr   string `json:"tres_alloc_str,omitempty"`
@@ -122,15 +126,19 @@ type Node struct {
 	ActiveFeatures    Words  `json:"active_features,omitempty"`
 	AllocCPUs         int64  `json:"alloc_cpus,omitempty"`
 	AllocMemory       int64  `json:"alloc_memory,omitempty"`
+	Cores             int64  `json:"cores,omitempty"`
 	EffectiveCPUs     int64  `json:"effective_cpus,omitempty"`
 	GRES              string `json:"gres,omitempty"`
 	GRESUsed          string `json:"gres_used,omitempty"`
 	Name              string `json:"name,omitempty"`
+	Owner             string `json:"owner,omitempty"`
 	Partitions        Words  `json:"partitions,omitempty"`
 	RealMemory        int64  `json:"real_memory,omitempty"`
 	Reason            string `json:"reason,omitempty"`
+	Sockets           int64  `json:"sockets,omitempty"`
 	SpecializedMemory int64  `json:"specialized_memory,omitempty"`
 	State             Words  `json:"state,omitempty"`
+	TemporaryDisk     int64  `json:"temporary_disk,omitempty"`
 	Threads           int64  `json:"threads,omitempty"`
 	Weight            int64  `json:"weight,omitempty"`
 }
@@ -155,16 +163,22 @@ type Ping struct {
 
 // QOS defines model for QOS.
 type QOS struct {
+	Flags  Words `json:"flags,omitempty"`
+	Limits struct {
+		Factor Factor `json:"factor,omitempty"`
+	} `json:"limits,omitempty"`
 	Name    string `json:"name,omitempty"`
 	Preempt struct {
 		List Words `json:"list,omitempty"`
 		Mode Words `json:"mode,omitempty"`
 	} `json:"preempt,omitempty"`
-	Priority Number `json:"priority,omitempty"`
+	Priority    Number `json:"priority,omitempty"`
+	UsageFactor Factor `json:"usage_factor,omitempty"`
 }
 
 // Reservation defines model for Reservation.
 type Reservation struct {
+	Accounts            string `json:"accounts,omitempty"`
 	CoreSpecializations []struct {
 		Node string `json:"node,omitempty"`
 	} `json:"core_specializations,omitempty"`
@@ -173,6 +187,7 @@ type Reservation struct {
 	Name      string `json:"name,omitempty"`
 	NodeList  string `json:"node_list,omitempty"`
 	StartTime Number `json:"start_time,omitempty"`
+	Users     string `json:"users,omitempty"`
 }
 
 // Share defines model for Share.

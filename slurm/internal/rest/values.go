@@ -20,18 +20,10 @@ type Number struct {
 // N returns a Number that is set.
 func N(n int64) Number { return Number{Set: true, Number: n} }
 
-// UnmarshalJSON also takes a plain number, as some releases send. What does not
-// fit counts as infinite, so that no one job can make a reply unreadable.
+// UnmarshalJSON takes what does not fit as infinite, so that no one job can make a reply unreadable.
 func (n *Number) UnmarshalJSON(data []byte) error {
-	var wide struct {
-		Set, Infinite bool
-		Number        float64
-	}
-	var target any = &wide
-	if !bytes.HasPrefix(data, []byte("{")) {
-		target, wide.Set = &wide.Number, string(data) != "null"
-	}
-	err := json.Unmarshal(data, target)
+	var wide Factor
+	err := wide.UnmarshalJSON(data)
 	if *n = (Number{Set: wide.Set, Infinite: wide.Infinite || math.Abs(wide.Number) > 1<<53}); !n.Infinite {
 		n.Number = int64(wide.Number)
 	}
@@ -52,6 +44,31 @@ func (n Number) Time() time.Time {
 		return time.Time{}
 	}
 	return time.Unix(n.Number, 0)
+}
+
+// Factor is a Number with a fraction.
+type Factor struct {
+	Set      bool    `json:"set"`
+	Infinite bool    `json:"infinite"`
+	Number   float64 `json:"number"`
+}
+
+// UnmarshalJSON also takes a plain number, as some releases send.
+func (f *Factor) UnmarshalJSON(data []byte) error {
+	type fields Factor
+	if *f = (Factor{}); bytes.HasPrefix(data, []byte("{")) {
+		return json.Unmarshal(data, (*fields)(f))
+	}
+	f.Set = string(data) != "null"
+	return json.Unmarshal(data, &f.Number)
+}
+
+// Float returns the value; 1 if it is unset or infinite.
+func (f Factor) Float() float64 {
+	if !f.Set || f.Infinite || f.Number < 0 {
+		return 1
+	}
+	return f.Number
 }
 
 // Words is a list of states, flags or names.

@@ -34,6 +34,7 @@ var records = []record{
 		cpus cpus_per_task cpus_per_tres minimum_cpus_per_node memory_per_cpu memory_per_node memory_per_tres
 		node_count max_nodes tasks tasks_per_node tasks_per_tres sockets_per_node shared
 		features required_nodes excluded_nodes nodes gres_detail
+		minimum_tmp_disk_per_node threads_per_core cores_per_socket burst_buffer
 		licenses scheduled_nodes priority_by_partition.partition`},
 	{name: "JobUpdate", from: "job_desc_msg", request: true, fields: `
 		admin_comment hold begin_time nice time_limit time_minimum required_nodes partition reservation
@@ -43,11 +44,12 @@ var records = []record{
 	{name: "SignalStatus", from: "kill_jobs_resp_job", fields: "error.code error.message"},
 	{name: "Node", from: "node", fields: `
 		name state reason partitions active_features gres gres_used
-		weight effective_cpus alloc_cpus threads real_memory specialized_memory alloc_memory`},
+		weight effective_cpus alloc_cpus threads real_memory specialized_memory alloc_memory
+		sockets cores temporary_disk owner`},
 	{name: "Partition", from: "partition_info", fields: "name partition.state priority.tier"},
-	{name: "Reservation", from: "reservation_info", fields: "name node_list start_time end_time flags core_specializations.node"},
+	{name: "Reservation", from: "reservation_info", fields: "name node_list start_time end_time flags users accounts core_specializations.node"},
 	{name: "Share", from: "assoc_shares_obj_wrap", fields: "name parent type shares usage"},
-	{name: "QOS", from: "qos", fields: "name priority preempt.list preempt.mode"},
+	{name: "QOS", from: "qos", fields: "name priority flags usage_factor limits.factor preempt.list preempt.mode"},
 	{name: "User", from: "user", fields: "name administrator_level"},
 	{name: "Ping", from: "controller_ping", fields: "hostname pinged responding"},
 	{name: "Meta", from: "openapi_meta", fields: "slurm.release slurm.cluster"},

@@ -118,6 +118,9 @@ func (c cutter) record(full object, fields []string) object {
 func (c cutter) schema(full object, fields []string) object {
 	if target, ok := full["$ref"].(string); ok {
 		_, from, _ := strings.Cut(target, source+"_")
+		if from == "float64_no_val_struct" {
+			return object{"x-go-type": "Factor"}
+		}
 		if strings.HasSuffix(from, "_no_val_struct") {
 			return object{"x-go-type": "Number"}
 		}
