@@ -5,6 +5,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
 )
 
 func TestPause(t *testing.T) {
@@ -108,6 +110,24 @@ func TestTimeLimit(t *testing.T) {
 			63s report: exited (saved ahead of the time limit)
 			63s scontrol update JobId=7 TimeLimit=1
 			70s wrapper exits 143`},
+
+		"one that was cut for a reservation ends in a requeue, even with no controller": {func(j *fakeJob) {
+			j.slurm.job.limit = 4 * time.Minute
+			j.editLease(func(lease *jobrecord.Lease) {
+				lease.Asked, lease.Pinned = &jobrecord.Request{TimeLimit: 60}, &jobrecord.Request{TimeLimit: 4}
+			})
+			j.run("--signal USR1 --grace 200s", trainer{})
+		}, `
+			0s report: running
+			0s trainer starts from step 0 on v100, restart 0
+			40s SIGUSR1 to trainer
+			40s log: its nodes are about to be reserved; waiting up to 3m20s for a checkpoint
+			41s report: saving
+			43s trainer has saved step 40
+			43s log: stopped in 3.3 s
+			43s report: saved
+			43s scontrol requeue incomplete 7
+			43s wrapper exits 143`},
 
 		"the wrapper leaves if Slurm does not end the job": {func(j *fakeJob) {
 			j.slurm.job.limit = 80 * time.Second

@@ -22,6 +22,7 @@ const (
 	causeOrder     cause = "the scheduler wants the GPUs"
 	causePause     cause = "the job is paused"
 	causeTimeLimit cause = "the time limit is near"
+	causeReserved  cause = "its nodes are about to be reserved"
 	causeProgram   cause = "the program has begun to stop"
 	causeFailure   cause = "the program has failed"
 	causeWrongType cause = "the GPU type has changed"
@@ -60,7 +61,9 @@ func (r *stopRules) wanted(v view) cause {
 	switch {
 	case v.job.State != "RUNNING" || v.requeued():
 		return noCause // Slurm also sends CONT when it ends a job
-	case r.nearLimit(v.job, now):
+	case v.cut && !ordered && v.job.End.Sub(now) <= r.spec.Grace && r.obstacle(v) == "":
+		return causeReserved // the controller would have ordered it by now
+	case !v.cut && r.nearLimit(v.job, now):
 		return causeTimeLimit
 	case !ordered && !v.paused() || r.obstacle(v) != "":
 		return noCause

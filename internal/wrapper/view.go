@@ -16,12 +16,15 @@ type view struct {
 	// lease is the controller's record for this run; leased is set if there is one.
 	lease  jobrecord.Lease
 	leased bool
+	// cut is set if the run's time limit ends before a reservation, and the job is to go on after that.
+	cut bool
 }
 
 // with returns the view after a new read of the job.
 func (v view) with(job scontrol.Job) view {
-	v.job = job
-	if lease, found := job.Lease(); found && lease.Run == v.run {
+	lease, found := job.Lease()
+	v.job, v.cut = job, lease.CutIn(v.run) && lease.Asked.TimeMin == 0 && !job.End.IsZero()
+	if found && lease.Run == v.run {
 		v.lease, v.leased = lease, true
 	} else {
 		// A lease that already speaks of the next run leaves this one's placement as it was.
