@@ -11,6 +11,8 @@ import (
 type Needs struct {
 	// Shards is set if jobs are to share GPUs.
 	Shards bool
+	// OwnPriority is set if Slurm's priorities are not to order Gavel's jobs.
+	OwnPriority bool
 	// Switches is the config's own network tree; nil if Slurm's is used.
 	Switches []cluster.Switch
 }
@@ -34,7 +36,7 @@ func Diagnose(ctx context.Context, options Options, needs Needs) (findings []Fin
 	cooperative := options.Mode == cluster.Cooperative
 	wishes := doctor.Wishes{
 		URL: options.URL, TokenFile: options.TokenFile, Partitions: options.Partitions,
-		Cooperative: cooperative, Sharing: needs.Shards && !cooperative,
+		Cooperative: cooperative, Sharing: needs.Shards && !cooperative, OwnPriority: needs.OwnPriority,
 	}
 	for _, s := range needs.Switches {
 		wishes.Topology = append(wishes.Topology, s.Nodes...)

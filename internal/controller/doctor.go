@@ -18,14 +18,16 @@ import (
 // Doctor checks the site against the config and prints its findings on out. It
 // fails if one of them is a fault.
 func Doctor(ctx context.Context, out io.Writer, cfg config.Config) error {
-	if _, err := cfg.SchedulerOptions(); err != nil {
+	options, err := cfg.SchedulerOptions()
+	if err != nil {
 		return err
 	}
 	switches, err := cfg.Switches()
 	if err != nil {
 		return err
 	}
-	findings, gpuTypes, err := slurm.Diagnose(ctx, cfg.SlurmOptions(), slurm.Needs{Shards: cfg.Sharing, Switches: switches})
+	needs := slurm.Needs{Shards: cfg.Sharing, OwnPriority: options.Priority == "gavel", Switches: switches}
+	findings, gpuTypes, err := slurm.Diagnose(ctx, cfg.SlurmOptions(), needs)
 	if err != nil {
 		return err
 	}

@@ -101,7 +101,7 @@ func TestASiteWithOnlyAJWKS(t *testing.T) {
 		s.Run("root", "scontrol update NodeName=v1 State=DRAIN Reason=test")
 		s.Spawn("gavel", "gavel-slurmctl", "run")
 		id := s.Sbatch("alice", "--gpus=1", "--wrap", "echo ran")
-		s.Await("Gavel's hold", func() bool { return s.Run("root", "squeue -h -o %r") == "JobHeldAdmin" })
+		s.Await("the job to be parked", func() bool { return s.Run("root", "squeue -h -o %r") == "BeginTime" })
 		s.Run("root", "scontrol update NodeName=v1 State=RESUME")
 		s.Await("the job's run", func() bool { return s.Output(id) == "ran" })
 	})

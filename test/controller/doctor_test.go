@@ -2,6 +2,7 @@ package controller
 
 import (
 	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/gavel-slurm/gavel-slurm/test/sandbox"
@@ -63,7 +64,7 @@ func TestDoctorNamesEachPlantedFaultWithItsCure(t *testing.T) {
 		`^fault +token +every user can read .*\n +chmod 600 /etc/gavel/token$`,
 		`^fault +partitions +Slurm has no partition typo\n.*partitions: \[closed, debug, gpu\]$`,
 		`^warning +partitions +closed is not UP\n +scontrol update PartitionName=closed State=UP$`,
-		`^warning +partitions +jobs of debug can take the GPUs of p1 `,
+		`^ok +tiers +Slurm schedules debug \(tier 1\) on the same nodes`,
 		`^warning +GRES +the GPUs of k1 have no type.*\n.*NodeName=k1 \.\.\. Gres=gpu:TYPE:4$`,
 		`^warning +JobFileAppend .*\n +in slurm.conf: JobFileAppend=1$`,
 		`in slurm.conf: JobRequeue=1$`,
@@ -76,4 +77,46 @@ func TestDoctorNamesEachPlantedFaultWithItsCure(t *testing.T) {
 		`^warning +topology +Slurm's topology lacks k1\n`,
 		`^fault +prices +none for p100.*the cluster has no P100\n.*prices: \{p100: PRICE\}$`,
 	)
+}
+
+func TestDoctorNamesWhatFullModeDoesNotFollow(t *testing.T) {
+	t.Parallel()
+	s := sandbox.Start(t, sandbox.Options{University: true, Nodes: []string{"v1", "k1"}, Conf: []string{
+		"PriorityWeightJobSize=10", "PreemptParameters=youngest_first", "ScronParameters=enable",
+		"SchedulerParameters=batch_sched_delay=0,bf_max_job_user=5", "SelectTypeParameters=CR_Core_Memory,CR_LLN",
+		"PartitionName=k80 Nodes=k1 PriorityTier=10 MaxCPUsPerNode=8 TRESBillingWeights=GRES/gpu=2",
+	}})
+	s.Configure("")
+	output := doctor(t, s, true,
+		`^ok +tiers +Slurm schedules debug \(tier 20\), scavenger \(tier 1\) on the same nodes`,
+		`^note +site policy +PriorityWeightAge, PriorityWeightJobSize: a job's first start follows that`,
+		`^note +site policy +a job gains no age .*\n +in slurm.conf: PriorityFlags=ACCRUE_ALWAYS$`,
+		`^note +site policy +PreemptParameters=youngest_first: `,
+		`^note +site policy +SchedulerParameters=bf_max_job_user=5: `,
+		`^note +site policy +SelectTypeParameters=CR_LLN: `,
+		`^note +site policy +ScronParameters=enable: `,
+		`^note +site policy +k80 has MaxCPUsPerNode=8: `,
+		`^note +site policy +k80 has TRESBillingWeights=GRES/gpu=2: `,
+	)
+	if regexp.MustCompile(`partitions: \[|(?m)^warning +(site policy|partitions)`).MatchString(output) {
+		t.Errorf("it finds fault with the tiers:\n%s", output)
+	}
+
+	s.Configure("priority: gavel")
+	doctor(t, s, true, `^note +site policy +under priority: gavel, .* PriorityWeightFairShare, PriorityWeightQOS, `)
+	s.StopDaemon("slurmrestd")
+	s.Run("root", `sed 's/slurmrestd -a/slurmrestd -s slurmctld -a/' "$(command -v daemon)" >/tmp/daemon; bash /tmp/daemon start slurmrestd`)
+	doctor(t, s, true, `^warning +site policy +the QOS cannot be read, so they weigh no share`)
+}
+
+func TestAFederationIsNamedByDoctorAndInTheLog(t *testing.T) {
+	t.Parallel()
+	s := sandbox.Start(t, sandbox.Options{Nodes: []string{"v1"}})
+	s.Run("root", "sacctmgr -i add federation campus clusters=sandbox")
+	s.Await("the federation", func() bool { return strings.Contains(s.Run("root", "scontrol show federation"), "campus") })
+	controller := s.StartController("")
+	doctor(t, s, false, `^fault +federation +the cluster is in the federation campus`)
+	id := s.Sbatch("alice", "--gpus=1", "--begin=now+3", "--wrap", "echo ran")
+	s.Await("the warning", func() bool { return strings.Contains(controller.Output(), "this cluster is in a federation") })
+	s.Await("the job's run", func() bool { return s.Output(id) == "ran" })
 }

@@ -30,6 +30,8 @@ type Wishes struct {
 	URL, TokenFile       string
 	Partitions           []string
 	Cooperative, Sharing bool
+	// OwnPriority is set if the config puts Gavel's weights in place of Slurm's priorities.
+	OwnPriority bool
 	// Topology lists the nodes of the config's own network tree, if it has one.
 	Topology []string
 }
@@ -57,9 +59,12 @@ func Examine(ctx context.Context, client *rest.Client, wishes Wishes) ([]Finding
 		e.checkPartitions(ctx, partitions)
 		e.checkGRES()
 		e.checkSettings()
+		e.checkFederation(ctx)
 		if e.Cooperative {
 			e.checkMoves(ctx)
 		} else {
+			e.checkGuardScripts()
+			e.checkPolicy(ctx)
 			e.checkShards()
 		}
 		e.checkTopology(ctx)

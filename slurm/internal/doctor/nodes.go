@@ -13,8 +13,9 @@ import (
 )
 
 type node struct {
-	name      string
-	resources gres.List
+	name       string
+	resources  gres.List
+	partitions []string
 }
 
 func (e *exam) checkPartitions(ctx context.Context, partitions []rest.Partition) {
@@ -25,9 +26,6 @@ func (e *exam) checkPartitions(ctx context.Context, partitions []rest.Partition)
 	}
 	gpuNodes := e.readNodes(nodes)
 	allWell := fmt.Sprintf("%s: %d GPU nodes", some(e.Partitions), len(e.nodes))
-	if !e.Cooperative { // where a guard keeps other partitions out of a hand-over
-		allWell += ", shared with no other partition"
-	}
 	e.section("partitions", allWell, func() {
 		withGPUs := strings.Join(slices.Sorted(maps.Keys(gpuNodes)), ", ")
 		choose := "in Gavel's config: partitions: [" + withGPUs + "]"
@@ -41,14 +39,16 @@ func (e *exam) checkPartitions(ctx context.Context, partitions []rest.Partition)
 				e.find(warning, "partitions", name+" is not UP", "scontrol update PartitionName="+name+" State=UP")
 			}
 		}
-		for _, name := range slices.Sorted(maps.Keys(gpuNodes)) {
-			shared := e.nodesWhere(func(n node) bool { return slices.Contains(gpuNodes[name], n.name) })
-			if len(shared) > 0 && !e.Cooperative && !slices.Contains(e.Partitions, name) {
-				e.find(warning, "partitions", fmt.Sprintf("jobs of %s can take the GPUs of %s in the middle of a hand-over", name, some(shared)),
-					"in Gavel's config: partitions: ["+strings.Join(e.Partitions, ", ")+", "+name+"]")
-			}
-		}
 	})
+	var others []string
+	for _, p := range partitions {
+		if !slices.Contains(e.Partitions, p.Name) && slices.ContainsFunc(e.nodes, func(n node) bool { return slices.Contains(n.partitions, p.Name) }) {
+			others = append(others, fmt.Sprintf("%s (tier %d)", p.Name, p.Priority.Tier))
+		}
+	}
+	if slices.Sort(others); len(others) > 0 {
+		e.find(fine, "tiers", "Slurm schedules "+some(others)+" on the same nodes, and Gavel keeps to their tiers")
+	}
 }
 
 // readNodes fills in e.nodes, and returns the GPU nodes of every partition.
@@ -67,7 +67,7 @@ func (e *exam) readNodes(nodes []rest.Node) map[string][]string {
 			byPartition[name] = append(byPartition[name], n.Name)
 		}
 		if managed {
-			e.nodes = append(e.nodes, node{n.Name, resources})
+			e.nodes = append(e.nodes, node{n.Name, resources, n.Partitions})
 		}
 	}
 	return byPartition

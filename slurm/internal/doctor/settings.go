@@ -77,7 +77,7 @@ func (e *exam) checkClashes() {
 		e.find(warning, "scheduler", "jobs can be moved only if they are submitted with --requeue", inSlurmConf+"JobRequeue=1")
 	}
 	if modes := e.list("PreemptMode"); slices.Contains(modes, "gang") || slices.Contains(modes, "suspend") {
-		e.find(warning, "scheduler", "a job that Slurm suspends keeps its GPUs and cannot checkpoint", inSlurmConf+"PreemptMode=REQUEUE")
+		e.find(warning, "scheduler", "Gavel follows neither suspension nor gang scheduling: a suspended job keeps its GPUs and cannot checkpoint", inSlurmConf+"PreemptMode=REQUEUE")
 	}
 	if slices.Contains(e.list("SlurmctldParameters"), "rl_enable") {
 		// Slurm's defaults: 2 requests a second, in bursts of 30.

@@ -21,6 +21,8 @@ const (
 	lookAhead = 32
 	// idsPerRequest keeps a URL short.
 	idsPerRequest = 200
+	// firstFederated is the least id of a job that a sibling cluster may start, whatever is done to it here.
+	firstFederated = 1 << 26
 )
 
 // row is the state of a record, as cheaply listed.
@@ -72,7 +74,7 @@ func (c *Cache) Poll(ctx context.Context, round time.Duration) error {
 	var watched []*Job
 	var ids []string
 	for _, j := range c.jobs {
-		if j.Live() && (!j.Record.Pending() || j.Record.Starting() || j.Record.Moving()) {
+		if j.Live() && (!j.Record.Pending() || j.Record.Starting() || j.Record.Moving() || j.Record.Lease.StandBy) {
 			watched, ids = append(watched, j), append(ids, fmt.Sprint(j.ID))
 		}
 	}
@@ -117,6 +119,10 @@ func (c *Cache) absorb(states []rest.JobState, expected []*Job) error {
 	}
 	var highest, newest cluster.JobID
 	for id, now := range rows {
+		if id >= firstFederated {
+			c.config.Warn("this cluster is in a federation, whose jobs Gavel leaves to Slurm")
+			continue
+		}
 		highest = max(highest, id)
 		switch j := c.byID[id]; {
 		case j == nil && (now.state.Pending || now.state.Running):
