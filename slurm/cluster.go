@@ -111,6 +111,7 @@ func (c *Cluster) Snapshot(ctx context.Context) (s cluster.Snapshot, err error) 
 	if c.readBacklog, err = c.jobs.Refresh(ctx, effort); err != nil {
 		return s, err
 	}
+	c.siteReader.ReadLimits(ctx, c.mode, c.round, c.jobs.Records())
 	// The nodes come last, so that they are never older than a job's start or end.
 	if err := c.siteReader.ReadNodes(ctx); err != nil {
 		return s, err

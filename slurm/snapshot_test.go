@@ -1,6 +1,7 @@
 package slurm
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -23,6 +24,17 @@ type gpus = map[string]int
 // wide is a cluster of three nodes of four GPUs.
 func wide(t *testing.T) *double {
 	return newDouble(t, &slurmtest.Node{Name: "k1", GPUType: "k80", GPUs: 4}, &slurmtest.Node{Name: "v1", GPUType: "v100", GPUs: 4}, &slurmtest.Node{Name: "v2", GPUType: "v100", GPUs: 4})
+}
+
+// equipped gives each node two sockets and a disk.
+type equipped struct{ slurmtest.Client }
+
+func (e equipped) Nodes(ctx context.Context) ([]rest.Node, error) {
+	nodes, err := e.Client.Nodes(ctx)
+	for i := range nodes {
+		nodes[i].Sockets, nodes[i].GRES = 2, nodes[i].GRES+",nvme:8G"
+	}
+	return nodes, err
 }
 
 func reporting(report jobrecord.Report) func(*slurmtest.Job) {
@@ -71,7 +83,7 @@ func TestRequest(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			d := wide(t)
 			d.Submit(c.edit)
-			slurm := newCluster(d.options, d.Client(), nil, d)
+			slurm := newCluster(d.options, equipped{d.Client()}, nil, d)
 			c.want.MinNodes, c.want.MaxNodes = max(c.want.MinNodes, 1), max(c.want.MaxNodes, 1)
 			if diff := cmp.Diff(c.want, d.snapshot(slurm).Jobs[0].Request, cmpopts.EquateEmpty()); diff != "" {
 				t.Errorf("(-want +got):\n%s", diff)

@@ -31,6 +31,9 @@ func missOf(r *record.Job, s *site.Site, now time.Time) miss {
 	waited := now.Sub(time.Unix(r.Lease.Started, 0))
 	taken := func(slot cluster.Slot) bool {
 		n := s.Node(slot.Node)
+		if !site.NewSpare().Has(n, r.Demand.Place.GRES) || n.Owner != "" && n.Owner != r.Raw.UserName {
+			return true
+		}
 		if r.Lease.Shared {
 			return n.Unavailable != "" || !n.HasFreeShard(p.GPUType)
 		}
@@ -47,7 +50,7 @@ func missOf(r *record.Job, s *site.Site, now time.Time) miss {
 		return noMiss
 	case r.Lease.Preempting != 0:
 		return refused
-	case slices.ContainsFunc(p.Slots, taken):
+	case slices.ContainsFunc(p.Slots, taken), r.Cut() && waited > record.StartSlack:
 		return lost
 	case slices.ContainsFunc(p.Slots, func(slot cluster.Slot) bool { return s.Node(slot.Node).Delayed }):
 		return noMiss

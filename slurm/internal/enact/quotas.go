@@ -34,14 +34,10 @@ func (m *mover) checkQuotas(ctx context.Context, own move, now time.Time) (refus
 func (m *mover) changeOf(mv move, now time.Time) site.Change {
 	r, totals := mv.job.Record, mv.job.Record.Totals()
 	holding := func(p cluster.Placement, partition string) site.Holding {
-		gpus := int64(mv.seen.Request.GPUs)
+		totals.Nodes = int64(len(p.Slots))
 		return site.Holding{
-			Tenant:  site.Tenant{User: r.Raw.UserName, Account: r.Raw.Account, QOS: r.Raw.QOS, Partitions: partition},
+			Tenant: site.TenantOf(r, partition), Totals: totals, GPUs: int64(mv.seen.Request.GPUs), GPUType: p.GPUType,
 			Minutes: int64((mv.seen.TimeLeft + time.Minute - 1) / time.Minute),
-			Amounts: map[string]int64{
-				"cpu": totals.CPUs, "mem": totals.MemoryMB, "billing": totals.Billing,
-				"node": int64(len(p.Slots)), "gres/gpu": gpus, "gres/gpu:" + p.GPUType: gpus,
-			},
 		}
 	}
 	change := site.Change{To: holding(mv.to, m.moves.partition(mv, now))}

@@ -3,16 +3,25 @@ package enact
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/jobcache"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/record"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/site"
 )
 
 // changeRequest changes the request of a held or fenced job, and checks the
 // result. Sent to a running job, a node list would shrink it.
 func (w *writer) changeRequest(ctx context.Context, j *jobcache.Job, u rest.JobUpdate, want jobrecord.Request, reason string) error {
+	if u.Partition != nil {
+		if want.Partition = w.site.Writable(*u.Partition); want.Partition == "" {
+			u.Partition = nil
+		} else {
+			u.Partition = &want.Partition
+		}
+	}
 	if u == (rest.JobUpdate{}) {
 		return nil
 	}
@@ -30,9 +39,20 @@ func (w *writer) changeRequest(ctx context.Context, j *jobcache.Job, u rest.JobU
 	return nil
 }
 
-// pin saves the owner's request in a lease, and then narrows it.
+// pin saves the owner's request in a lease, and then narrows it. The lease has the pin as it was sent.
 func (w *writer) pin(ctx context.Context, j *jobcache.Job, l jobrecord.Lease, pin jobrecord.Request, where string) error {
 	asked := j.Record.Asked
+	// Slurm exempts a job from the limits on whatever an administrator has changed.
+	lifted := w.site.LiftedFor(site.TenantOf(j.Record, strings.Join(j.Record.NamedPartitions(), ",")))
+	if lifted.Counts {
+		pin = record.WithoutCounts(pin, asked)
+	}
+	if lifted.Time {
+		pin.TimeLimit, pin.TimeMin = asked.TimeLimit, asked.TimeMin
+	}
+	if !w.cooperative && l.GPUType != "" && !l.StandBy {
+		pin = w.cutToReservation(j, pin)
+	}
 	if pin.Partition == asked.Partition {
 		asked.Partition, pin.Partition = "", ""
 	}

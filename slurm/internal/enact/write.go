@@ -10,6 +10,7 @@ import (
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/jobcache"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/record"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/site"
 )
 
 // errOvertaken ends a step quietly: the job has started, ended or changed hands meanwhile.
@@ -21,11 +22,11 @@ var errOvertaken = errors.New("the job has changed")
 // order keeps one rule: the lease tells of a change before it is made, and
 // until after it is undone. Each write replaces the job's Record.
 type writer struct {
-	client    Client
-	jobs      *jobcache.Cache
-	now       func() time.Time
-	gpuMemory func(gpuType string) float64
-	warn      func(format string, args ...any)
+	client Client
+	jobs   *jobcache.Cache
+	site   *site.Site
+	now    func() time.Time
+	warn   func(format string, args ...any)
 
 	controller string
 	round      time.Duration
@@ -38,7 +39,7 @@ type writer struct {
 
 func newWriter(config Config, mode cluster.Mode, round time.Duration) *writer {
 	return &writer{
-		client: config.Client, jobs: config.Jobs, now: config.Now, gpuMemory: config.Site.GPUMemory, warn: config.Warn,
+		client: config.Client, jobs: config.Jobs, site: config.Site, now: config.Now, warn: config.Warn,
 		controller: config.Controller, round: round, requeueDelay: config.Site.Settings().RequeueDelay(),
 		firstNice: record.FirstNice(config.Site.Settings()), cooperative: mode == cluster.Cooperative, dryRun: config.DryRun,
 	}
@@ -61,7 +62,7 @@ func explainedLease(r *record.Job, e explanation) jobrecord.Lease {
 // writeLease stamps a lease with the heartbeat and what the config says, and stores it.
 func (w *writer) writeLease(ctx context.Context, j *jobcache.Job, l jobrecord.Lease, reason string) error {
 	l.RoundSeconds, l.Controller, l.Beat = w.round.Seconds(), w.controller, w.now().Unix()
-	l.GPUMemory = w.gpuMemory(l.GPUType)
+	l.GPUMemory = w.site.GPUMemory(l.GPUType)
 	return w.storeLease(ctx, j, l, reason)
 }
 

@@ -167,6 +167,44 @@ func (l List) WithGPUs(name, gpuType string, count int) string {
 	return strings.Join(items, ",")
 }
 
+// Others spells the generic resources of a request that are neither GPUs nor parts of one.
+func (l List) Others() string {
+	var items []string
+	for _, entry := range l {
+		if strings.HasPrefix(entry.text, "gres") && entry.Name != GPU && entry.Name != Shard && entry.Count > 0 {
+			items = append(items, entry.text)
+		}
+	}
+	return strings.Join(items, ",")
+}
+
+// Matching returns how much of a list meets a request's entry, which may name no type, and whether that is never used up.
+func (l List) Matching(wanted Entry) (count int64, unlimited bool) {
+	for _, entry := range l {
+		if entry.Name == wanted.Name && (wanted.Type == "" || entry.Type == wanted.Type) {
+			count, unlimited = count+entry.Count, unlimited || entry.Unlimited
+		}
+	}
+	return count, unlimited
+}
+
+// Sockets counts those that a node's entry is near, by its detail "S:0-1,3"; 0 if it names none.
+func (e Entry) Sockets() (count int) {
+	ranges, named := strings.CutPrefix(e.Detail, "S:")
+	if !named {
+		return 0
+	}
+	for item := range strings.SplitSeq(ranges, ",") {
+		first, last, isRange := strings.Cut(item, "-")
+		from, _ := strconv.Atoi(first)
+		if to, err := strconv.Atoi(last); isRange && err == nil {
+			count += to - from
+		}
+		count++
+	}
+	return count
+}
+
 // Device is the use of one GPU's shards.
 type Device struct{ Used, Total int }
 

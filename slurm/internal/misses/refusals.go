@@ -11,6 +11,9 @@ import (
 // MaxRefusals is the number in a row after which a job is left to Slurm.
 const MaxRefusals = 3
 
+// waryRounds is how long after a refusal a job gets only idle GPUs.
+const waryRounds = 10
+
 // Refusals remembers the placements where Slurm would not start a job, for no known cause.
 type Refusals map[cluster.JobID]refusals
 
@@ -19,6 +22,8 @@ type refusals struct {
 	// avoid has their nodes, until avoidUntil.
 	avoid      []string
 	avoidUntil time.Time
+	// waryUntil is when the job may displace others again.
+	waryUntil time.Time
 }
 
 // Record keeps a job away from some nodes for about a round. It returns the refusals in a row.
@@ -27,7 +32,7 @@ func (rs Refusals) Record(id cluster.JobID, nodes []string, now time.Time, round
 	if now.After(r.avoidUntil) {
 		r.avoid = nil
 	}
-	r.inARow++
+	r.inARow, r.waryUntil = r.inARow+1, now.Add(waryRounds*round)
 	r.avoid, r.avoidUntil = append(r.avoid, nodes...), now.Add(min(max(round, 10*time.Second), time.Minute))
 	rs[id] = r
 	return r.inARow
@@ -46,6 +51,9 @@ func (rs Refusals) Forget(id cluster.JobID) { delete(rs, id) }
 
 // TooMany reports whether Gavel has given up on placing a job.
 func (rs Refusals) TooMany(id cluster.JobID) bool { return rs[id].inARow >= MaxRefusals }
+
+// Wary reports whether a job is to displace no other, since Slurm may refuse it again.
+func (rs Refusals) Wary(id cluster.JobID, now time.Time) bool { return now.Before(rs[id].waryUntil) }
 
 // Avoided lists the nodes that a job is to keep away from.
 func (rs Refusals) Avoided(id cluster.JobID, now time.Time) []string {

@@ -23,7 +23,12 @@ type Demand struct {
 	GPUType  string
 	// MaxNodes is 0 where Slurm would take as many nodes as the GPUs need.
 	MinNodes, MaxNodes int
-	Exclusive          bool
+	// Exclusive jobs share their nodes with no job, and OneUser ones with none of another user.
+	Exclusive, OneUser bool
+	// BoundToGPUs is set if the job may use only CPUs that are near GPUs.
+	BoundToGPUs bool
+	// Billing is the least that Slurm will count.
+	Billing int64
 	// Spread is set if the job may use more nodes than it needs. The wrapper says so, not Slurm.
 	Spread bool
 
@@ -35,7 +40,34 @@ type Demand struct {
 }
 
 // Place is the part of a request that rules nodes in or out, as Slurm spells it.
-type Place struct{ Partitions, Features, Excluded, Reservations string }
+type Place struct {
+	Partitions, Features, Excluded, Reservations string
+	// Attracted lists the magnetic reservations that the job may use without naming them.
+	Attracted string
+	Hardware
+}
+
+// Hardware is what each of a job's nodes must have, beside GPUs, CPUs and memory.
+type Hardware struct {
+	// GRES is a list, without GPUs.
+	GRES                                    string
+	TmpMB                                   int64
+	Sockets, CoresPerSocket, ThreadsPerCore int
+}
+
+func decodeHardware(raw *rest.Job, asked jobrecord.Request) Hardware {
+	var others []string
+	for _, text := range []string{asked.PerNode, asked.PerSocket, asked.PerTask} {
+		list, _ := gres.Parse(text)
+		if text := list.Others(); text != "" {
+			others = append(others, text)
+		}
+	}
+	return Hardware{
+		GRES: strings.Join(others, ","), TmpMB: raw.MinimumTmpDiskPerNode.Int(),
+		Sockets: int(raw.SocketsPerNode.Int()), CoresPerSocket: int(raw.CoresPerSocket.Int()), ThreadsPerCore: int(raw.ThreadsPerCore.Int()),
+	}
+}
 
 // wantsGPUs also holds for a request that cannot be read.
 func wantsGPUs(raw *rest.Job, asked jobrecord.Request) bool {
@@ -51,16 +83,24 @@ func decodeDemand(raw *rest.Job, asked jobrecord.Request, settings rest.Settings
 	_, excludedErr := hostlist.Expand(raw.ExcludedNodes)
 	_, featuresErr := feature.Parse(raw.Features)
 	d := Demand{
-		Place:    Place{raw.Partition, raw.Features, raw.ExcludedNodes, raw.ResvName},
+		Place: Place{
+			Partitions: raw.Partition, Features: raw.Features, Excluded: raw.ExcludedNodes, Reservations: raw.ResvName,
+			Hardware: decodeHardware(raw, asked),
+		},
 		Required: asked.Nodes,
 		MinNodes: max(int(asked.MinNodes), len(required), 1),
 		cpus:     int(asked.CPUs), cpusPerNode: int(asked.CPUsPerNode), tasks: int(raw.Tasks.Int()),
-		Exclusive: raw.Shared.Has("none", "user", "mcs", "topo"),
+		Exclusive: raw.Shared.Has("none", "mcs", "topo"), OneUser: raw.Shared.Has("user"), BoundToGPUs: raw.Flags.Has("GRES_BINDING_ENFORCED"),
+	}
+	totals, _ := gres.Parse(raw.TRESReqStr)
+	// Each partition has its own weights, and Slurm shows the sum for one.
+	if d.Billing = totals.Total("billing"); strings.Contains(raw.Partition, ",") {
+		d.Billing = min(d.Billing, 1)
 	}
 	if _, isGuard := GuardedJob(raw.ResvName); isGuard {
 		d.Place.Reservations = ""
 	}
-	if err := cmp.Or(requiredErr, excludedErr, featuresErr, d.countGPUs(raw, asked)); err != nil {
+	if err := cmp.Or(requiredErr, excludedErr, featuresErr, d.countGPUs(raw, asked), slurmsOwn(raw)); err != nil {
 		return d, err
 	}
 	if d.MinNodes > 1 && strings.Contains(raw.Features, "[") {
@@ -80,6 +120,17 @@ func decodeDemand(raw *rest.Job, asked jobrecord.Request, settings rest.Settings
 	// Asking for no memory means asking for all of it.
 	d.Exclusive = d.Exclusive || settings.CountsMemory() && d.memoryPerCPU+d.memoryPerNode+d.memoryPerGPU == 0
 	return d, nil
+}
+
+// slurmsOwn refuses the jobs whose start is more than a matter of free GPUs.
+func slurmsOwn(raw *rest.Job) error {
+	switch {
+	case raw.Flags.Has("CRON_JOB"):
+		return errors.New("it is a job of scrontab, which nobody may change")
+	case raw.BurstBuffer != "":
+		return errors.New("its burst buffer is staged only while it waits in Slurm's queue")
+	}
+	return nil
 }
 
 func (d *Demand) countMemory(raw *rest.Job, defaults string) {
@@ -144,7 +195,7 @@ func perGPU(text string) int64 {
 // Pairable reports whether the job could run on half a GPU. Slurm refuses
 // shards to a job that sizes its CPUs or memory by the GPU.
 func (d Demand) Pairable() bool {
-	return d.GPUs == 1 && d.cpusPerGPU == 0 && d.memoryPerGPU == 0 && !d.Exclusive
+	return d.GPUs == 1 && d.cpusPerGPU == 0 && d.memoryPerGPU == 0 && !d.Exclusive && !d.OneUser
 }
 
 // Request sizes the demand for a number of nodes. Slurm hands out whole cores
@@ -161,11 +212,13 @@ func (d Demand) Request(nodes, threads int) cluster.Request {
 	default:
 		r.CPUsPerNode = max(ceilDiv(d.cpus, d.MinNodes), d.cpusPerNode)
 	}
-	if cpus := CPUsOn(r, d.GPUs/nodes); threads > 1 {
-		r.CPUsPerNode += ceilDiv(cpus, threads)*threads - cpus
-	}
+	cpus, used := CPUsOn(r, d.GPUs/nodes), max(min(cmp.Or(d.Place.ThreadsPerCore, threads), threads), 1)
+	cores := ceilDiv(cpus, used)
+	r.CPUsPerNode += cores*used - cpus
 	r.MemoryMBPerNode = d.memoryPerNode + d.memoryPerCPU*int64(r.CPUsPerNode)
 	r.MemoryMBPerGPU = d.memoryPerGPU + d.memoryPerCPU*int64(r.CPUsPerGPU)
+	// The threads that it leaves unused are taken all the same, but bring no memory.
+	r.CPUsPerNode += cores * max(threads-used, 0)
 	return r
 }
 

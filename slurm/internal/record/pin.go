@@ -16,9 +16,6 @@ import (
 // request to a pin and back, never from one pin to the next, so a field that
 // shows neither of the two in the lease can only be the owner's edit.
 
-// startNice puts a released job ahead of all that wait in Slurm.
-const startNice = -1_000_000
-
 // Target is the GPUs of a placement, as a request must name them.
 type Target struct {
 	// GPUType and ShardType are empty where Slurm knows the resource by no type.
@@ -70,7 +67,18 @@ func (j *Job) PinTo(p cluster.Placement, target Target) jobrecord.Request {
 			pin.CPUs = nodes * pin.CPUsPerNode
 		}
 	}
-	pin.Nice = startNice
+	return pin
+}
+
+// WithoutCounts takes from a pin what would change the job's count of nodes or CPUs. Slurm
+// then keeps the job to the pin's nodes if it needs them all, and splits its GPUs as it likes.
+func WithoutCounts(pin, asked jobrecord.Request) jobrecord.Request {
+	own, _ := gres.Parse(asked.PerNode)
+	if pinned, _ := gres.Parse(pin.PerNode); pin.MinNodes != asked.MinNodes && own.Total(gres.GPU) == 0 && pinned.Total(gres.GPU) > 0 {
+		// From a total and a count for each node, Slurm would derive the node count.
+		pin.PerNode = asked.PerNode
+	}
+	pin.MinNodes, pin.MaxNodes, pin.CPUs, pin.CPUsPerNode = asked.MinNodes, asked.MaxNodes, asked.CPUs, asked.CPUsPerNode
 	return pin
 }
 
@@ -118,7 +126,7 @@ func WithoutPin(now jobrecord.Request, l jobrecord.Lease) jobrecord.Request {
 	if sameNodes(now.Nodes, pin.Nodes) {
 		now.Nodes = asked.Nodes
 	}
-	if now.Partition == pin.Partition {
+	if samePartitions(now.Partition, pin.Partition) {
 		now.Partition = asked.Partition
 	}
 	if now.Nice == pin.Nice {

@@ -15,7 +15,11 @@ func PinUpdate(asked, pin jobrecord.Request) rest.JobUpdate {
 // UnpinUpdate gives a pinned job its owner's request back, however much of the
 // pin Slurm has taken. It is zero if there is nothing to change.
 func UnpinUpdate(j *Job) rest.JobUpdate {
-	return withNodeCount(rewrite(Shown(&j.Raw), j.Asked), *j.Lease.Pinned, j.Asked)
+	u := rewrite(Shown(&j.Raw), j.Asked)
+	if j.Asked.TimeLimit == 0 && j.Raw.TimeLimit.Int() > 0 {
+		u.TimeLimit = &rest.Number{Infinite: true}
+	}
+	return withNodeCount(u, *j.Lease.Pinned, j.Asked)
 }
 
 // rewrite returns the update that turns one request into another.

@@ -9,8 +9,12 @@ import (
 	"github.com/gavel-slurm/gavel-slurm/cluster"
 	"github.com/gavel-slurm/gavel-slurm/internal/text/hostlist"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/feature"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/gres"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/record"
 )
+
+// year is what Slurm gives a job with no time limit.
+const year = 365 * 24 * time.Hour
 
 // maxMemo bounds each kind of answer that is kept.
 const maxMemo = 20_000
@@ -38,6 +42,8 @@ type Fit struct {
 	Request cluster.Request
 	// Types are those on which it can.
 	Types []string
+	// Place is the demand's, less the nodes that only seem to have CPUs enough.
+	Place record.Place
 }
 
 // Fit finds no types for a demand that even an idle cluster could not meet with
@@ -46,22 +52,26 @@ func (s *Site) Fit(d record.Demand) Fit {
 	if f, ok := s.memo.fits[d]; ok {
 		return f
 	}
-	var f Fit
-	nodes := matching(s.nodes, d.Place)
+	f, nodes := Fit{Place: d.Place}, matching(s.nodes, d.Place)
+	threads := 0
+	for _, n := range nodes {
+		threads = min(cmp.Or(threads, n.threads), n.threads)
+	}
 	required, _ := hostlist.Expand(d.Required)
 	most := min(cmp.Or(d.MaxNodes, d.GPUs), len(nodes))
 	for n := d.MinNodes; n <= most && (f.Types == nil || d.Spread); n++ {
 		if d.GPUs%n != 0 {
 			continue
 		}
-		request := d.Request(n, s.threads)
+		request := d.Request(n, threads)
 		request.Required = required
+		roomy := slices.DeleteFunc(slices.Clone(nodes), func(node *Node) bool { return node.lacksCores(d, n) })
 		for _, gpuType := range s.types {
-			if cmp.Or(d.GPUType, gpuType) != gpuType || !couldHold(nodes, request, gpuType) {
+			if cmp.Or(d.GPUType, gpuType) != gpuType || !couldHold(roomy, request, gpuType) {
 				continue
 			}
 			if f.Types == nil {
-				f.Request = request
+				f.Request, f.Place.Excluded = request, withHosts(d.Place.Excluded, nodes, roomy)
 			}
 			if f.Request.MaxNodes = n; !slices.Contains(f.Types, gpuType) {
 				f.Types = append(f.Types, gpuType)
@@ -78,6 +88,18 @@ func (s *Site) Fit(d record.Demand) Fit {
 	return f
 }
 
+// withHosts adds to a host list those of all nodes that are not kept.
+func withHosts(list string, all, kept []*Node) string {
+	for _, n := range all {
+		if len(kept) > 0 && kept[0] == n {
+			kept = kept[1:]
+		} else {
+			list += "," + n.Name
+		}
+	}
+	return strings.TrimPrefix(list, ",")
+}
+
 // Allowed returns the nodes that a job may use if it starts now and runs up to
 // its limit. The set is shared, and must not be changed.
 func (s *Site) Allowed(p record.Place, now time.Time, limit time.Duration) map[string]bool {
@@ -85,8 +107,7 @@ func (s *Site) Allowed(p record.Place, now time.Time, limit time.Duration) map[s
 }
 
 func (s *Site) allowed(p record.Place, now time.Time, limit time.Duration, sheltered bool) map[string]bool {
-	// Slurm gives a job with no limit a year.
-	r := reach{p, s.reservations.startingBefore(now.Add(cmp.Or(limit, 365*24*time.Hour))), sheltered}
+	r := reach{p, s.reservations.startingBefore(now.Add(cmp.Or(limit, year))), sheltered}
 	if nodes, ok := s.memo.allowed[r]; ok {
 		return nodes
 	}
@@ -110,8 +131,9 @@ func matching(nodes []*Node, p record.Place) []*Node {
 	qualifies, _ := feature.Parse(p.Features)
 	names, _ := hostlist.Expand(p.Excluded)
 	excluded, partitions := setOf(names), strings.Split(p.Partitions, ",")
+	others, _ := gres.Parse(p.GRES)
 	return slices.DeleteFunc(slices.Clone(nodes), func(n *Node) bool {
-		return excluded[n.Name] || !n.partitions.Has(partitions...) || !qualifies(n.features)
+		return excluded[n.Name] || !n.partitions.Has(partitions...) || !qualifies(n.features) || !n.meets(p.Hardware, others)
 	})
 }
 

@@ -31,11 +31,17 @@ type Node struct {
 	Delayed bool
 	// Planned is set while Slurm's backfill scheduler keeps the node's idle part for a waiting job.
 	Planned bool
+	// Owner is the one user whose jobs may run here just now; empty if anyone's may.
+	Owner string
 
 	partitions, features rest.Words
 	gres                 string
 	// threads is the number of CPUs that a core counts for.
-	threads int
+	threads                 int
+	sockets, coresPerSocket int
+	tmpMB                   int64
+	// has and uses list all its GRES, and what is taken of them.
+	has, uses gres.List
 	// devices has the use of each GPU's shards.
 	devices map[string][]gres.Device
 	// bareGPUs and bareShards are set where Slurm knows them by no type.
@@ -55,6 +61,7 @@ func DecodeNode(raw rest.Node) (*Node, error) {
 		CPUs: int(raw.EffectiveCPUs), TakenCPUs: int(raw.AllocCPUs), MemoryMB: raw.RealMemory - raw.SpecializedMemory, TakenMemoryMB: raw.AllocMemory,
 		Weight: raw.Weight, Unavailable: whyUnavailable(raw), Delayed: raw.State.Has("COMPLETING", "POWERING_UP"), Planned: raw.State.Has("PLANNED"),
 		partitions: raw.Partitions, features: raw.ActiveFeatures, gres: raw.GRES, threads: int(raw.Threads),
+		Owner: raw.Owner, sockets: int(raw.Sockets), coresPerSocket: int(raw.Cores), tmpMB: raw.TemporaryDisk, has: has, uses: uses,
 	}
 	for _, entry := range has {
 		if entry.Name == gres.GPU && entry.Count > 0 && !entry.Unlimited {
@@ -109,14 +116,14 @@ func (n *Node) take(gpuType string, count int) {
 	}
 }
 
-// whyUnavailable passes a node that is powered down to save energy, since Slurm
-// wakes it for a job. Reservations are handled job by job.
+// whyUnavailable passes a node that is powered down to save energy, or waking, since Slurm
+// gives it jobs. Reservations are handled job by job.
 func whyUnavailable(raw rest.Node) string {
 	for _, state := range []string{
 		"DOWN", "DRAIN", "FAIL", "NOT_RESPONDING", "INVALID_REG", "INVALID", "ERROR", "FUTURE", "UNKNOWN", "EXTERNAL",
 		"REBOOT_REQUESTED", "REBOOT_ISSUED", "POWERING_DOWN", "POWER_DOWN", "POWER_DRAIN", "BLOCKED",
 	} {
-		if raw.State.Has(state) && (state != "NOT_RESPONDING" || !raw.State.Has("POWERED_DOWN")) {
+		if raw.State.Has(state) && (state != "NOT_RESPONDING" || !raw.State.Has("POWERED_DOWN", "POWERING_UP")) {
 			return strings.TrimSuffix(strings.ToLower(state)+": "+raw.Reason, ": ")
 		}
 	}

@@ -22,6 +22,8 @@ type partitionRules struct {
 	minNodes, maxNodes, maxCPUsPerNode             int64
 	// Memory is in MB.
 	maxMemoryPerNode, maxMemoryPerCPU int64
+	// oneUser is set if a node runs the jobs of one user at a time.
+	oneUser bool
 	// opaque has, by name, the settings in force whose effect on a job Gavel cannot work out.
 	opaque map[string]string
 
@@ -60,7 +62,8 @@ func parsePartitionRules(text string) map[string]partitionRules {
 			maxTime:  parseTimeLimit(fields["MaxTime"]),
 			minNodes: number("MinNodes"), maxNodes: number("MaxNodes"), maxCPUsPerNode: number("MaxCPUsPerNode"),
 			maxMemoryPerNode: number("MaxMemPerNode"), maxMemoryPerCPU: number("MaxMemPerCPU"),
-			opaque: map[string]string{}, preemptMode: except("PreemptMode", "OFF"), graceSeconds: number("GraceTime"),
+			oneUser: fields["ExclusiveUser"] == "YES" || fields["Exclusive"] == "USER",
+			opaque:  map[string]string{}, preemptMode: except("PreemptMode", "OFF"), graceSeconds: number("GraceTime"),
 		}
 		for key, none := range opaqueDefaults {
 			if value := except(key, none); value != "" {
@@ -100,7 +103,68 @@ func (s *Site) opensTo(partition, account, qos string, limit time.Duration) bool
 		return among(allow) || len(allow) == 0 && !among(deny)
 	}
 	return passes(rules.allowAccounts, rules.denyAccounts, append(s.tree.lineage(account), account)) &&
-		passes(rules.allowQOS, rules.denyQOS, strings.Split(qos, ",")) && (rules.maxTime == 0 || limit <= rules.maxTime)
+		passes(rules.allowQOS, rules.denyQOS, strings.Split(qos, ",")) &&
+		(rules.maxTime == 0 || limit <= rules.maxTime || s.qosRules[qos].flags.Has("PARTITION_TIME_LIMIT"))
+}
+
+// Writable returns those of some partitions that Slurm would write into a job. It drops the ones in DRAIN or INACTIVE.
+func (s *Site) Writable(partitions string) string {
+	return strings.Join(slices.DeleteFunc(strings.Split(partitions, ","), func(name string) bool { return s.partitions[name].closed }), ",")
+}
+
+// Restricts reports whether any of some partitions may refuse a job.
+func (s *Site) Restricts(partitions string) bool {
+	for name := range strings.SplitSeq(partitions, ",") {
+		r := s.rules[name]
+		if s.partitions[name].closed || len(r.allowAccounts)+len(r.denyAccounts)+len(r.allowQOS)+len(r.denyQOS) > 0 || r.maxTime > 0 || r.minNodes > 1 || r.maxNodes > 0 {
+			return true
+		}
+	}
+	return s.limits != nil && len(s.limits.bound) > 0
+}
+
+// Refuses says why its partition would not start a run; "" if it would.
+func (s *Site) Refuses(h Holding) string {
+	t := h.Tenant
+	if bound := s.partitionBound(h); bound != "" {
+		return "it is not within " + bound
+	}
+	if !s.opensTo(t.Partitions, t.Account, t.QOS, 0) {
+		return fmt.Sprintf("the partition %s is closed to the account %s or the QOS %s", t.Partitions, t.Account, t.QOS)
+	}
+	if s.limits != nil && len(s.limits.bound) > 0 {
+		if _, exists := s.limits.association(t); !exists {
+			return "its user has no association for the partition " + t.Partitions
+		}
+	}
+	return ""
+}
+
+// partitionBound names a bound of its partition that a run passes; "" if there is none.
+func (s *Site) partitionBound(h Holding) string {
+	rules, flags := s.rules[h.Partitions], s.qosRules[h.QOS].flags
+	var bound string
+	switch most := int64(rules.maxTime / time.Minute); {
+	case most > 0 && h.Minutes > most && !flags.Has("PARTITION_TIME_LIMIT"):
+		bound = fmt.Sprint("MaxTime=", most)
+	case rules.maxNodes > 0 && h.Nodes > rules.maxNodes && !flags.Has("PARTITION_MAXIMUM_NODE"):
+		bound = fmt.Sprint("MaxNodes=", rules.maxNodes)
+	case h.Nodes < rules.minNodes && !flags.Has("PARTITION_MINIMUM_NODE"):
+		bound = fmt.Sprint("MinNodes=", rules.minNodes)
+	default:
+		return ""
+	}
+	return fmt.Sprintf("the limit %s of the partition %s", bound, h.Partitions)
+}
+
+// OneUserANode reports whether any of some partitions has ExclusiveUser.
+func (s *Site) OneUserANode(partitions string) bool {
+	for name := range strings.SplitSeq(partitions, ",") {
+		if s.rules[name].oneUser {
+			return true
+		}
+	}
+	return false
 }
 
 // leadsTo reports whether a partition starts jobs on a node; if sheltered, also
@@ -186,7 +250,7 @@ func (s *Site) takes(partition string, m Mover) bool {
 		}
 	}
 	within := func(total, parts, bound int64) bool { return bound == 0 || total <= parts*bound }
-	return known && s.opensTo(partition, m.Account, m.QOS, m.TimeLeft) && (m.TimeLeft > 0 || rules.maxTime == 0) &&
+	return known && !s.partitions[partition].closed && s.opensTo(partition, m.Account, m.QOS, m.TimeLeft) && (m.TimeLeft > 0 || rules.maxTime == 0) &&
 		m.Nodes >= rules.minNodes && within(m.Nodes, 1, rules.maxNodes) && within(m.CPUs, m.Nodes, rules.maxCPUsPerNode) &&
 		within(m.MemoryMB, m.Nodes, rules.maxMemoryPerNode) && within(m.MemoryMB, m.CPUs, rules.maxMemoryPerCPU)
 }

@@ -1,197 +1,224 @@
 package site
 
 import (
-	"context"
+	"cmp"
 	"fmt"
-	"regexp"
-	"slices"
-	"strconv"
 	"strings"
+	"time"
 
-	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/gres"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/record"
 )
 
-// Quotas are the QOS and association limits that bear on one job, with what
-// counts against them. Slurm itself applies them only once the job has stopped.
-type Quotas struct {
-	site *Site
-	all  []quota
-	// homeless is set if the job's user has associations, but none for its partition.
-	homeless bool
-}
-
-// A quota is one limit on one resource.
+// A quota is one limit on one resource, or on jobs or wall time if it names none.
 type quota struct {
-	// key is Slurm's name for the limit, such as GrpTRES.
-	key, resource string
-	limit, used   int64
-	scope         scope
+	kind        *kind
+	resource    string
+	limit, used int64
+	scope       scope
+	// ours is the part of used that the jobs with a record held when it was read.
+	ours int64
 }
 
-// A scope says which jobs a quota is about. An empty field matches any.
-type scope struct{ qos, account, user, partition string }
-
-// Tenant is what decides which quotas a job comes under.
-type Tenant struct {
-	User, Account, QOS string
-	// Partitions may list several, with commas.
-	Partitions string
+// A kind is one of the limits that Slurm tests before it starts a job.
+type kind struct {
+	// key is its name in scontrol's output, and name that in sacctmgr.
+	key, name string
+	counts    counting
+	// timed ones multiply by the time limit.
+	timed bool
 }
 
-// Holding is what one run counts against quotas.
+type counting int
+
+const (
+	// eachJob bounds a job by itself, eachNode its part on one node, and atLeast is a minimum.
+	eachJob counting = iota
+	eachNode
+	atLeast
+	// atOnce bounds the sum over the jobs that run.
+	atOnce
+	// budget bounds the decayed sum over all that have run.
+	budget
+)
+
+var kinds = []kind{
+	{"MaxWallPJ", "MaxWall", eachJob, true},
+	{"MaxTRESPJ", "MaxTRESPerJob", eachJob, false},
+	{"MaxTRESMinsPJ", "MaxTRESMinsPerJob", eachJob, true},
+	{"MaxTRESPN", "MaxTRESPerNode", eachNode, false},
+	{"MinTRESPJ", "MinTRESPerJob", atLeast, false},
+	{"GrpWall", "GrpWall", budget, true},
+	{"GrpTRESMins", "GrpTRESMins", budget, true},
+	{"GrpJobs", "GrpJobs", atOnce, false},
+	{"MaxJobs", "MaxJobs", atOnce, false},
+	{"MaxJobsPA", "MaxJobsPerAccount", atOnce, false},
+	{"MaxJobsPU", "MaxJobsPerUser", atOnce, false},
+	{"GrpTRES", "GrpTRES", atOnce, false},
+	{"MaxTRESPA", "MaxTRESPerAccount", atOnce, false},
+	{"MaxTRESPU", "MaxTRESPerUser", atOnce, false},
+	{"GrpTRESRunMins", "GrpTRESRunMins", atOnce, true},
+	{"MaxTRESRunMinsPA", "MaxTRESRunMinsPerAccount", atOnce, true},
+	{"MaxTRESRunMinsPU", "MaxTRESRunMinsPerUser", atOnce, true},
+}
+
+// String names the quota as sacctmgr would set it. Times are in minutes.
+func (q *quota) String() string {
+	holder := "the account " + q.scope.account
+	switch {
+	case q.scope.qos != "":
+		holder = "the QOS " + q.scope.qos
+	case q.scope.user != "":
+		holder = q.scope.user + " in " + holder
+	}
+	return fmt.Sprintf("the limit %s=%s%d of %s", q.kind.name, strings.TrimPrefix(q.resource+"=", "="), q.limit, holder)
+}
+
+// onWallTime reports whether the quota is MaxWall or GrpWall.
+func (q *quota) onWallTime() bool { return q.kind.timed && q.resource == "" }
+
+// onNodes reports whether the quota counts the distinct nodes of several jobs.
+func (q *quota) onNodes() bool {
+	return q.resource == "node" && q.kind.counts == atOnce && !q.kind.timed
+}
+
+// Holding is what one run counts against quotas. It is zero for a job that does not run.
 type Holding struct {
+	// Tenant has one partition.
 	Tenant
-	// Amounts is by TRES name, with memory in MB. It is nil for a job that does not run.
-	Amounts map[string]int64
+	record.Totals
+	GPUs int64
+	// GPUType is empty, and Hosts is nil, where that is not decided yet.
+	GPUType string
+	Hosts   []string
 	// Minutes is the time limit; 0 if there is none.
 	Minutes int64
+	// Licences is the job's request for them, such as "matlab:2".
+	Licences string
 }
 
-// Change is a job's holding before and after a move.
-type Change struct{ From, To Holding }
+// TenantOf returns that of a job in some partitions.
+func TenantOf(r *record.Job, partitions string) Tenant {
+	return Tenant{User: r.Raw.UserName, Account: r.Raw.Account, QOS: r.Raw.QOS, Partitions: partitions}
+}
 
-// ReadQuotas reads those of a job in one partition. There are none where Slurm enforces no limits.
-func (r *Reader) ReadQuotas(ctx context.Context, why rest.Why, t Tenant) (Quotas, error) {
-	s := r.site
-	if !strings.Contains(s.settings["AccountingStorageEnforce"], "associations") {
-		return Quotas{site: s}, nil
+// HoldingOf returns what Slurm counts for a job that runs, or will for one that is starting.
+func HoldingOf(r *record.Job) Holding {
+	h := Holding{
+		Tenant: TenantOf(r, r.Raw.Partition), Totals: r.Totals(), Hosts: record.SortedHosts(r.Raw.Nodes),
+		Minutes: r.Raw.TimeLimit.Int(), Licences: r.Raw.Licenses,
 	}
-	qos := strings.Trim(t.QOS+","+s.rules[t.Partitions].qos, ",")
-	accounts := strings.Join(append(s.tree.lineage(t.Account), t.Account), ",")
-	text, err := r.client.Show(ctx, why, "--oneliner", "show", "assoc_mgr", "flags=assoc,qos", "qos="+qos, "accounts="+accounts)
-	return s.parseQuotas(text, t), err
+	if r.Starting() {
+		h.GPUs, h.GPUType, h.Hosts = int64(r.Demand.GPUs), r.Lease.GPUType, record.SortedHosts(r.Lease.Pinned.Nodes)
+		h.Nodes = max(h.Nodes, int64(len(h.Hosts)))
+		return h
+	}
+	list, _ := gres.Parse(r.Raw.TRESAllocStr)
+	for gpuType, count := range list.ByType(gres.GPU) {
+		h.GPUs, h.GPUType = h.GPUs+count, max(h.GPUType, gpuType)
+	}
+	return h
 }
 
-// member matches a QOS's record of one account or user: "vision={...}" or "alice(1000)={...}".
-var member = regexp.MustCompile(`([^\s(=]+)(?:\(\d+\))?=\{([^}]*)\}`)
+// amount is how much of a resource the run holds; 0 if that is not known.
+func (h *Holding) amount(resource string) int64 {
+	switch resource {
+	case "":
+		return min(h.Nodes, 1)
+	case "node":
+		return h.Nodes
+	case "cpu":
+		return h.CPUs
+	case "mem":
+		return h.MemoryMB
+	case "billing":
+		return h.Billing
+	case "gres/gpu":
+		return h.GPUs
+	}
+	if gpuType, ok := strings.CutPrefix(resource, "gres/gpu:"); ok && strings.EqualFold(gpuType, h.GPUType) {
+		return h.GPUs
+	}
+	if name, ok := strings.CutPrefix(resource, "license/"); ok && h.Licences != "" {
+		return licencesIn(h.Licences)[name]
+	}
+	return 0
+}
 
-// parseQuotas reads `scontrol --oneliner show assoc_mgr`.
-func (s *Site) parseQuotas(text string, t Tenant) Quotas {
-	q := Quotas{site: s}
-	own := map[string]map[string]string{} // the user's associations, by partition
-	for line := range strings.Lines(text) {
-		fields := fieldsOf(member.ReplaceAllString(line, ""))
-		qos, _, _ := strings.Cut(fields["QOS"], "(")
-		user, _, _ := strings.Cut(fields["UserName"], "(")
-		switch account := fields["Account"]; {
-		case qos != "":
-			q.add(fields, scope{qos: qos})
-			for _, m := range member.FindAllStringSubmatch(line, -1) {
-				if strings.Contains(m[2], "PU=") {
-					q.add(fieldsOf(m[2]), scope{qos: qos, user: m[1]})
-				} else if m[1] == t.Account {
-					q.add(fieldsOf(m[2]), scope{qos: qos, account: m[1]})
-				}
-			}
-		case account != "" && user == "":
-			q.add(fields, scope{account: account})
-		case account == t.Account && user == t.User:
-			own[fields["Partition"]] = fields
+// counted is how much of a holding counts against one of its tenant's quotas.
+func (s *Site) counted(q *quota, h *Holding) int64 {
+	amount := h.amount(q.resource)
+	switch {
+	case q.kind.counts == eachNode:
+		return amount / max(h.Nodes, 1)
+	case !q.kind.timed:
+		return amount
+	case h.Minutes == 0 && q.onWallTime():
+		return amount // Slurm gives such a job the limit as its own
+	}
+	minutes := cmp.Or(h.Minutes, int64(year/time.Minute))
+	if rules := s.qosRules[h.QOS]; rules.flags.Has("USAGE_FACTOR_SAFE") {
+		minutes = int64(float64(minutes) * rules.usageFactor)
+	}
+	return amount * minutes
+}
+
+// bound is a quota's limit for one tenant, whose QOS may scale those of associations.
+func (s *Site) bound(q *quota, of Tenant) int64 {
+	if q.scope.account == "" || q.scope.qos != "" || q.kind.key != "GrpTRES" && q.kind.key != "MaxTRESPJ" {
+		return q.limit
+	}
+	for _, qos := range s.qosOrder(of) {
+		if factor := s.qosRules[qos].limitFactor; factor > 0 && factor != 1 {
+			return int64(float64(q.limit) * factor)
 		}
 	}
-	if fields, ok := own[t.Partitions]; ok {
-		q.add(fields, scope{account: t.Account, user: t.User, partition: t.Partitions})
-	} else {
-		q.add(own[""], scope{account: t.Account, user: t.User})
-		q.homeless = len(own) > 0 && own[""] == nil
-	}
-	if !strings.Contains(s.settings["AccountingStorageEnforce"], "limits") {
-		q.all = nil
-	}
-	return q
+	return q.limit
 }
 
-// The limits that a move can run into, by what they bound.
-var (
-	jobCountKeys = []string{"GrpJobs", "MaxJobs", "MaxJobsPA", "MaxJobsPU"}
-	sharedKeys   = []string{"GrpTRES", "MaxTRESPA", "MaxTRESPU"}
-	minuteKeys   = []string{"GrpTRESMins", "GrpTRESRunMins", "MaxTRESRunMinsPA", "MaxTRESRunMinsPU", "MaxTRESMinsPJ"}
-	perJobKeys   = []string{"MaxTRESPJ", "MaxTRESPN", "MinTRESPJ", "MaxWallPJ"}
-)
-
-// add takes values such as "2(1)", "30" or "cpu=N(4),gres/gpu=8(2)": a limit, or N for none, and the use.
-func (q *Quotas) add(fields map[string]string, of scope) {
-	for _, key := range slices.Concat(jobCountKeys, sharedKeys, minuteKeys, perJobKeys) {
-		if of.qos == "" && of.user == "" && !strings.HasPrefix(key, "Grp") {
-			continue // an account's other limits are only defaults for its users
-		}
-		for item := range strings.SplitSeq(fields[key], ",") {
-			resource, value, named := strings.Cut(item, "=")
-			if !named {
-				resource, value = "", item
-			}
-			bound, use, _ := strings.Cut(strings.TrimSuffix(value, ")"), "(")
-			if limit, err := strconv.ParseInt(bound, 10, 64); err == nil {
-				used, _ := strconv.ParseInt(use, 10, 64)
-				q.all = append(q.all, quota{key: key, resource: resource, limit: limit, used: used, scope: of})
-			}
-		}
+// Oversized names a limit that a run passes by its own time, nodes, CPUs or
+// memory; "" if there is none. An administrator can exempt a job from just those,
+// and Slurm does not show that.
+func (s *Site) Oversized(h Holding) string {
+	if bound := s.partitionBound(h); bound != "" {
+		return bound
 	}
-}
-
-// Refusal names the limit that could keep a job from starting again after a
-// move; "" if there is none. The other moves are those under way.
-func (q Quotas) Refusal(move Change, others []Change, waiting []Tenant) string {
-	if q.homeless {
-		return "its user has no association for the partition " + move.To.Partitions
-	}
-	for _, quota := range q.all {
-		if q.covers(quota.scope, move.To.Tenant) && q.exceeds(quota, move, others, waiting) {
-			return strings.TrimSpace(fmt.Sprintf("the limit %s %s", quota.key, quota.resource)) + " leaves no room"
+	for _, q := range s.quotasOf(s.limits, h.Tenant) {
+		exemptible := q.onWallTime() || q.resource == "node" || q.resource == "cpu" || q.resource == "mem"
+		if exemptible && q.kind.counts != atLeast && q.kind.counts != budget && s.counted(q, &h) > s.bound(q, h.Tenant) {
+			return q.String()
 		}
 	}
 	return ""
 }
 
-func (q Quotas) exceeds(quota quota, move Change, others []Change, waiting []Tenant) bool {
-	held, wanted := q.counted(quota, move.From), q.counted(quota, move.To)
-	switch {
-	case slices.Contains(perJobKeys, quota.key) || slices.Contains(minuteKeys, quota.key):
-		if held > 0 {
-			return false // it has passed this one already
-		}
-		if quota.key == "MinTRESPJ" {
-			return wanted < quota.limit
-		}
-	case held > 0 && slices.ContainsFunc(waiting, func(t Tenant) bool { return q.covers(quota.scope, t) }):
-		held = 0 // a waiting job could take the room that it leaves
-	}
-	total := quota.used - held + wanted
-	if !slices.Contains(perJobKeys, quota.key) && quota.key != "MaxTRESMinsPJ" {
-		for _, other := range others {
-			total += max(q.counted(quota, other.To)-q.counted(quota, other.From), 0)
-		}
-	}
-	return wanted > 0 && total > quota.limit
+// Lifted says which of an administrator's changes to a job would exempt it from a limit.
+type Lifted struct {
+	// Counts are those of nodes and CPUs.
+	Counts bool
+	// Time is the time limit. It lifts GrpWall, which the job may yet meet. It also
+	// lifts MaxWall and MaxTime, but those the job has met or passed once and for all.
+	Time bool
 }
 
-// counted is how much of a holding counts against a quota.
-func (q Quotas) counted(quota quota, h Holding) int64 {
-	const minutesInAYear = 365 * 24 * 60
-	amount, minutes := h.Amounts[quota.resource], h.Minutes
-	if minutes == 0 {
-		minutes = minutesInAYear
+// LiftedFor looks at the limits in each of a tenant's partitions. Until they have been read, it expects the worst.
+func (s *Site) LiftedFor(of Tenant) (lifted Lifted) {
+	if s.limits == nil && s.enforces("limits") {
+		return Lifted{Counts: true, Time: true}
 	}
-	switch {
-	case h.Amounts == nil || !q.covers(quota.scope, h.Tenant):
-		return 0
-	case slices.Contains(jobCountKeys, quota.key):
-		return 1
-	case slices.Contains(minuteKeys, quota.key):
-		return amount * minutes
-	case quota.key == "MaxWallPJ":
-		return minutes
-	case quota.key == "MaxTRESPN":
-		return amount / max(h.Amounts["node"], 1)
+	for partition := range strings.SplitSeq(of.Partitions, ",") {
+		of.Partitions = partition
+		for _, q := range s.quotasOf(s.limits, of) {
+			lifted.Counts = lifted.Counts || (q.resource == "node" || q.resource == "cpu") && q.kind.counts != atLeast
+			lifted.Time = lifted.Time || q.kind.key == "GrpWall"
+		}
 	}
-	return amount
+	return lifted
 }
 
-func (q Quotas) covers(of scope, t Tenant) bool {
-	s, partitions := q.site, strings.Split(t.Partitions, ",")
-	hasQOS := slices.Contains(strings.Split(t.QOS, ","), of.qos) ||
-		slices.ContainsFunc(partitions, func(name string) bool { return s.rules[name].qos == of.qos })
-	return (of.qos == "" || hasQOS) && (of.user == "" || of.user == t.User) &&
-		(of.account == "" || of.account == t.Account || slices.Contains(s.tree.lineage(t.Account), of.account)) &&
-		(of.partition == "" || slices.Contains(partitions, of.partition))
+// HasLimits reports whether any QOS or association limit is known.
+func (s *Site) HasLimits() bool { return s.limits != nil && s.limits.count > 0 }
+
+func (s *Site) enforces(what string) bool {
+	return strings.Contains(s.settings["AccountingStorageEnforce"], what)
 }

@@ -1,6 +1,11 @@
 package site
 
-import "testing"
+import (
+	"strings"
+	"testing"
+
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/record"
+)
 
 func TestQuotas(t *testing.T) {
 	const (
@@ -12,7 +17,7 @@ func TestQuotas(t *testing.T) {
 		holding := func(partition, gpuType string) Holding {
 			return Holding{
 				Tenant: Tenant{User: user, Account: account, QOS: "normal", Partitions: partition}, Minutes: 60,
-				Amounts: map[string]int64{"node": 1, "gres/gpu": 2, "gres/gpu:" + gpuType: 2},
+				Totals: record.Totals{Nodes: 1}, GPUs: 2, GPUType: gpuType,
 			}
 		}
 		return Change{From: holding("from", "k80"), To: holding("to", "v100")}
@@ -26,29 +31,30 @@ func TestQuotas(t *testing.T) {
 	}{
 		"no limits":                     {shown: research + "GrpJobs=N(1) GrpTRES=cpu=N(1),gres/gpu:v100=N(9) MaxJobs= MaxTRESPJ="},
 		"room on the new type":          {shown: research + "GrpTRES=cpu=N(1),gres/gpu:v100=4(2)"},
-		"no room on it":                 {shown: research + "GrpTRES=cpu=N(1),gres/gpu:v100=4(3)", want: "GrpTRES gres/gpu:v100"},
-		"another move takes the room":   {shown: research + "GrpTRES=gres/gpu:v100=4(2)", others: []Change{bobs}, want: "GrpTRES gres/gpu:v100"},
+		"no room on it":                 {shown: research + "GrpTRES=cpu=N(1),gres/gpu:v100=4(3)", want: "GrpTRES=gres/gpu:v100=4 of the account research"},
+		"another move takes the room":   {shown: research + "GrpTRES=gres/gpu:v100=4(2)", others: []Change{bobs}, want: "GrpTRES=gres/gpu:v100=4 of the account research"},
 		"at a limit that counts it now": {shown: research + "GrpTRES=gres/gpu=4(4)"},
-		"and another job waits for it":  {shown: research + "GrpTRES=gres/gpu=4(4)", waiting: []Tenant{bobs.From.Tenant}, want: "GrpTRES gres/gpu"},
+		"and another job waits for it":  {shown: research + "GrpTRES=gres/gpu=4(4)", waiting: []Tenant{bobs.From.Tenant}, want: "GrpTRES=gres/gpu=4"},
 		"another user's limit":          {shown: members + "alice(1000)={MaxJobsPU=2(2)}", waiting: []Tenant{bobs.From.Tenant}},
-		"its own user's limit":          {shown: members + "alice(1000)={MaxJobsPU=2(2)}", waiting: []Tenant{own.From.Tenant}, want: "MaxJobsPU"},
-		"the new partition's QOS":       {shown: "QOS=fast(4) User Limits= alice(1000)={MaxTRESPU=gres/gpu=4(3)}", want: "MaxTRESPU gres/gpu"},
-		"its wall time":                 {shown: "QOS=fast(4) MaxWallPJ=59 Account Limits=No Accounts", want: "MaxWallPJ"},
-		"its least size":                {shown: "QOS=fast(4) MinTRESPJ=gres/gpu=4", want: "MinTRESPJ gres/gpu"},
-		"a size for each job":           {shown: alice + "Partition= MaxTRESPJ=gres/gpu:v100=1", want: "MaxTRESPJ gres/gpu:v100"},
-		"a budget of minutes":           {shown: alice + "Partition= GrpTRESMins=gres/gpu:v100=200(81)", want: "GrpTRESMins gres/gpu:v100"},
+		"its own user's limit":          {shown: members + "alice(1000)={MaxJobsPU=2(2)}", waiting: []Tenant{own.From.Tenant}, want: "MaxJobsPerUser=2 of the QOS normal"},
+		"the new partition's QOS":       {shown: "QOS=fast(4) Account Limits=No Accounts User Limits= alice(1000)={MaxTRESPU=gres/gpu=4(3)}", want: "MaxTRESPerUser=gres/gpu=4 of the QOS fast"},
+		"its wall time":                 {shown: "QOS=fast(4) MaxWallPJ=59 Account Limits=No Accounts", want: "MaxWall=59"},
+		"its least size":                {shown: "QOS=fast(4) MinTRESPJ=gres/gpu=4", want: "MinTRESPerJob=gres/gpu=4"},
+		"a size for each job":           {shown: alice + "Partition= MaxTRESPJ=gres/gpu:v100=1", want: "MaxTRESPerJob=gres/gpu:v100=1 of alice in the account vision"},
+		"a budget of minutes":           {shown: alice + "Partition= GrpTRESMins=gres/gpu:v100=200(81)", want: "GrpTRESMins=gres/gpu:v100=200"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if c.want != "" {
-				c.want = "the limit " + c.want + " leaves no room"
-			}
-			quotas := twoPartitions("", "QoS=fast", "").parseQuotas(c.shown, own.To.Tenant)
-			if got := quotas.Refusal(own, c.others, c.waiting); got != c.want {
+			got := quotasFrom(twoPartitions("", "QoS=fast", ""), c.shown).Refusal(own, c.others, c.waiting)
+			if (got == "") != (c.want == "") || !strings.Contains(got, c.want) {
 				t.Errorf("got %q, want %q", got, c.want)
 			}
 		})
 	}
-	if twoPartitions("", "", "").parseQuotas(alice+"Partition=from", own.To.Tenant).Refusal(own, nil, nil) == "" {
+	if quotasFrom(twoPartitions("", "", ""), alice+"Partition=from").Refusal(own, nil, nil) == "" {
 		t.Error("a job may go to a partition for which its user has no association")
 	}
+}
+
+func quotasFrom(s *Site, shown string) Quotas {
+	return Quotas{site: s, limits: parseLimits(shown, s.settings["AccountingStorageEnforce"])}
 }

@@ -29,6 +29,7 @@ type Reader struct {
 	warn   func(format string, args ...any)
 
 	nodes, partitions, tree, qos, settings, scontrol pollTimer
+	limits                                           limitReading
 }
 
 // NewReader returns a Reader for which every read is due, but that of the
@@ -39,7 +40,7 @@ func NewReader(site *Site, client Client, now func() time.Time, warn func(string
 
 // ExpireNodes makes the nodes due. It is for when a job has taken or left GPUs,
 // because what outside jobs hold is the difference between the nodes' use and the jobs'.
-func (r *Reader) ExpireNodes() { r.nodes = pollTimer{} }
+func (r *Reader) ExpireNodes() { r.nodes, r.limits.outdated = pollTimer{}, true }
 
 // ExpireReservations makes the reservations and the partitions due.
 func (r *Reader) ExpireReservations() { r.partitions = pollTimer{} }
@@ -170,7 +171,8 @@ func (r *Reader) readPartitions(ctx context.Context, round time.Duration) error 
 	partitions := map[string]partition{}
 	for _, raw := range rawPartitions {
 		// A drained partition takes no submissions, but still starts what it has.
-		partitions[raw.Name] = partition{down: raw.Partition.State.Has("DOWN", "INACTIVE"), tier: int(raw.Priority.Tier)}
+		state := raw.Partition.State
+		partitions[raw.Name] = partition{down: state.Has("DOWN", "INACTIVE"), closed: state.Has("DRAIN", "INACTIVE"), tier: int(raw.Priority.Tier)}
 	}
 	current, err := DecodeReservations(rawReservations, start)
 	if err != nil {

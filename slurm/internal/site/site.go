@@ -4,7 +4,6 @@
 package site
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -31,8 +30,8 @@ type Site struct {
 	hardware string
 	types    []string
 	gpus     int
-	// threads is the least number of CPUs that a core counts for.
-	threads int
+	// owners are the users for whom a node is kept.
+	owners map[string]bool
 
 	partitions map[string]partition
 	rules      map[string]partitionRules
@@ -42,6 +41,10 @@ type Site struct {
 	switches     []cluster.Switch
 	tree         tree
 	qos          qosTable
+	// limits is nil until they have been read, and licences unless a job asks for some.
+	limits   *limitTable
+	licences map[string]*quota
+	qosRules map[string]qosRules
 
 	memo memo
 }
@@ -49,7 +52,9 @@ type Site struct {
 type partition struct {
 	// down is set if it starts no job.
 	down bool
-	tier int
+	// closed is set if it takes no new job, nor one that is moved to it.
+	closed bool
+	tier   int
 }
 
 // New returns a Site of which nothing else is known yet.
@@ -89,6 +94,12 @@ func (s *Site) Nodes() []*Node { return s.nodes }
 // Node returns one of Nodes; nil if there is none of that name.
 func (s *Site) Node(name string) *Node { return s.byName[name] }
 
+// OwnsNodes reports whether any node is kept for a user's jobs alone.
+func (s *Site) OwnsNodes(user string) bool { return s.owners[user] }
+
+// HasOwnedNodes reports whether any node is kept for some user.
+func (s *Site) HasOwnedNodes() bool { return len(s.owners) > 0 }
+
 // GPUs counts the devices of all Nodes.
 func (s *Site) GPUs() int { return s.gpus }
 
@@ -104,17 +115,19 @@ func (s *Site) AddLeaf(name string) { s.tree.addLeaf(name) }
 // SetNodes replaces Nodes.
 func (s *Site) SetNodes(nodes []*Node) {
 	slices.SortFunc(nodes, func(a, b *Node) int { return strings.Compare(a.Name, b.Name) })
-	s.nodes, s.byName, s.gpus, s.threads = nodes, map[string]*Node{}, 0, 0
+	s.nodes, s.byName, s.gpus = nodes, map[string]*Node{}, 0
+	s.owners = map[string]bool{}
 	types := map[string]bool{}
 	var hardware strings.Builder
 	for _, n := range nodes {
-		s.byName[n.Name] = n
+		if s.byName[n.Name] = n; n.Owner != "" {
+			s.owners[n.Owner] = true
+		}
 		for gpuType, count := range n.GPUs {
 			types[gpuType] = true
 			s.gpus += count
 		}
-		s.threads = min(cmp.Or(s.threads, n.threads), n.threads)
-		fmt.Fprintln(&hardware, n.Name, n.gres, n.partitions, n.features, n.CPUs, n.MemoryMB)
+		fmt.Fprintln(&hardware, n.Name, n.gres, n.partitions, n.features, n.CPUs, n.MemoryMB, n.tmpMB, n.sockets, n.threads)
 	}
 	if s.hardware != hardware.String() {
 		s.hardware, s.types, s.memo = hardware.String(), slices.Sorted(maps.Keys(types)), newMemo()

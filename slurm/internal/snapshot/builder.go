@@ -16,7 +16,7 @@ import (
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/site"
 )
 
-// Builder makes one Snapshot after another. It remembers the two things about a
+// Builder makes one Snapshot after another. It remembers the few things about a
 // job that Slurm does not show.
 type Builder struct {
 	site     *site.Site
@@ -29,7 +29,8 @@ type Builder struct {
 	// leftToSlurm says why a job was left to Slurm when it last waited.
 	leftToSlurm map[*jobcache.Job]string
 	// last has the placements, which Slurm erases before the GPUs are free.
-	last *occupancy.Table
+	last      *occupancy.Table
+	admission admission
 }
 
 // NewBuilder returns a Builder that remembers nothing yet.
@@ -46,6 +47,7 @@ func (b *Builder) Build(jobs []*jobcache.Job, now time.Time, mode cluster.Mode, 
 		site: b.site, limits: b.limits, refusals: b.refusals, setbacks: b.setbacks, leftToSlurm: b.leftToSlurm,
 		cooperative: mode == cluster.Cooperative, round: round, now: now,
 		homes: map[homeKey]site.Home{}, victims: map[[2]string][]string{}, agePriority: b.site.AgePriority(),
+		openPartitions: map[*jobcache.Job]string{},
 	}
 	b.limits.Expire(now)
 	b.setbacks.Expire(now)
@@ -75,6 +77,7 @@ func (b *Builder) Build(jobs []*jobcache.Job, now time.Time, mode cluster.Mode, 
 		b.site.AddLeaf(seen.Account)
 	}
 	view.splitTasks = throttleArrays(managed, view.seen)
+	b.admission.apply(managed, view, now)
 	occupancy.MatchPartners(occupants)
 	for _, o := range occupants {
 		view.Occupancy.Add(o)

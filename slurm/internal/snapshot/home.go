@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"cmp"
 	"strings"
 	"time"
 
@@ -58,5 +59,5 @@ func (rs *Rules) Elsewhere(j *jobcache.Job) string {
 
 // PartitionFor returns the one in which a job is to start on a placement, which may have no slots; "" if there is none.
 func (rs *Rules) PartitionFor(j *jobcache.Job, p cluster.Placement) string {
-	return rs.site.PartitionFor(rs.home(j).Partitions, p.GPUType, record.NodeNames(p))
+	return rs.site.PartitionFor(cmp.Or(rs.openPartitions[j], rs.home(j).Partitions), p.GPUType, record.NodeNames(p))
 }

@@ -52,7 +52,14 @@ func (rs *Rules) moveRequest(j *jobcache.Job, now time.Time) cluster.Request {
 	r := j.Record
 	within := rs.Range(r, now)
 	fit := within.Fit(j.Demand())
-	request := rs.requestOn(j, fit, within.Allowed(r.Demand.Place, now, time.Duration(r.MinutesLeft())*time.Minute), now)
+	request := rs.requestOn(j, fit, within.Allowed(fit.Place, now, time.Duration(r.MinutesLeft())*time.Minute), now)
+	// A move does not count on the user's other jobs staying where they are, nor on what another job frees.
+	request.Exclusive = request.Exclusive || r.Demand.OneUser
+	if others, spare := r.Demand.Place.GRES, site.NewSpare(); others != "" || rs.site.HasOwnedNodes() {
+		request.Nodes = rs.nodesWhere(request.Nodes, func(n *site.Node) bool {
+			return spare.Has(n, others) && (n.Owner == "" || n.Owner == r.Raw.UserName || request.Exclusive)
+		})
+	}
 
 	types := request.Types
 	if len(types) == 0 {

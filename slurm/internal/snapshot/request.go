@@ -8,18 +8,25 @@ import (
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/jobcache"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/record"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/site"
 )
 
 // NextStart gives what binds the start of a waiting job. The obstacle says why
-// it could not start even if it were given GPUs; "" if it could.
+// it could not start even if it were given GPUs; "" if it could. What depends on
+// the other jobs is left to the admission.
 func (rs *Rules) NextStart(j *jobcache.Job, now time.Time) (request cluster.Request, obstacle string) {
 	if rs.cooperative {
 		return rs.moveRequest(j, now), ""
 	}
-	fit := rs.site.Fit(rs.demand(j))
-	request = rs.request(j, fit, now)
-	if obstacle = cmp.Or(rs.obstacle(j.Record, &request, now), rs.whyTooSmall(j, now)); obstacle != "" {
+	d := rs.demand(j)
+	fit := rs.site.Fit(d)
+	request = rs.request(j, d, fit, now)
+	if obstacle = rs.obstacle(j.Record, &request, now); obstacle != "" {
+		anywhere := cluster.Request{}
+		return request, cmp.Or(rs.obstacle(j.Record, &anywhere, now), rs.whyReserved(fit.Place, request, now), obstacle)
+	}
+	if obstacle = rs.whyTooSmall(j, now); obstacle != "" {
 		return request, obstacle
 	}
 	request, limit := rs.limits.Narrow(j.Record, request, fit.Types)
@@ -34,11 +41,18 @@ func (rs *Rules) Request(j *jobcache.Job, now time.Time) cluster.Request {
 	if rs.cooperative {
 		return rs.moveRequest(j, now)
 	}
-	return rs.request(j, rs.site.Fit(rs.demand(j)), now)
+	d := rs.demand(j)
+	return rs.request(j, d, rs.site.Fit(d), now)
 }
 
-func (rs *Rules) request(j *jobcache.Job, fit site.Fit, now time.Time) cluster.Request {
-	return rs.requestOn(j, fit, rs.site.Allowed(rs.demand(j).Place, now, time.Duration(j.Record.MinutesLeft())*time.Minute), now)
+func (rs *Rules) request(j *jobcache.Job, d record.Demand, fit site.Fit, now time.Time) cluster.Request {
+	r, place := j.Record, fit.Place
+	place.Attracted = rs.site.Attracting(r, now)
+	request := rs.requestOn(j, fit, rs.site.Allowed(place, now, rs.clearTime(j, d, now)), now)
+	if r.Pending() && rs.forOneUser(d) && !rs.site.OwnsNodes(r.Raw.UserName) {
+		request.Exclusive = true
+	}
+	return request
 }
 
 func (rs *Rules) requestOn(j *jobcache.Job, fit site.Fit, allowed map[string]bool, now time.Time) cluster.Request {
@@ -52,4 +66,9 @@ func (rs *Rules) requestOn(j *jobcache.Job, fit site.Fit, allowed map[string]boo
 		r.Nodes = nil
 	}
 	return r
+}
+
+// forOneUser reports whether a job shares its nodes with those of its own user alone.
+func (rs *Rules) forOneUser(d record.Demand) bool {
+	return !d.Exclusive && (d.OneUser || rs.site.OneUserANode(d.Place.Partitions))
 }

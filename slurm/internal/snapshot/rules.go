@@ -30,6 +30,8 @@ type Rules struct {
 	round       time.Duration
 	// now is the Snapshot's time.
 	now time.Time
+	// openPartitions has those of a job's home that its limits leave open, if that is not all.
+	openPartitions map[*jobcache.Job]string
 
 	// These keep the answers that like jobs share.
 	homes       map[homeKey]site.Home
@@ -52,7 +54,7 @@ func (rs *Rules) WhyLeftToSlurm(j *jobcache.Job) string {
 	case rs.site.Fit(rs.demand(j)).Types == nil:
 		return "its GPUs do not fit on nodes of one type, split evenly"
 	}
-	return ""
+	return rs.whySlurmJudges(j)
 }
 
 // WhyFixed says why a job cannot be stopped without loss; "" if it is movable.

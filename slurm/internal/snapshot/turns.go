@@ -1,0 +1,50 @@
+package snapshot
+
+import (
+	"slices"
+
+	"github.com/gavel-slurm/gavel-slurm/cluster"
+)
+
+// passTurns lets one user's movable jobs take turns under a limit. For each user, the
+// job that has run longest gives way, if that makes room for the first that is blocked.
+func (a *admission) passTurns(in *intake, running, blocked []*candidate) {
+	since := in.now.Add(-turnRounds * in.rules.round)
+	next := map[string]*candidate{}
+	for _, c := range blocked {
+		if c.seen.Movable && next[c.seen.User] == nil && c.seen.Rank.Queued.Before(since) {
+			next[c.seen.User] = c
+		}
+	}
+	if len(next) == 0 {
+		return
+	}
+	running = slices.SortedStableFunc(slices.Values(running), func(x, y *candidate) int { return x.seen.Started.Compare(y.seen.Started) })
+	for _, c := range running {
+		waiter := next[c.seen.User]
+		if waiter == nil || !c.seen.Movable || c.seen.Started.After(since) || waiter.seen.Rank.Tier < c.seen.Rank.Tier || waiter.demand.Place.GRES != "" {
+			continue
+		}
+		o := in.rules.offerTo(waiter, in.ledger, c.present)
+		if request, _ := in.rules.narrow(waiter, o, in.now); len(o.runs) > 0 && in.open.fit(&request, &c.seen.Placement) {
+			c.seen.GiveWay = "it takes turns with job " + waiter.seen.Label + ", since " + waiter.seen.Reason
+			a.gaveWay[c.job.ID] = true
+			delete(in.admitted, c.job.ID)
+			delete(next, c.seen.User)
+		}
+	}
+}
+
+// forgetTurns keeps the jobs that are leaving their room to another, or wait since they did.
+func (a *admission) forgetTurns(byState map[cluster.State][]*candidate) {
+	last := a.gaveWay
+	a.gaveWay = map[cluster.JobID]bool{}
+	if len(last) == 0 {
+		return
+	}
+	for _, c := range slices.Concat(byState[cluster.Stopping], byState[cluster.Waiting]) {
+		if last[c.job.ID] {
+			a.gaveWay[c.job.ID] = true
+		}
+	}
+}
