@@ -69,6 +69,7 @@ func TestOnlyAsManyJobsWaitAsTheLimitsWouldLetStart(t *testing.T) {
 			qos: qos(func(q *rest.QOS) { q.UsageFactor = rest.Factor{Set: true} }),
 		},
 		"an administrator may have lifted it": {shown: ofAlice + "MaxWallPJ=59", reason: "it is not within the limit MaxWall=59 of alice in the account lab"},
+		"only a pin would name a type":        {shown: ofAlice + "MaxTRESPJ=gres/gpu:v100=0,gres/gpu:k80=0", reason: "only to a job that names the type"},
 		"a comment is no limit":               {shown: ofAlice + "Comment=was MaxJobs=0(0)", want: all},
 	} {
 		t.Run(name, func(t *testing.T) {

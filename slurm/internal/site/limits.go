@@ -18,6 +18,8 @@ type limitTable struct {
 	bound map[scope]bool
 	// count is the number of quotas, and shared that of those which other jobs can use up.
 	count, shared int
+	// typed is set if any is on one GPU type.
+	typed bool
 	// safe is set if a job starts only when the budgets of minutes will last to its end.
 	safe bool
 
@@ -51,6 +53,7 @@ func parseLimits(text, enforce string) *limitTable {
 			t.byScope[of] = quotasIn(fields, of)
 		}
 		for _, q := range t.byScope[of] {
+			t.typed = t.typed || strings.HasPrefix(q.resource, "gres/gpu:")
 			if t.count++; q.kind.counts == atOnce {
 				t.shared++
 			}

@@ -183,9 +183,19 @@ func (s *Site) Oversized(h Holding) string {
 	if bound := s.partitionBound(h); bound != "" {
 		return bound
 	}
+	return s.passedAlone(h, func(q *quota) bool {
+		return q.onWallTime() || q.resource == "node" || q.resource == "cpu" || q.resource == "mem"
+	})
+}
+
+// OversizedForType names a limit on its GPU type that a run passes by itself; "" if there is none.
+func (s *Site) OversizedForType(h Holding) string {
+	return s.passedAlone(h, func(q *quota) bool { return strings.HasPrefix(q.resource, "gres/gpu:") })
+}
+
+func (s *Site) passedAlone(h Holding, among func(*quota) bool) string {
 	for _, q := range s.quotasOf(s.limits, h.Tenant) {
-		exemptible := q.onWallTime() || q.resource == "node" || q.resource == "cpu" || q.resource == "mem"
-		if exemptible && q.kind.counts != atLeast && q.kind.counts != budget && s.counted(q, &h) > s.bound(q, h.Tenant) {
+		if among(q) && q.kind.counts != atLeast && q.kind.counts != budget && s.counted(q, &h) > s.bound(q, h.Tenant) {
 			return q.String()
 		}
 	}
@@ -218,6 +228,9 @@ func (s *Site) LiftedFor(of Tenant) (lifted Lifted) {
 
 // HasLimits reports whether any QOS or association limit is known.
 func (s *Site) HasLimits() bool { return s.limits != nil && s.limits.count > 0 }
+
+// HasLimitsOnTypes reports whether any of them is on one GPU type.
+func (s *Site) HasLimitsOnTypes() bool { return s.limits != nil && s.limits.typed }
 
 func (s *Site) enforces(what string) bool {
 	return strings.Contains(s.settings["AccountingStorageEnforce"], what)

@@ -44,7 +44,11 @@ func (rs *Rules) whySlurmJudges(j *jobcache.Job) string {
 		return ""
 	case strings.Contains(r.Asked.Partition, ",") && rs.site.Writable(d.Place.Partitions) == "":
 		return "Slurm would not narrow it to one of its partitions, which take no new job"
-	case r.Run() > 0 && r.Report.Movable:
+	}
+	if limit := rs.barsEveryType(r, d); limit != "" {
+		return "a pin would put it over " + limit + ", which Slurm applies only to a job that names the type"
+	}
+	if r.Run() > 0 && r.Report.Movable {
 		return ""
 	}
 	request := rs.site.Fit(d).Request
@@ -59,6 +63,23 @@ func (rs *Rules) whySlurmJudges(j *jobcache.Job) string {
 		}
 	}
 	return "it is not within " + limit
+}
+
+// barsEveryType names a limit, if a job that names no GPU type is by itself over one on each type that it could use.
+func (rs *Rules) barsEveryType(r *record.Job, d record.Demand) (limit string) {
+	if d.GPUType != "" || !rs.site.HasLimitsOnTypes() {
+		return ""
+	}
+	for partition := range strings.SplitSeq(d.Place.Partitions, ",") {
+		d.Place.Partitions = partition
+		fit := rs.site.Fit(d)
+		for _, gpuType := range fit.Types {
+			if limit = rs.site.OversizedForType(nextRun(r, &fit.Request, partition, gpuType, r.MinutesLeft())); limit == "" {
+				return ""
+			}
+		}
+	}
+	return limit
 }
 
 // An offer is where the limits let a job's next run begin.
