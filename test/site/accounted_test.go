@@ -12,13 +12,16 @@ import (
 // An accountedRun is one run of a job, as slurmdbd has it. Times are Unix seconds.
 type accountedRun struct {
 	// job is the job's name.
-	job, user, account, qos, partition, reservation, state string
+	job, user, account, qos, partition, state string
 	// end is 0 while it runs.
 	start, end int
 	nodes      []string
-	// minutes is this run's time limit, and askedMinutes the owner's.
-	minutes, askedMinutes int
-	requested, allocated  map[string]int
+	// minutes is this run's time limit.
+	minutes              int
+	requested, allocated map[string]int
+	// These are for the caller to fill in, from what the owner asked for.
+	askedMinutes   int
+	mayUseReserved bool
 }
 
 // accountedRuns returns the runs of alice and bob.
@@ -37,19 +40,19 @@ func accountedRuns(t *testing.T, s *sandbox.Sandbox) (runs []accountedRun) {
 		return counts
 	}
 	listed := s.Run("root", `SLURM_TIME_FORMAT=%s sacct -XDnP -u alice,bob -S now-1day \
-		-o JobName,User,Account,QOS,Partition,Reservation,State,Start,End,NodeList,TimelimitRaw,ReqTRES,AllocTRES`)
+		-o JobName,User,Account,QOS,Partition,State,Start,End,NodeList,TimelimitRaw,ReqTRES,AllocTRES`)
 	for line := range strings.Lines(listed) {
 		f := strings.Split(strings.TrimSpace(line), "|")
-		if f[12] == "" {
+		if f[11] == "" {
 			continue
 		}
-		nodes, err := hostlist.Expand(f[9])
+		nodes, err := hostlist.Expand(f[8])
 		if err != nil {
 			t.Fatalf("sacct's line %q: %v", line, err)
 		}
 		runs = append(runs, accountedRun{
-			job: f[0], user: f[1], account: f[2], qos: f[3], partition: f[4], reservation: f[5], state: f[6],
-			start: number(f[7]), end: number(f[8]), nodes: nodes, minutes: number(f[10]), requested: tres(f[11]), allocated: tres(f[12]),
+			job: f[0], user: f[1], account: f[2], qos: f[3], partition: f[4], state: f[5],
+			start: number(f[6]), end: number(f[7]), nodes: nodes, minutes: number(f[9]), requested: tres(f[10]), allocated: tres(f[11]),
 		})
 	}
 	return runs

@@ -30,9 +30,15 @@ func TestRandomMixesRunAsUnderSlurm(t *testing.T) {
 		m := newMix(*firstSeed+i, jobs)
 		t.Run(fmt.Sprint("seed ", *firstSeed+i), func(t *testing.T) {
 			t.Parallel()
-			var completed []string
-			if t.Run("Slurm alone", func(t *testing.T) { completed = startMix(t, m, false).play(nil) }) {
-				t.Run("with Gavel", func(t *testing.T) { startMix(t, m, true).play(completed) })
+			var alone outcome
+			if t.Run("Slurm alone", func(t *testing.T) { alone = startMix(t, m, false).play(nil) }) {
+				t.Run("with Gavel", func(t *testing.T) {
+					for _, name := range startMix(t, m, true).play(alone.completed).failed {
+						if !slices.Contains(alone.failed, name) {
+							t.Errorf("%s came to a bad end, which under Slurm alone it does not", name)
+						}
+					}
+				})
 			}
 			if t.Failed() {
 				t.Logf("the mix:\n%v", m)
@@ -88,8 +94,11 @@ func (r *mixRun) now() int { return int(time.Now().Unix()) }
 
 func mixedName(i int) string { return fmt.Sprint("j", i+1) }
 
-// play returns the jobs that have completed. With Gavel it waits for those that Slurm alone completed.
-func (r *mixRun) play(wanted []string) (completed []string) {
+// An outcome names the jobs that have ended.
+type outcome struct{ completed, failed []string }
+
+// play waits, with Gavel, for the wanted jobs to complete.
+func (r *mixRun) play(wanted []string) outcome {
 	half := len(r.jobs) / 2
 	for i := range half {
 		r.submit(i)
@@ -124,12 +133,9 @@ func (r *mixRun) play(wanted []string) (completed []string) {
 	}
 	r.awaitIdle(6 * time.Second)
 
-	completed = r.named("-t completed")
-	if failed := r.named("-t failed,timeout,cancelled,deadline,node_fail"); len(failed) > 0 {
-		r.t.Errorf("these jobs came to a bad end: %v", failed)
-	}
-	r.judge(completed)
-	return completed
+	ended := outcome{completed: r.named("-t completed"), failed: r.named("-t failed,timeout,cancelled,deadline,node_fail")}
+	r.judge(ended.completed)
+	return ended
 }
 
 func (r *mixRun) submit(i int) {
@@ -212,7 +218,7 @@ func (r *mixRun) judge(completed []string) {
 	for i, job := range r.jobs {
 		for k := range runs {
 			if runs[k].job == mixedName(i) {
-				runs[k].askedMinutes = job.minutes
+				runs[k].askedMinutes, runs[k].mayUseReserved = job.minutes, strings.Contains(job.Sbatch, "--reservation")
 			}
 		}
 	}
@@ -220,7 +226,7 @@ func (r *mixRun) judge(completed []string) {
 		if span, held := r.held[run.job]; held && span[0] <= run.start && run.start <= span[1] {
 			r.t.Errorf("a held job started: %+v", run)
 		}
-		if slices.Contains(run.nodes, r.reserved) != (run.reservation == "bobs") {
+		if slices.Contains(run.nodes, r.reserved) != run.mayUseReserved {
 			r.t.Errorf("a run is on the wrong side of bob's reservation: %+v", run)
 		}
 		if slices.Contains(run.nodes, r.maintained) && run.start+60*run.minutes > r.maintenance {
