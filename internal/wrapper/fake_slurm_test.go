@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"sync"
 	"syscall"
@@ -43,6 +44,8 @@ type fakeSlurm struct {
 type fakeRecord struct {
 	state, reason, gpuType string
 	restarts               int
+	// anothers makes the test an administrator, and not the owner.
+	anothers               bool
 	interactive, noRequeue bool
 	submitted, started     time.Time
 	limit                  time.Duration
@@ -108,6 +111,8 @@ func (s *fakeSlurm) serve(ctx context.Context, name string, args ...string) (str
 		return "", s.askedToRequeue("JobHeldUser")
 	case request == "scontrol release 7":
 		s.job.reason = "None"
+	case request == "scontrol hold 7":
+		s.job.reason = "JobHeldAdmin"
 	case strings.HasPrefix(request, "scontrol update JobId=7 TimeLimit="):
 	default:
 		return "", errors.New("the fake does not know this request")
@@ -123,6 +128,7 @@ func (r fakeRecord) show(details bool) string {
 	}
 	lines := []string{
 		"JobId=7 JobName=train",
+		fmt.Sprintf("UserId=alice(%d)", os.Getuid()+flag[r.anothers]),
 		fmt.Sprintf("Priority=%d", flag[!strings.HasPrefix(r.reason, "JobHeld")]),
 		fmt.Sprintf("JobState=%s Reason=%s Dependency=(null)", r.state, r.reason),
 		fmt.Sprintf("Requeue=%d Restarts=%d BatchFlag=%d", flag[!r.noRequeue], r.restarts, flag[!r.interactive]),
