@@ -45,7 +45,7 @@ func TestChangingTheMode(t *testing.T) {
 
 		reload("cooperative")
 		s.Await("the waiting jobs to be as submitted", func() bool { return requests() == submitted })
-		if s.Job(waiting).Parked() || s.Job(held).Parked() || s.Job(held).Reason != "JobHeldUser" {
+		if s.Job(waiting).Held || s.Job(held).Reason != "JobHeldUser" {
 			t.Errorf("their reasons are %s and %s", s.Job(waiting).Reason, s.Job(held).Reason)
 		}
 		for _, id := range []string{slow, fast} {

@@ -36,7 +36,10 @@ func TestAnExclusiveJobIsKnownWhateverVersionsAreServed(t *testing.T) {
 			s.AwaitRounds(1)
 			resume(s, "k1")
 			awaitSteps(s, whole, "k80")
-			neverPinnedTo(t, s, whole, "v1")
+			// It may stand by for v1, which Slurm then keeps for it.
+			if slices.ContainsFunc(s.Audit(), func(r sandbox.Request) bool { return r.Job == whole && strings.Contains(r.Reason, "start on v100") }) {
+				t.Error("it was released beside the other job")
+			}
 			if !slices.ContainsFunc(s.Audit(), func(r sandbox.Request) bool { return r.Write && strings.Contains(r.Path, "v0.0.45") }) {
 				t.Error("the newest version is not used")
 			}

@@ -8,13 +8,14 @@ import (
 	"github.com/gavel-slurm/gavel-slurm/test/sandbox"
 )
 
-// runningOnceSeen releases a job only when Gavel has it, since Slurm would otherwise pre-empt for it at once.
+// runningOnceSeen lets a job start only when Gavel has it, since Slurm would otherwise pre-empt for it at once.
 func runningOnceSeen(s *sandbox.Sandbox, withGavel bool, user, options string) string {
-	id := plain(s, user, options+" --hold")
+	first := plain(s, user, "--hold")
+	id := plain(s, user, options+" --dependency=afterany:"+first)
 	if withGavel {
 		s.AwaitJob(id, "it to be parked", sandbox.Job.Parked)
 	}
-	s.Run(user, "scontrol release "+id)
+	s.Run(user, "scancel "+first)
 	s.AwaitState(id, "RUNNING")
 	return id
 }

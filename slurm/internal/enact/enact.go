@@ -1,7 +1,7 @@
 // Package enact sends every write to Slurm. An Enactor brings jobs to where a
 // plan wants them, and ReleaseAll gives them all back.
 //
-// For each job, a chooser picks the next step from its latest reading (next.go),
+// For each job, a chooser picks the next step from its latest reading (next.go, waiting.go),
 // a stepper takes that step (steps.go), and a writer sends the requests. The
 // rows and steps that only cooperative mode has are in cooperative.go and mover.go.
 package enact

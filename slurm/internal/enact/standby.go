@@ -22,6 +22,16 @@ type standBy struct {
 	kept cluster.Placement
 }
 
+func (b standBy) String() string {
+	switch {
+	case !b.kept.IsZero():
+		return b.kept.GPUType + " on " + strings.Join(record.NodeNames(b.kept), ",")
+	case b.kept.GPUType != "":
+		return "any " + b.kept.GPUType
+	}
+	return "any GPU of " + b.partitions
+}
+
 // wantedStandBy follows the plan. A job that is not to stand by for Gavel's GPUs still waits in its other partitions.
 func (c *chooser) wantedStandBy(a *jobAction) standBy {
 	r, rules := a.job.Record, c.view.Rules
@@ -71,7 +81,7 @@ func (s *stepper) standBy(ctx context.Context, a *jobAction, b standBy) error {
 	if pin == r.Asked {
 		err = w.writeLease(ctx, j, l, "note that it stands by")
 	} else {
-		err = w.pin(ctx, j, l, pin, "the partition "+b.partitions)
+		err = w.pin(ctx, j, l, pin, b.String())
 	}
 	if errors.Is(err, rest.ErrRefused) {
 		s.noteRefusal(j, b.kept)
