@@ -37,14 +37,14 @@ type grant struct {
 }
 
 func (b backfill) schedule(_ context.Context, e *engine) (time.Duration, error) {
-	b.startJobs(e)
+	b.startJobs(e, e.active)
 	return never, nil
 }
 
-func (b backfill) startJobs(e *engine) {
+func (b backfill) startJobs(e *engine, queue []*job) {
 	var first *reservation
 	tried := 0
-	for _, j := range e.active {
+	for _, j := range queue {
 		if e.pool.left == 0 || tried == backfillDepth {
 			break
 		}
@@ -69,6 +69,9 @@ func (b backfill) choose(e *engine, j *job, first *reservation) cluster.Placemen
 		return cluster.Placement{}
 	}
 	for _, t := range b.preference(e, j) {
+		if j.keptTo != "" && j.keptTo != e.machines.types[t] {
+			continue
+		}
 		from := e.pool
 		if first != nil && j.speeds[t] > 0 && e.now+j.limitOn(t) > first.at {
 			from = first.spare

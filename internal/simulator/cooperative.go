@@ -39,7 +39,7 @@ func (c *cooperative) schedule(ctx context.Context, e *engine) (time.Duration, e
 	// Only a round's end moves jobs, so a second plan moves none.
 	for slurmActs := c.last != progressOf(e); ; slurmActs = true {
 		if slurmActs {
-			c.slurm.startJobs(e)
+			c.slurm.startJobs(e, e.active)
 		}
 		c.observe(e)
 		// A guard keeps waiting jobs off the GPUs between the stops and the starts.

@@ -1,18 +1,11 @@
 package simulator
 
-import (
-	"testing"
-	"time"
-)
+import "testing"
 
 func TestWhatCooperativeModeGainsOnTodaysGPUs(t *testing.T) {
 	for name, most := range map[string]float64{"L50-M100": 0.70, "L80-M100": 0.70, "L110-M100": 0.70, "L80-M50": 0.88, "L80-M20": 0.96} {
 		t.Run(name, func(t *testing.T) {
-			trace, speeds := sharedData(t, "modern-data/philly-"+name+".csv", "modern-data/milabench-speeds.csv")
-			config := Config{
-				GPUs: map[string]int{"h100": 16, "l40s": 32, "mi325": 16}, GPUsPerNode: 8, Throughputs: speeds,
-				Mechanism: "credit", Round: 6 * time.Minute, RestartCost: 30 * time.Second,
-			}
+			trace, config := todaysGPUs(t, name)
 			movable := 0
 			for _, job := range trace.Jobs {
 				if !job.Fixed {

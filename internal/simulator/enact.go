@@ -96,6 +96,7 @@ func (e *engine) stop(j *job) {
 		return
 	}
 	j.wrapper.measure(e, j)
+	j.ran, j.stopped = j.ran+e.now-j.started, e.now
 	if j.partner != nil {
 		e.runBeside(j.partner, nil)
 	} else {

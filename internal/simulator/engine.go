@@ -38,6 +38,11 @@ type job struct {
 	// runs counts the starts so far. The last was at started, and its steps begin at ready.
 	runs           int
 	started, ready time.Duration
+	// ran is the length of the runs that have ended, the last of them when it was stopped.
+	ran, stopped time.Duration
+	// standsBy is set while Gavel lets Slurm start it, on the type keptTo if that is set.
+	standsBy bool
+	keptTo   string
 	// given is its last start by simulated Slurm.
 	given grant
 

@@ -79,9 +79,11 @@ func (s *Simulation) accounts() []cluster.Account {
 }
 
 func (g *gavel) schedule(ctx context.Context, e *engine) (time.Duration, error) {
-	// A live controller looks again once the jobs that it stopped are gone, or Slurm has started one by itself.
-	stopped, started := g.decide(ctx, e)
-	if started || stopped && e.pool.left > 0 && slices.ContainsFunc(e.active, func(j *job) bool { return !j.running() }) {
+	// Slurm is the first to see a free GPU. A live controller looks again once
+	// the jobs that it stopped are gone, or Slurm has started one by itself.
+	g.runSlurm(e)
+	stopped := g.decide(ctx, e)
+	if g.runSlurm(e) || stopped && e.pool.left > 0 && slices.ContainsFunc(e.active, func(j *job) bool { return !j.running() }) {
 		g.decide(ctx, e)
 	}
 	// It also sees a new pair running, and so knows who was beside a job that then crashes.
@@ -92,24 +94,43 @@ func (g *gavel) schedule(ctx context.Context, e *engine) (time.Duration, error) 
 	return g.scheduler.NextWake().Sub(epoch), nil
 }
 
-// decide makes one plan and enacts it. It reports whether that stopped a job, and whether Slurm started an outside one.
-func (g *gavel) decide(ctx context.Context, e *engine) (stopped, started bool) {
+// decide makes one plan and enacts it, behind a guard. It reports whether that stopped a job.
+func (g *gavel) decide(ctx context.Context, e *engine) (stopped bool) {
 	g.observe(e, func(j *job) bool { return j.LeftToSlurm })
 	for _, j := range g.outside {
 		g.snapshot.Outside = append(g.snapshot.Outside, leftToSlurm(e, j))
 	}
 	plan := g.scheduler.Decide(ctx, g.snapshot).Decisions
 	stopped = e.enactStops(g.managed, plan)
-	// Slurm gives freed GPUs to a waiting outside job before Gavel can release one of its own.
-	for _, j := range g.outside {
-		if where := (backfill{random: e.random}).choose(e, j, nil); !where.IsZero() {
-			e.start(j, where)
-			started = true
+	e.enactStarts(g.managed, plan)
+	for i, j := range g.managed {
+		j.standsBy, j.keptTo = plan[i].StandBy, plan[i].Kept.GPUType
+	}
+	return stopped
+}
+
+// runSlurm lets Slurm choose among the waiting jobs that are left to it and those
+// that stand by, if there are any of the first. It reports whether it started one.
+func (g *gavel) runSlurm(e *engine) (started bool) {
+	if !slices.ContainsFunc(e.active, func(j *job) bool { return j.LeftToSlurm && !j.running() }) {
+		return false
+	}
+	var queue []*job
+	for _, j := range e.active {
+		if j.running() {
+			j.given = grant{at: j.started, gpuType: j.gpuType, run: j.runs}
+		} else if j.LeftToSlurm || j.standsBy {
+			queue = append(queue, j)
 		}
 	}
-	e.enactStarts(g.managed, plan)
-	return stopped, started
+	slices.SortStableFunc(queue, func(a, b *job) int { return a.rank().Compare(b.rank()) })
+	free := e.pool.left
+	backfill{random: e.random}.startJobs(e, queue)
+	return e.pool.left < free
 }
+
+// rank is first come, first served. A requeue sends a job to the back.
+func (j *job) rank() cluster.Rank { return cluster.Rank{Queued: epoch.Add(max(j.Arrival, j.stopped))} }
 
 // observe brings the snapshot up to date in place, since most of it never
 // changes. The waiting jobs that it is for Slurm to start go to g.outside.
@@ -146,7 +167,8 @@ func (g *gavel) observe(e *engine, slurmStarts func(*job) bool) {
 func leftToSlurm(e *engine, j *job) cluster.OutsideJob {
 	need := cluster.Need{MinNodes: j.Nodes, GPUs: map[string]int{e.machines.types[slices.Index(j.speeds, slices.Max(j.speeds))]: j.GPUs}}
 	return cluster.OutsideJob{
-		ID: j.id, Label: j.ID, User: j.owner(), LeftToSlurm: "the trace says so", State: cluster.Waiting, Needs: []cluster.Need{need},
+		ID: j.id, Label: j.ID, User: j.owner(), LeftToSlurm: "the trace says so", Rank: j.rank(),
+		State: cluster.Waiting, Needs: []cluster.Need{need},
 	}
 }
 
@@ -171,13 +193,26 @@ func (g *gavel) submit(e *engine, j *job) cluster.Job {
 	return seen
 }
 
+// timeLeft returns what remains of the job's time limit, or 0 if it has none.
+// No limit ends a job here, so one that is too short grows as the baselines' do.
+func (j *job) timeLeft(now time.Duration) time.Duration {
+	if j.TimeLimit == 0 {
+		return 0
+	}
+	left, needs := j.TimeLimit-j.ran, duration((j.Steps-j.done)/slices.Max(j.speeds))
+	if j.running() {
+		left, needs = left-(now-j.started), j.ends-now
+	}
+	return max(left, needs, time.Second)
+}
+
 func (g *gavel) refresh(e *engine, j *job, seen *cluster.Job) {
-	seen.State, seen.Placement, seen.Run = cluster.Waiting, j.placement, j.runs
+	seen.State, seen.Placement, seen.Run, seen.Rank = cluster.Waiting, j.placement, j.runs, j.rank()
 	if j.running() {
 		seen.State, seen.Started, seen.Run = cluster.Running, epoch.Add(j.started), j.runs-1
 		j.wrapper.poll(e, j)
 	}
-	seen.Progress = j.wrapper.progress
+	seen.TimeLeft, seen.Progress = j.timeLeft(e.now), j.wrapper.progress
 	seen.Progress.Steps = j.doneAt(e.now)
 	seen.Profile.Share = g.pairs && !j.Fixed && !j.wantsWholeGPU
 	if len(j.failedOn) > len(seen.Profile.Throughputs) {
