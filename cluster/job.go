@@ -87,6 +87,8 @@ type Request struct {
 	Nodes map[string]bool
 	// Required nodes must all be part of the placement.
 	Required []string
+	// Topologies are Slurm's rules on which nodes the job may combine. Jobs share them, and they never change.
+	Topologies []*Topology
 	// On a node where it has n GPUs, the job takes CPUsPerNode + n*CPUsPerGPU
 	// CPUs, and memory likewise.
 	CPUsPerNode, CPUsPerGPU         int

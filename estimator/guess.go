@@ -55,12 +55,19 @@ func fitReferences(rows []*row, speedFactors map[string]float64) *references {
 	return r
 }
 
-// prior is the log of the site's factor for a GPU type.
+// prior is the log of the site's factor for a GPU type. A MIG slice that has
+// none is taken for that part of the slowest whole GPU, since a job may not even fit on it.
 func (r *references) prior(gpuType string) float64 {
 	if f := r.speedFactors[gpuType]; f > 0 {
 		return math.Log(f)
 	}
-	return 0
+	part, slowest := partOfGPU(gpuType), 1.0
+	for other, f := range r.speedFactors {
+		if part < 1 && f > 0 && partOfGPU(other) == 1 {
+			slowest = min(slowest, f)
+		}
+	}
+	return math.Log(part * slowest)
 }
 
 // locate returns those of a row's known speeds that have a column.

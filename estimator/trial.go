@@ -24,6 +24,9 @@ type trials struct {
 	// gpus counts devices by type, and demand those that jobs want.
 	gpus   map[string]int
 	demand int
+	// mig holds the MIG types, and whole counts the other devices.
+	mig   map[string]bool
+	whole int
 	// gpuTypes lists the keys of gpus in order.
 	gpuTypes  []string
 	trialJobs map[trialKey]cluster.JobID
@@ -35,13 +38,18 @@ type trialKey struct {
 }
 
 func newTrials(snapshot cluster.Snapshot) trials {
-	t := trials{gpus: map[string]int{}, trialJobs: map[trialKey]cluster.JobID{}}
+	t := trials{gpus: map[string]int{}, mig: map[string]bool{}, trialJobs: map[trialKey]cluster.JobID{}}
 	for _, node := range snapshot.Nodes {
 		for gpuType, n := range node.GPUs {
 			t.gpus[gpuType] += n
 		}
 	}
 	t.gpuTypes = slices.Sorted(maps.Keys(t.gpus))
+	for gpuType, n := range t.gpus {
+		if t.mig[gpuType] = partOfGPU(gpuType) < 1; !t.mig[gpuType] {
+			t.whole += n
+		}
+	}
 	for i := range snapshot.Jobs {
 		job := &snapshot.Jobs[i]
 		if job.State != cluster.Blocked {
@@ -87,6 +95,7 @@ func (t *trials) choose(p *predictor, job *cluster.Job, history *track, gpuTypes
 			if e.speed > best.speed {
 				best = e
 			}
+		case t.mig[gpuType] && t.demand <= t.whole: // Nobody needs to run there.
 		case !t.bookedForAnother(job, gpuType) && history.runsOn[gpuType] < maxTrials:
 			untried = append(untried, e)
 		}

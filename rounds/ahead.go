@@ -63,8 +63,11 @@ func newRoll(jobs []*job, outside []cluster.OutsideJob, nodes *placement.Map, or
 
 // queues reports whether the job waits for nothing but GPUs.
 func (j *job) queues() bool {
-	return j.claim == nil && j.status.state == cluster.Waiting && (j.standing.LeftOut == "" || j.crowdedOut())
+	return j.claim == nil && j.status.state == cluster.Waiting && j.couldQueue()
 }
+
+// couldQueue reports whether the job would have GPUs, if others left them.
+func (j *job) couldQueue() bool { return j.standing.LeftOut == "" || j.crowdedOut() }
 
 func (r *roll) aheadOf(j *job) (count int, first []cluster.JobID) {
 	if !j.queues() {

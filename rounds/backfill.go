@@ -1,6 +1,7 @@
 package rounds
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -17,6 +18,8 @@ type backfillReservation struct {
 	// would outlast it is let in.
 	claim *claim
 	until time.Time
+	// afterFixed is set if that is when a job ends that cannot be stopped. No turn would then bring it sooner.
+	afterFixed bool
 	// inLine is set if the owner merely comes first in a line. The reservation then
 	// lasts one cycle, binds only the jobs behind it, and displaces nobody.
 	inLine bool
@@ -52,9 +55,10 @@ type backfillWait struct {
 }
 
 // roundsToReserve is how many round ends a job waits in vain before GPUs are kept for it.
+// A fixed job that waits for fixed jobs to end has them kept at once, as under Slurm.
 const roundsToReserve = 2
 
-// backfillReservations has at most one entry for each GPU type, besides those of jobs that come first in a line.
+// backfillReservations has at most one entry for each job.
 type backfillReservations []*backfillReservation
 
 // of returns the job's reservation, or nil.
@@ -67,8 +71,21 @@ func (rs backfillReservations) of(j *job) *backfillReservation {
 	return nil
 }
 
-func (rs backfillReservations) lastsOn(gpuType int) bool {
-	return slices.ContainsFunc(rs, func(r *backfillReservation) bool { return !r.inLine && r.offer.gpuType == gpuType })
+// keepFrom reports whether GPUs that a job could use are being kept for an owner that passes a test.
+// One reservation at a time is enough for them: each more leaves more GPUs idle, and serves its owner hardly sooner.
+func (rs backfillReservations) keepFrom(j *job, nodes *placement.Map, counts func(*backfillReservation) bool) bool {
+	return slices.ContainsFunc(rs, func(r *backfillReservation) bool {
+		return r.owner != j && !r.owner.placed() && counts(r) && j.region(nodes).Has(r.claim.place.Slots[0].Pool)
+	})
+}
+
+// offersFor returns those on which GPUs may be kept for a job that has bid for one. A fixed job starts only
+// once, so it has no turns to make up on any type, and is best served where room comes first.
+func offersFor(j *job, bidFor offer) []offer {
+	if j.standing.Fixed && j.option(bidFor).spare {
+		return j.spare
+	}
+	return []offer{bidFor}
 }
 
 // make looks at the first waiting job of each type. It gets a reservation if
@@ -95,12 +112,12 @@ func (rs *backfillReservations) make(d *draft, bids []bid, overdueScore float64)
 		if d.clock.atRoundEnd && !j.cycle.counted {
 			wait.passedOver, j.cycle.counted = wait.passedOver+1, true
 		}
-		has := rs.of(j)
-		if !wait.overtaken || !j.interactive() && wait.passedOver < roundsToReserve || rs.lastsOn(t) || has != nil && !has.inLine {
+		has, due := rs.of(j), j.interactive() || wait.passedOver >= roundsToReserve
+		if !wait.overtaken || !due && !(amongFixed && j.standing.Fixed) || has != nil && !has.inLine ||
+			rs.keepFrom(j, d.nodes, func(r *backfillReservation) bool { return !r.inLine && (j.standing.Fixed || r.offer.gpuType == t) }) {
 			continue
 		}
-		a, _ := d.next(b.jobs(), b.offer)
-		if r := earliestPlace(d, a); r != nil {
+		if r := earliestPlace(d, d.nextFor(j, offersFor(j, b.offer))); r != nil && (due || r.afterFixed) {
 			*rs = append(slices.DeleteFunc(*rs, func(r *backfillReservation) bool { return r == has }), r)
 		}
 	}
@@ -119,7 +136,11 @@ func (rs *backfillReservations) serve(d *draft) {
 			d.fixed.refuse(j)
 			continue
 		}
-		a, inTurn := d.next([]*job{j}, r.offer)
+		of := r.offer
+		if choices := d.nextFor(j, offersFor(j, of)); len(choices) > 1 {
+			of = cmp.Or(earliestPlace(d, choices), r).offer
+		}
+		a, inTurn := d.next([]*job{j}, of)
 		v := vacateFor(d, a)
 		switch {
 		case v.slots == nil:
@@ -135,33 +156,44 @@ func (rs *backfillReservations) serve(d *draft) {
 // keepInLine keeps the place that will be clear first for a job that has found none and has others behind it,
 // unless GPUs that it could use are being kept already. Hopeless holds the shapes for which there is no place.
 func (rs *backfillReservations) keepInLine(d *draft, j *job, hopeless map[*placement.Shape]bool) {
-	if !d.lines.leads(j) || j.cycle.capped || slices.ContainsFunc(*rs, func(r *backfillReservation) bool {
-		return r.owner == j || !r.owner.placed() && !ahead(j, r.owner) && j.region(d.nodes).Has(r.claim.place.Slots[0].Pool)
-	}) {
+	if !d.lines.leads(j) || j.cycle.capped || rs.of(j) != nil ||
+		rs.keepFrom(j, d.nodes, func(r *backfillReservation) bool { return !ahead(j, r.owner) }) {
 		return
 	}
 	search := d.gate.narrow(j.shape, j)
 	if hopeless[search] {
 		return
 	}
-	var first *backfillReservation
+	var choices []applicant
 	for _, spare := range j.spare {
-		if r := earliestPlace(d, d.applicant([]*job{j}, spare)); r != nil && (first == nil || r.until.Before(first.until)) {
-			first = r
-		}
+		choices = append(choices, d.applicant([]*job{j}, spare))
 	}
+	first := earliestPlace(d, choices)
 	if hopeless[search] = first == nil; first != nil {
 		first.inLine, first.byCredit = true, first.claim.overlapsStoppable(d)
 		*rs = append(*rs, first)
 	}
 }
 
-// earliestPlace returns a reservation of the place that can be cleared first, or nil if none can.
-func earliestPlace(d *draft, a applicant) (r *backfillReservation) {
-	v := vacateFor(d, a)
-	if v.slots != nil {
-		r = v.reservation(d, a)
+// nextFor returns the job as an applicant for each of some offers for which it is next in line.
+func (d *draft) nextFor(j *job, offers []offer) (choices []applicant) {
+	for _, of := range offers {
+		if a, ok := d.next([]*job{j}, of); ok {
+			choices = append(choices, a)
+		}
 	}
-	v.undo(d, nil)
-	return r
+	return choices
+}
+
+// earliestPlace returns a reservation of the place that can be cleared first for any of some
+// choices, or nil if none can. On a tie the first choice wins.
+func earliestPlace(d *draft, choices []applicant) (first *backfillReservation) {
+	for _, a := range choices {
+		v := vacateFor(d, a)
+		if v.slots != nil && (first == nil || v.until.Before(first.until)) {
+			first = v.reservation(d, a)
+		}
+		v.undo(d, nil)
+	}
+	return first
 }

@@ -37,6 +37,17 @@ func (b *bid) tier() int {
 	return min(members[0].rank.Tier, members[len(members)-1].rank.Tier)
 }
 
+// gainsNothing reports whether the bid would move a job between types that look alike, as
+// no speed of it is known. The policy divides its time between such types at will.
+func (b *bid) gainsNothing() bool {
+	j, c := b.members[0], b.members[0].claim
+	if c == nil || !j.standing.Relative || b.members[1] != nil || c.mode() != alone || !c.known() {
+		return false
+	}
+	from, to := j.option(c.offer), j.option(b.offer)
+	return from.best == to.best && from.spare
+}
+
 // urgent reports whether the bid is for someone who waits at a terminal.
 func (b *bid) urgent() bool { return b.score > interactiveScore/2 }
 

@@ -1,6 +1,7 @@
 package rounds
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/gavel-slurm/gavel-slurm/rounds/internal/placement"
@@ -35,11 +36,19 @@ func choose(d *draft, f *finder, bids []bid) (winners []winner, cutoffs map[int]
 			continue
 		}
 		var won bool
-		if b.claim != nil {
-			won = count.admitStay(b.claim)
-		} else if a, ok := count.admitNew(b); ok {
-			outbid := slices.ContainsFunc(b.jobs(), func(j *job) bool { return j.cycle.outbid })
-			won, winners = true, append(winners, winner{applicant: a, rank: rank, fallback: outbid})
+		if j := b.members[0]; b.claim != nil {
+			if won = count.admitStay(b.claim); !won && j.cycle.deferred != nil {
+				j.cycle.outbid, b = true, j.cycle.deferred
+			}
+		} else if !j.cycle.outbid && b.gainsNothing() {
+			j.cycle.deferred = cmp.Or(j.cycle.deferred, b)
+			continue
+		}
+		if b.claim == nil {
+			if a, ok := count.admitNew(b); ok {
+				outbid := slices.ContainsFunc(b.jobs(), func(j *job) bool { return j.cycle.outbid })
+				won, winners = true, append(winners, winner{applicant: a, rank: rank, fallback: outbid})
+			}
 		}
 		for _, j := range b.jobs() {
 			j.cycle.chosen, j.cycle.outbid = won, j.cycle.outbid || !won && b.claim != nil

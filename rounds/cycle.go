@@ -20,6 +20,8 @@ type jobCycle struct {
 	// chosen is set once one of its bids has won. Outbid is set before that,
 	// if its bid to stay lost.
 	chosen, outbid bool
+	// deferred is its best bid for a move that gains nothing, which counts once it is outbid.
+	deferred *bid
 	// capped is set if it was refused for the cap on fixed jobs.
 	capped bool
 	// shutOut is set if it found no room although it was not outbid, and
@@ -109,6 +111,10 @@ func (c *cycle) giveOut(in bidders, s setting) (cutoffs map[int]float64) {
 	placeRest(d, f, c.bids)
 	fillSpare(d, f, in.jobs, round)
 	if m.upgrades() {
+		if reseat(d, f) {
+			placeRest(d, f, c.bids)
+			fillSpare(d, f, in.jobs, round)
+		}
 		upgrade(d, f, round)
 	}
 	gather(d, f)

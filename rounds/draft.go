@@ -130,6 +130,14 @@ func (d *draft) add(c *claim) {
 	}
 }
 
+// refund undoes what add has counted, for a claim that is about to be replaced.
+func (d *draft) refund(c *claim) {
+	if gpus := c.fixedGPUs(); gpus > 0 {
+		d.fixed.gpus += gpus
+		d.unfixed[c.offer.gpuType] += c.place.OpenFootprint()
+	}
+}
+
 // evict gives up the open claims on some nodes, and those of jobs that are to give way.
 func (d *draft) evict(nodes map[string]string) {
 	for _, c := range d.claims {

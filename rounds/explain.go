@@ -25,7 +25,9 @@ func (e *explainer) explain(in bidders, m mechanism, out outcome, capped bool, k
 	for gpuType, score := range out.cutoffs {
 		e.cutoffs[gpuType] = score
 	}
-	f := forecaster{clock: in.clock, mechanism: m, outcome: out, cutoffs: e.cutoffs, backlog: backlog{jobs: in.jobs, gpus: in.nodes.GPUs()}}
+	f := forecaster{clock: in.clock, mechanism: m, outcome: out, cutoffs: e.cutoffs}
+	f.backlog = backlog{jobs: in.jobs, gpus: in.nodes.GPUs()}
+	f.fixedBacklog = backlog{jobs: in.jobs, gpus: in.nodes.GPUs(), fixedOnly: true}
 	e.decisions = slices.Grow(e.decisions[:0], len(in.jobs))[:len(in.jobs)]
 	for i, j := range in.jobs {
 		d := cluster.Decision{Job: j.id}

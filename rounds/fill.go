@@ -100,6 +100,41 @@ func placeOnFree(d *draft, f *finder, a applicant) (placed bool) {
 	return slots != nil
 }
 
+// reseat moves the jobs that were given GPUs in this cycle to better ones that nobody has taken, and reports
+// whether any moved. A share of a slower type is time to be spent there while others have the faster one.
+// A fixed job would spend all its time so, and any job may as well go where Slurm's node weights send it.
+func reseat(d *draft, f *finder) (moved bool) {
+	for _, c := range d.claims {
+		j := c.members[0]
+		if j.claim != c || j.cycle.before != nil || c.mode() != alone || len(c.victims) > 0 || !j.option(c.offer).spare || j.option(c.offer).trial {
+			continue
+		}
+		for _, to := range j.spare {
+			if !d.hasRoom(to) || to == c.offer {
+				continue
+			}
+			a := d.applicant(c.members, to)
+			if slots := f.findOnce(a, nearFullSpeed); slots != nil && j.prefers(to, slots, j.claim) {
+				d.refund(j.claim)
+				d.grant(a, slots)
+				f.forgetFailures()
+				moved = true
+			}
+		}
+	}
+	return moved
+}
+
+// prefers reports whether a job that is about to start is better off on some free slots than with its claim.
+func (j *job) prefers(to offer, slots []placement.Slot, c *claim) bool {
+	there, here := j.option(to), j.option(c.offer)
+	if j.standing.Relative && there.best == here.best {
+		return placement.Weight(slots) < placement.Weight(c.place.Slots)
+	}
+	better := slices.Index(j.spare, to) < slices.Index(j.spare, c.offer) && there.best != here.best
+	return better && (j.standing.Fixed || j.standing.Relative)
+}
+
 // upgrade moves running jobs to idle GPUs of a faster type, if the policy gives
 // them all their time there and a single round repays the restart. The margin
 // is there to damp turns between rivals, and here there is none.

@@ -13,7 +13,8 @@ type forecaster struct {
 	outcome   outcome
 	// cutoffs holds, for each type, the score that it last took to get GPUs.
 	cutoffs []float64
-	backlog backlog
+	// fixedBacklog takes the GPUs of jobs that can be stopped to be free after a minimum run.
+	backlog, fixedBacklog backlog
 }
 
 // revise updates a job's forecast. One that is still about right stands, so that
@@ -22,6 +23,9 @@ func (f *forecaster) revise(j *job) {
 	wait := f.secondsToTurn(j)
 	if math.IsInf(wait, 1) {
 		wait = f.backlog.join(j)
+		if capped := j.standing.Fixed && j.standing.GPUs > f.outcome.fixedRoom; hasShare(j) && !capped {
+			wait = f.fixedBacklog.join(j) // Only fixed jobs are in its way.
+		}
 	}
 	// It stays zero if the job waits for jobs of unknown length.
 	var at time.Time
@@ -66,8 +70,9 @@ func (f *forecaster) secondsToTurn(j *job) float64 {
 // time limits, as if all GPUs served one queue in order of arrival.
 type backlog struct {
 	// jobs are all those of the snapshot, until the first join has read them. The cluster has that many GPUs.
-	jobs []*job
-	gpus int
+	jobs      []*job
+	gpus      int
+	fixedOnly bool
 	// ends holds, in rising order, the seconds until each claimed GPU is free.
 	ends []float64
 	// next is the first of them that no job has taken, and ahead the GPU
@@ -79,7 +84,7 @@ type backlog struct {
 // join puts a job in the queue, and returns the seconds that it waits.
 func (q *backlog) join(j *job) float64 {
 	if q.jobs != nil {
-		q.ends, q.jobs = claimEnds(q.jobs, q.gpus), nil
+		q.ends, q.jobs = claimEnds(q.jobs, q.gpus, q.fixedOnly), nil
 	}
 	if len(q.ends) == 0 {
 		return 0
@@ -92,11 +97,15 @@ func (q *backlog) join(j *job) float64 {
 	return q.ends[len(q.ends)-1] + q.ahead/float64(len(q.ends))
 }
 
-func claimEnds(jobs []*job, gpus int) (ends []float64) {
+func claimEnds(jobs []*job, gpus int, fixedOnly bool) (ends []float64) {
 	for _, j := range jobs {
 		if j.claim.ledBy(j) {
+			left := j.secondsLeft()
+			if fixedOnly && !j.standing.Fixed {
+				left = min(left, j.minRun.fromStart.Seconds())
+			}
 			for range min(j.shape.GPUs(), gpus) {
-				ends = append(ends, j.secondsLeft())
+				ends = append(ends, left)
 			}
 		}
 	}

@@ -31,6 +31,7 @@ func (p *Planner) Observe(snapshot cluster.Snapshot) News {
 		p.clearer.Observe(clearing.Tick{
 			Snapshot: snapshot, Round: p.clock.round, RoundEnded: p.clock.atRoundEnd,
 			StoppableAt: func(i int) time.Time { return leavesBy(p.queue.jobs[i], &p.clock) },
+			Eligible:    func(i int) bool { return p.queue.jobs[i].couldQueue() },
 		})
 	}
 	before, layout := p.nodes, placement.Cluster{Nodes: withClosed(snapshot.Nodes, p.clearer.KeptFree()), Switches: snapshot.Switches}

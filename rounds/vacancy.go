@@ -43,7 +43,10 @@ func vacateFor(d *draft, a applicant) vacancy {
 }
 
 func (v *vacancy) reservation(d *draft, a applicant) *backfillReservation {
-	return &backfillReservation{owner: a.members[0], offer: a.offer, claim: newClaim(a, v.slots, d.nodes, d.clock), until: v.until}
+	return &backfillReservation{
+		owner: a.members[0], offer: a.offer, claim: newClaim(a, v.slots, d.nodes, d.clock), until: v.until,
+		afterFixed: len(v.claims) > 0 && v.claims[len(v.claims)-1].fixedGPUs() > 0,
+	}
 }
 
 // undo puts back what was vacated, except the claims in the way of one that was granted, which may be nil.

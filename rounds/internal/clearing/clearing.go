@@ -7,6 +7,7 @@ package clearing
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -30,6 +31,8 @@ type Tick struct {
 	RoundEnded bool
 	// StoppableAt says when the i-th of Snapshot.Jobs, which has GPUs, can be made to leave them.
 	StoppableAt func(i int) time.Time
+	// Eligible reports whether the i-th could be given GPUs.
+	Eligible func(i int) bool
 }
 
 // A Clearer makes one attempt at a time. Its zero value is ready to use.
@@ -74,6 +77,10 @@ func (c *Clearer) Observe(t Tick) {
 	if c.attempt.nodes != nil && (c.waits[c.attempt.job].since.IsZero() || now.After(c.attempt.until)) {
 		c.end(now)
 	}
+	if i := slices.IndexFunc(waiting, func(j *cluster.OutsideJob) bool { return j.ID == c.attempt.job }); i >= 0 &&
+		!c.attempt.stopping && outranked(t, waiting[i], slices.Collect(maps.Keys(c.attempt.nodes))) {
+		c.attempt = attempt{} // which is no failure
+	}
 	if c.attempt.nodes == nil && now.Sub(c.lastEnded) >= waitRounds*t.Round {
 		c.attempt = c.begin(t, waiting)
 	}
@@ -103,7 +110,7 @@ func (c *Clearer) noteWaits(snapshot cluster.Snapshot) (waiting []*cluster.Outsi
 		c.waits[j.ID] = w
 	}
 	slices.SortStableFunc(waiting, func(a, b *cluster.OutsideJob) int {
-		return cmp.Or(cmp.Compare(b.Tier, a.Tier), cmp.Compare(b.Priority, a.Priority))
+		return a.Compare(b.Rank)
 	})
 	return waiting
 }
@@ -129,7 +136,7 @@ func (c *Clearer) begin(t Tick, waiting []*cluster.OutsideJob) attempt {
 			use = usageOf(t)
 		}
 		picked := pick(t.Snapshot.Nodes, use, j.Needs, w.failures)
-		if len(picked) == 0 {
+		if len(picked) == 0 || outranked(t, j, picked) {
 			continue
 		}
 		a := attempt{job: j.ID, nodes: map[string]string{}, until: now}
@@ -142,6 +149,18 @@ func (c *Clearer) begin(t Tick, waiting []*cluster.OutsideJob) attempt {
 		return a
 	}
 	return attempt{}
+}
+
+// outranked reports whether a job that has not run yet comes before an outside one for any of some nodes.
+func outranked(t Tick, outside *cluster.OutsideJob, nodes []string) bool {
+	for i := range t.Snapshot.Jobs {
+		j := &t.Snapshot.Jobs[i]
+		if j.State == cluster.Waiting && j.Run == 0 && j.Rank.Compare(outside.Rank) < 0 && t.Eligible(i) &&
+			slices.ContainsFunc(nodes, func(name string) bool { return j.Request.Nodes == nil || j.Request.Nodes[name] }) {
+			return true
+		}
+	}
+	return false
 }
 
 func later(a, b time.Time) time.Time {

@@ -6,10 +6,40 @@ import (
 )
 
 // Find returns free slots for a whole job, or nil. It takes the fewest nodes,
-// then the lowest switch, then the domain with the least room, so that large
-// domains stay whole. It asks before it spreads the job. The slots are in no
-// order, and valid until the next call.
+// then the lowest switch, then the lowest node weights, then the domain with the
+// least room, so that large domains stay whole. It asks before it spreads the
+// job. The slots are in no order, and valid until the next call.
 func (m *Map) Find(s *Shape, gpuType int, accept func(Reach) bool) []Slot {
+	slots := m.findAnyWeight(s, gpuType, accept)
+	if slots == nil || Weight(slots) == m.indexes[gpuType].weights[0] {
+		return slots
+	}
+	best, reach := slices.Clone(slots), ReachOf(slots)
+	asNarrow := func(r Reach) bool { return r.Nodes <= reach.Nodes && r.Height <= reach.Height && accept(r) }
+	weights := m.indexes[gpuType].weights
+	for weights = weights[:slices.Index(weights, Weight(best))]; len(weights) > 0; {
+		half := len(weights) / 2
+		lighter := s.Only(func(p *Pool) bool { return p.node.given.Weight <= weights[half] })
+		if slots := m.findAnyWeight(lighter, gpuType, asNarrow); slots != nil {
+			best, weights = append(best[:0], slots...), weights[:half]
+		} else {
+			weights = weights[half+1:]
+		}
+	}
+	return best
+}
+
+// Weight returns the highest of the slots' node weights.
+func Weight(slots []Slot) (weight int64) {
+	for i, slot := range slots {
+		if w := slot.Pool.node.given.Weight; i == 0 || w > weight {
+			weight = w
+		}
+	}
+	return weight
+}
+
+func (m *Map) findAnyWeight(s *Shape, gpuType int, accept func(Reach) bool) []Slot {
 	if m.Room(gpuType) < s.gpus {
 		return nil
 	}
@@ -30,8 +60,13 @@ func (m *Map) Find(s *Shape, gpuType int, accept func(Reach) bool) []Slot {
 			if m.picked, found = q.pickRequired(m.picked[:0], d, m.byName); !found {
 				continue
 			}
-			if m.picked, found = q.pick(m.picked, d, nodes-len(m.picked)); found && accept(ReachOf(m.picked)) {
+			if m.picked, found = q.pick(m.picked, d, nodes-len(m.picked)); found && s.mayCombine(m.picked) && accept(ReachOf(m.picked)) {
 				return m.picked
+			}
+		}
+		if len(s.topologies) > 0 {
+			if slots := q.pickInBlocks(m, accept); slots != nil {
+				return slots
 			}
 		}
 	}

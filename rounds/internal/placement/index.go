@@ -18,6 +18,8 @@ type typeIndex struct {
 	// byFreeGPUs holds positions in pools, and counts the size of each set.
 	byFreeGPUs [mostIndexed + 1]bitset
 	counts     [mostIndexed + 1]int
+	// weights are those of the pools' nodes, each once and rising.
+	weights []int64
 }
 
 // newIndexes returns an index for each type, and gives each domain its spans.
@@ -31,7 +33,10 @@ func newIndexes(root *domain, types int) []typeIndex {
 		}
 		for _, p := range x.pools {
 			x.reindex(p)
+			x.weights = append(x.weights, p.node.given.Weight)
 		}
+		slices.Sort(x.weights)
+		x.weights = slices.Compact(x.weights)
 	}
 	return indexes
 }

@@ -97,7 +97,7 @@ func (m *Map) Matches(c Cluster) bool {
 	}
 	for i := range c.Nodes {
 		n, was := &c.Nodes[i], &m.nodes[i].given
-		if n.Name != was.Name || n.CPUs != was.CPUs || n.MemoryMB != was.MemoryMB || n.Foreign != was.Foreign || n.Closed != was.Closed ||
+		if n.Name != was.Name || n.CPUs != was.CPUs || n.MemoryMB != was.MemoryMB || n.Foreign != was.Foreign || n.Closed != was.Closed || n.Weight != was.Weight ||
 			!maps.Equal(n.GPUs, was.GPUs) || !maps.Equal(n.OutsideGPUs, was.OutsideGPUs) || !maps.Equal(n.Shards, was.Shards) {
 			return false
 		}

@@ -75,7 +75,7 @@ func (m *Map) FitsWithoutOutside(s *Shape, gpuType int) bool {
 		}
 		m.vacant = NewMap(Cluster{Nodes: nodes, Switches: m.network.switches}, m.types)
 	}
-	return m.vacant.Find(s, gpuType, func(Reach) bool { return true }) != nil
+	return m.vacant.findAnyWeight(s, gpuType, func(Reach) bool { return true }) != nil
 }
 
 func (n *node) withoutOutside(types Types) cluster.Node {

@@ -41,7 +41,8 @@ func (p *Place) Available() bool {
 	lacks := func(name string) bool {
 		return !slices.ContainsFunc(p.Slots, func(slot Slot) bool { return slot.Pool.Node() == name })
 	}
-	return gpus == p.Shape.gpus && slices.Contains(p.Shape.splits, len(p.Slots)) && !slices.ContainsFunc(p.Shape.required, lacks)
+	return gpus == p.Shape.gpus && slices.Contains(p.Shape.splits, len(p.Slots)) && p.Shape.mayCombine(p.Slots) &&
+		!slices.ContainsFunc(p.Shape.required, lacks)
 }
 
 // NodesHave reports whether any of the place's nodes has GPUs of a type.

@@ -11,9 +11,10 @@ import (
 type Shape struct {
 	amounts
 	// splits lists the numbers of nodes that the GPUs may be split over, rising.
-	splits   []int
-	types    []string
-	required []string
+	splits     []int
+	types      []string
+	required   []string
+	topologies []*cluster.Topology
 	// allowed holds sets that each node must be in.
 	allowed []*nodeSet
 	// admits, if set, must hold of each pool too.
@@ -47,7 +48,7 @@ type Fit struct {
 const maxSplit = 1 << 16
 
 func newShape(r *cluster.Request, allowed *nodeSet) *Shape {
-	s := &Shape{amounts: amountsOf(r), types: slices.Clone(r.Types), required: distinct(r.Required)}
+	s := &Shape{amounts: amountsOf(r), types: slices.Clone(r.Types), required: distinct(r.Required), topologies: slices.Clone(r.Topologies)}
 	if allowed != nil {
 		s.allowed = []*nodeSet{allowed}
 	}
@@ -143,7 +144,7 @@ func (s *Shape) FitTo(m *Map) {
 		}
 		best := &s.bestFits[t].Reach
 		better := func(r Reach) bool { return best.Nodes == 0 || r.Nodes == best.Nodes && r.Bandwidth > best.Bandwidth }
-		for slots := m.Find(s, t, better); slots != nil; slots = m.Find(s, t, better) {
+		for slots := m.findAnyWeight(s, t, better); slots != nil; slots = m.findAnyWeight(s, t, better) {
 			s.bestFits[t] = Fit{ReachOf(slots), (&Place{Shape: s, Slots: slots}).Footprint()}
 			if best.Bandwidth == 0 {
 				break

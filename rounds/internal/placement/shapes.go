@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"fmt"
 	"maps"
 	"reflect"
 	"slices"
@@ -23,6 +24,7 @@ type shapeKey struct {
 	amounts                  amounts
 	types, required, victims string
 	allowed                  *nodeSet
+	topologies               string
 }
 
 // A nodeSet is a set of nodes that is never changed.
@@ -47,10 +49,14 @@ func (c *Shapes) Of(j *cluster.Job, sofar *Shape) *Shape {
 		allowed = c.setOf(r.Nodes, was)
 	}
 	if sofar != nil && allowed == was && sofar.amounts == amountsOf(r) && slices.Equal(sofar.victims, victims) &&
+		slices.Equal(sofar.topologies, r.Topologies) &&
 		slices.Equal(sofar.types, r.Types) && slices.Equal(sofar.required, distinct(r.Required)) {
 		return sofar
 	}
-	key := shapeKey{amountsOf(r), strings.Join(r.Types, "\x00"), strings.Join(r.Required, "\x00"), strings.Join(victims, "\x00"), allowed}
+	key := shapeKey{amountsOf(r), strings.Join(r.Types, "\x00"), strings.Join(r.Required, "\x00"), strings.Join(victims, "\x00"), allowed, ""}
+	for _, t := range r.Topologies {
+		key.topologies += fmt.Sprintf("%p ", t)
+	}
 	if c.byKey[key] == nil {
 		c.byKey[key] = newShape(r, allowed)
 		c.byKey[key].victims = slices.Clone(victims)
