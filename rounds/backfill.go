@@ -103,7 +103,7 @@ func (rs *backfillReservations) make(d *draft, bids []bid, overdueScore float64)
 		}
 		led[t] = true
 		amongFixed := d.unfixed[t] < d.nodes.Size(t)
-		overdue := b.score > overdueScore || (amongFixed || j.rank.Tier > d.lines.lowestTier) && b.score > 0
+		overdue := b.score > overdueScore || (amongFixed || j.rank.Tier > d.lines.census.lowestTier) && b.score > 0
 		if !overdue || !j.cycle.shutOut {
 			continue
 		}
@@ -113,7 +113,8 @@ func (rs *backfillReservations) make(d *draft, bids []bid, overdueScore float64)
 			wait.passedOver, j.cycle.counted = wait.passedOver+1, true
 		}
 		has, due := rs.of(j), j.interactive() || wait.passedOver >= roundsToReserve
-		if !wait.overtaken || !due && !(amongFixed && j.standing.Fixed) || has != nil && !has.inLine ||
+		mayBeDue := due || amongFixed && j.standing.Fixed
+		if !wait.overtaken || !mayBeDue || has != nil && !has.inLine ||
 			rs.keepFrom(j, d.nodes, func(r *backfillReservation) bool { return !r.inLine && (j.standing.Fixed || r.offer.gpuType == t) }) {
 			continue
 		}

@@ -9,8 +9,6 @@ type bid struct {
 	// GPUs that it would take, or keep from others.
 	claim     *claim
 	footprint int
-	// position and level are scratch space for lines.reorder.
-	position, level int
 }
 
 // bidFor asks for an option of the first member.

@@ -28,9 +28,6 @@ type TierCapacity struct {
 
 // tierCapacities counts on an empty map. Outside jobs' GPUs count for a tier if any of its jobs may pre-empt them.
 func tierCapacities(jobs []*job, nodes *placement.Map) (tiers []TierCapacity) {
-	if !slices.ContainsFunc(jobs, func(j *job) bool { return j.rank.Tier != jobs[0].rank.Tier }) {
-		return nil
-	}
 	byTier, fixed := map[int][]*job{}, map[*placement.Pool]int{}
 	for _, j := range jobs {
 		if j.standing.LeftOut == "" && !j.standing.Holding {
@@ -76,12 +73,15 @@ func gpusWithinReach(jobs []*job, nodes *placement.Map, taken map[*placement.Poo
 }
 
 // capacityOf counts on an empty map.
-func capacityOf(jobs []*job, nodes *placement.Map, fixedCap int) Capacity {
+func capacityOf(jobs []*job, nodes *placement.Map, fixedCap int, tiered bool) Capacity {
 	gpus := make([]int, len(nodes.Types()))
 	for t := range gpus {
 		gpus[t] = nodes.Size(t)
 	}
-	c := Capacity{GPUs: make(map[string]int, len(gpus)), Tiers: tierCapacities(jobs, nodes)}
+	c := Capacity{GPUs: make(map[string]int, len(gpus))}
+	if tiered {
+		c.Tiers = tierCapacities(jobs, nodes)
+	}
 	for _, j := range jobs {
 		if !j.claim.ledBy(j) {
 			continue

@@ -1,8 +1,6 @@
 package rounds
 
 import (
-	"slices"
-
 	"github.com/gavel-slurm/gavel-slurm/cluster"
 )
 
@@ -35,9 +33,8 @@ type jobCycle struct {
 	// Jobs that tie have one level. FirstBid is the position of its best bid.
 	levels   [lineKinds]int
 	firstBid int
-	// standsBy and kept are those of its Decision.
-	standsBy bool
-	kept     cluster.Placement
+	// standsBy is set if it does, to where it is kept meanwhile.
+	standsBy *cluster.Placement
 }
 
 // A claimCycle is the same for a claim.
@@ -64,6 +61,7 @@ type outcome struct {
 // A setting is what a cycle goes by besides the bidders.
 type setting struct {
 	mechanism mechanism
+	census    census
 	order     ordering
 	rivals    *rivals
 	// fixedCap is the most GPUs that fixed jobs may hold. Where Slurm starts them,
@@ -78,16 +76,16 @@ type setting struct {
 func (c *cycle) run(in bidders, s setting) outcome {
 	d := &c.draft
 	d.begin(in, s.rivals, s.fixedCap)
-	d.lines.form(in.jobs, s.order, d)
+	d.lines.form(in.jobs, s.census, s.order, d)
 
 	var cutoffs map[int]float64
-	if in.clock.atRoundEnd || in.nodes.HasRoom() || slices.ContainsFunc(in.jobs, func(j *job) bool { return j.claim == nil && d.mayPreempt(j) }) {
+	if in.clock.atRoundEnd || in.nodes.HasRoom() || s.census.preempting && len(d.victims) > 0 {
 		cutoffs = c.giveOut(in, s)
 	} else {
 		c.reserved.serve(d)
 	}
 	d.commit(in.jobs)
-	standBy(in, s.rivals, c.reserved, allowance{gpus: s.standByCap - (s.fixedCap - d.fixed.gpus)})
+	standBy(in, &s, c.reserved, allowance{gpus: s.standByCap - (s.fixedCap - d.fixed.gpus)})
 	return outcome{fixedRoom: d.fixed.gpus, unfixed: d.unfixed, cutoffs: cutoffs, reserved: c.reserved, lines: &d.lines, gate: &d.gate}
 }
 

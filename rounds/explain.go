@@ -28,6 +28,7 @@ func (e *explainer) explain(in bidders, m mechanism, out outcome, capped bool, k
 	f := forecaster{clock: in.clock, mechanism: m, outcome: out, cutoffs: e.cutoffs}
 	f.backlog = backlog{jobs: in.jobs, gpus: in.nodes.GPUs()}
 	f.fixedBacklog = backlog{jobs: in.jobs, gpus: in.nodes.GPUs(), fixedOnly: true}
+	f.reviseLine()
 	e.decisions = slices.Grow(e.decisions[:0], len(in.jobs))[:len(in.jobs)]
 	for i, j := range in.jobs {
 		d := cluster.Decision{Job: j.id}
@@ -54,7 +55,9 @@ func (e *explainer) explain(in bidders, m mechanism, out outcome, capped bool, k
 			f.revise(j)
 			d.Reason, d.Expected = whyWaiting(j, out, capped), j.expected
 		}
-		d.StandBy, d.Kept = j.cycle.standsBy, j.cycle.kept
+		if kept := j.cycle.standsBy; kept != nil {
+			d.StandBy, d.Kept = true, *kept
+		}
 		e.decisions[i] = d
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"math"
 	"slices"
 	"time"
+
+	"github.com/gavel-slurm/gavel-slurm/rounds/internal/placement"
 )
 
 // A forecaster says when the jobs that one cycle left waiting should next run.
@@ -17,9 +19,29 @@ type forecaster struct {
 	backlog, fixedBacklog backlog
 }
 
-// revise updates a job's forecast. One that is still about right stands, so that
-// it is not written to Slurm at every tick. Jobs must come in the queue's order.
+// reviseLine updates the forecasts of the jobs that start in Slurm's order, none of which is earlier than one ahead of it.
+func (f *forecaster) reviseLine() {
+	latest := map[*placement.Region]float64{}
+	for _, j := range f.outcome.lines.of[byPriority].jobs {
+		if region := j.region(f.outcome.gate.nodes); j.claim == nil {
+			latest[region] = max(latest[region], f.secondsToStart(j))
+			f.settle(j, latest[region])
+		}
+	}
+}
+
+// revise updates the forecast of any other job. Jobs must come in the queue's order.
 func (f *forecaster) revise(j *job) {
+	if j.cycle.levels[byPriority] == 0 {
+		f.settle(j, f.secondsToStart(j))
+	}
+}
+
+func (f *forecaster) secondsToStart(j *job) float64 {
+	if j.rivalsAhead > 0 && !slices.ContainsFunc(j.spare, func(o offer) bool { return !f.outcome.gate.shuts(j, o.gpuType) }) {
+		j.expected = time.Time{} // It is for Slurm to say.
+		return math.Inf(1)
+	}
 	wait := f.secondsToTurn(j)
 	if math.IsInf(wait, 1) {
 		wait = f.backlog.join(j)
@@ -27,6 +49,12 @@ func (f *forecaster) revise(j *job) {
 			wait = f.fixedBacklog.join(j) // Only fixed jobs are in its way.
 		}
 	}
+	return wait
+}
+
+// settle takes a wait in seconds for the job's forecast. One that is still
+// about right stands, so that it is not written to Slurm at every tick.
+func (f *forecaster) settle(j *job, wait float64) {
 	// It stays zero if the job waits for jobs of unknown length.
 	var at time.Time
 	if wait < forever.Seconds()/2 {

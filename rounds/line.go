@@ -77,28 +77,20 @@ func compareTiers(a, b turn) int { return cmp.Compare(b.rank.Tier, a.rank.Tier) 
 type lines struct {
 	of    [lineKinds]line
 	nodes *placement.Map
-	// lowestTier and highestTier are over all jobs, waiting or not.
-	lowestTier, highestTier int
+	// census is over all jobs, waiting or not.
+	census census
 }
 
 // form lines up the waiting jobs. One that the cap on fixed jobs keeps out holds up nobody.
-func (ls *lines) form(jobs []*job, order ordering, d *draft) {
-	ls.nodes, ls.lowestTier, ls.highestTier = d.nodes, 0, 0
-	priorities := false
-	for i, j := range jobs {
-		if i == 0 {
-			ls.lowestTier, ls.highestTier = j.rank.Tier, j.rank.Tier
-		}
-		ls.lowestTier, ls.highestTier = min(ls.lowestTier, j.rank.Tier), max(ls.highestTier, j.rank.Tier)
-		priorities = priorities || j.rank.Priority != jobs[0].rank.Priority
-	}
+func (ls *lines) form(jobs []*job, c census, order ordering, d *draft) {
+	ls.nodes, ls.census = d.nodes, c
 	tiers, fresh := ls.of[byTier].jobs[:0], ls.of[byPriority].jobs[:0]
-	if priorities = order == asSlurm || order == tiesOpen && priorities; priorities || ls.tiered() {
+	if priorities := order == asSlurm || order == tiesOpen && c.lowestPriority < c.highestPriority; priorities || ls.census.tiered() {
 		for _, j := range jobs {
 			if j.claim != nil || !j.eligible() || !d.fixed.covers(j) {
 				continue
 			}
-			if ls.tiered() {
+			if ls.census.tiered() {
 				tiers = append(tiers, j)
 			}
 			if priorities && order.covers(j) {
@@ -108,8 +100,6 @@ func (ls *lines) form(jobs []*job, order ordering, d *draft) {
 	}
 	ls.of = [lineKinds]line{newLine(byTier, tiers, compareTiers, d.nodes), newLine(byPriority, fresh, order.compare, d.nodes)}
 }
-
-func (ls *lines) tiered() bool { return ls.lowestTier < ls.highestTier }
 
 func newLine(kind lineKind, jobs []*job, compare func(a, b turn) int, nodes *placement.Map) line {
 	slices.SortFunc(jobs, func(a, b *job) int { return cmp.Or(compare(a.turn(), b.turn()), cmp.Compare(a.order, b.order)) })
@@ -206,7 +196,7 @@ func (d *draft) inTurn(a applicant, served, stuck func(*job) bool) (_ applicant,
 // reorder puts the bids of higher tiers first, and none of a job before the best of a job that is ahead of it.
 // Bids only ever move down within a tier, so no job gains by another's credit.
 func (ls *lines) reorder(bids []bid) {
-	if ls.tiered() {
+	if ls.census.tiered() {
 		slices.SortStableFunc(bids, func(a, b bid) int { return cmp.Compare(b.tier(), a.tier()) })
 	}
 	l := &ls.of[byPriority]
@@ -222,16 +212,26 @@ func (ls *lines) reorder(bids []bid) {
 		}
 	}
 	l.holdBack(ls.nodes)
+	type held struct {
+		bid                   bid
+		from, position, level int
+	}
+	all := make([]held, len(bids))
 	for i := range bids {
-		b := &bids[i]
-		b.position, b.level = i, 0
-		for _, j := range b.jobs() {
+		h := held{bid: bids[i], from: i, position: i}
+		for _, j := range bids[i].jobs() {
 			if level := j.cycle.levels[byPriority]; level > 0 {
-				b.position, b.level = max(b.position, j.cycle.firstBid), max(b.level, level)
+				h.position, h.level = max(h.position, j.cycle.firstBid), max(h.level, level)
 			}
 		}
+		all[i] = h
 	}
-	slices.SortStableFunc(bids, func(a, b bid) int { return cmp.Or(cmp.Compare(a.position, b.position), cmp.Compare(a.level, b.level)) })
+	slices.SortFunc(all, func(a, b held) int {
+		return cmp.Or(cmp.Compare(a.position, b.position), cmp.Compare(a.level, b.level), cmp.Compare(a.from, b.from))
+	})
+	for i := range all {
+		bids[i] = all[i].bid
+	}
 }
 
 // holdBack moves each job's firstBid down to that of any job ahead of it.

@@ -159,3 +159,26 @@ func TestAJobGivesWayAtTheEndOfARound(t *testing.T) {
 	s.expectPlaces(t, "")
 	s.expectReason(t, 1, "another job of its owner")
 }
+
+func TestNoJobPassesOneThatWaitsForOutsideJobsToLeave(t *testing.T) {
+	s := orderedSite(t, Credit, 1, gpuNode("a", "v100", 4))
+	outside := s.SubmitOutside(1)
+	s.RunSlurm()
+	large, small := s.add(4, 1, fixed, ranked(2)), s.add(1, 1, fixed, ranked(1))
+	s.Run(3 * round)
+	s.expectPlaces(t, "", "")
+	s.expectStandingBy(t, large, small)
+	s.EndOutside(outside)
+	s.Step()
+	s.expectPlaces(t, "a:4", "")
+}
+
+func TestForecastsFollowSlurmsOrder(t *testing.T) {
+	s := orderedSite(t, Credit, 1, gpuNode("v", "v100", 1))
+	s.add(1, 0, fixed, limit(time.Hour), runningOn("v"))
+	second, first := s.add(1, 0.5, fixed, limit(time.Hour), ranked(1)), s.add(1, 0.5, fixed, limit(time.Hour), ranked(2))
+	s.Look()
+	if a, b := s.Decision(first).Expected.Sub(s.Time), s.Decision(second).Expected.Sub(s.Time); a != time.Hour || b <= a {
+		t.Errorf("the jobs are expected after %v and %v, want 1h and later", a, b)
+	}
+}

@@ -58,7 +58,7 @@ func (p *Planner) observeJobs(seconds float64, readvise bool) (changed, moved bo
 	handOvers := handOvers{clock: &p.clock, types: p.nodes.Types(), byID: p.queue.byID}
 	accrual := newAccrual(&p.clock, p.mechanism, seconds)
 	p.shapes.Begin(len(p.queue.jobs))
-	p.claimants = p.claimants[:0]
+	p.claimants, p.census = p.claimants[:0], census{}
 	for _, j := range p.queue.jobs {
 		if edited := j.noteEdits(p.shapes.Of(j.seen, j.shape)); edited || readvise {
 			changed = j.advise(p.nodes, p.advisor, p.mechanism) || edited || changed
@@ -67,7 +67,7 @@ func (p *Planner) observeJobs(seconds float64, readvise bool) (changed, moved bo
 			p.restored.giveTo(j, p.nodes.Types())
 		}
 		moved = handOvers.follow(j) || moved
-		p.reranked, j.rank = p.reranked || j.rank != j.seen.Rank, j.seen.Rank
+		p.census.count(j)
 		changed = j.judge(&p.clock, fixedCap) || changed
 		accrual.book(j)
 		if j.arrived = false; j.claim != nil || j.leaving != nil {
@@ -89,22 +89,37 @@ func (p *Planner) observeJobs(seconds float64, readvise bool) (changed, moved bo
 // observeRanks takes in the outside queue and the priorities, and reports whether the last plan is outdated
 // by them. Priorities grow with age all the time, which matters only if it changes who is ahead.
 func (p *Planner) observeRanks(relaid bool) (changed bool) {
+	before := p.order
+	p.order = orderingOf(&p.options, &p.snapshot)
 	if p.options.Mode == cluster.Cooperative {
 		p.rivals = rivals{}
 	} else {
-		changed = p.rivals.observe(&p.snapshot, p.nodes, relaid)
+		changed = p.rivals.observe(&p.snapshot, p.nodes, p.gatherers(), relaid)
 	}
 	if changed || len(p.rivals.list) > 0 || p.readvise {
 		for _, j := range p.queue.jobs {
-			before := j.rivalsAhead
+			was := j.rivalsAhead
 			j.rivalsAhead = p.rivals.countAhead(j)
-			changed = changed || j.rivalsAhead != before
+			changed = changed || j.rivalsAhead != was
 		}
 	}
-	before, reranked := p.order, p.reranked
-	p.order, p.reranked = orderingOf(&p.options, &p.snapshot), false
 	// With rivals, the ranks also say who stands by.
-	return changed || p.order != before || reranked && (p.stale || len(p.rivals.list) > 0 || !p.cycle.draft.lines.holds(p.order))
+	return changed || p.order != before || p.census.reranked && (p.stale || len(p.rivals.list) > 0 || !p.cycle.draft.lines.holds(p.order))
+}
+
+// gatherers returns the jobs that no backfill reservation can keep their place in Slurm's order, as outside jobs
+// are in their way. They stand by, and count as rivals, so that Slurm keeps it.
+func (p *Planner) gatherers() (jobs []*job) {
+	if !p.census.crowdedOut {
+		return nil
+	}
+	for _, j := range p.queue.jobs {
+		ordered := p.order == asSlurm && p.order.covers(j) || j.rank.Tier > p.census.lowestTier
+		if j.gathers() && ordered && j.mayStandBy(&p.clock) && (!j.standing.Fixed || p.options.MaxFixedShare >= 1) {
+			jobs = append(jobs, j)
+		}
+	}
+	return jobs
 }
 
 // leavesBy returns when a job that has GPUs can be made to leave them. One

@@ -36,6 +36,7 @@ type Planner struct {
 	pairs     []pairShare
 	groups    groupTree
 	clearer   clearing.Clearer
+	census    census
 	rivals    rivals
 	order     ordering
 	// roll is nil until Ahead needs it.
@@ -45,8 +46,6 @@ type Planner struct {
 	explainer explainer
 	// stale is set if the last plan no longer answers the snapshot.
 	stale, readvise bool
-	// reranked is set, within Observe, if any job's Rank has changed.
-	reranked bool
 }
 
 // New returns a planner with no history, or says which option is wrong.
@@ -94,7 +93,7 @@ func (p *Planner) Plan() cluster.Plan {
 			p.explainer.explainMoves(in.jobs)
 		} else {
 			out := p.cycle.run(in, setting{
-				mechanism: p.mechanism, order: p.order, rivals: &p.rivals, toClear: p.clearer.ToClear(),
+				mechanism: p.mechanism, census: p.census, order: p.order, rivals: &p.rivals, toClear: p.clearer.ToClear(),
 				fixedCap: p.options.fixedCap(p.nodes.GPUs()), standByCap: p.options.fixedCap(p.nodes.Installed()),
 			})
 			p.explainer.explain(in, p.mechanism, out, p.options.MaxFixedShare < 1, keptFree)
@@ -121,7 +120,7 @@ func (p *Planner) Ahead(i int) (count int, first []cluster.JobID) {
 
 // Capacity returns the capacity at the last snapshot.
 func (p *Planner) Capacity() Capacity {
-	return capacityOf(p.queue.jobs, p.nodes, p.options.fixedCap(p.nodes.GPUs()))
+	return capacityOf(p.queue.jobs, p.nodes, p.options.fixedCap(p.nodes.GPUs()), p.census.tiered())
 }
 
 // Service returns, for the i-th job of the last snapshot, the shares of time

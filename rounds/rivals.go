@@ -44,19 +44,25 @@ type rivals struct {
 }
 
 // observe takes in the outside queue, and reports whether its head has changed.
-// Relaid says that the map is not that of the last call.
-func (rs *rivals) observe(snapshot *cluster.Snapshot, nodes *placement.Map, relaid bool) (changed bool) {
+// Ours are the jobs of Gavel's that count as part of it. Relaid says that the map is not that of the last call.
+func (rs *rivals) observe(snapshot *cluster.Snapshot, nodes *placement.Map, ours []*job, relaid bool) (changed bool) {
 	before := rs.list
 	*rs = rivals{}
 	heads := headsOf(snapshot.Outside, nodes)
+	for _, j := range ours {
+		heads = append(heads, waitingNeed{turn: j.turn(), region: j.prospectRegion(nodes)})
+	}
 	if len(heads) == 0 {
 		return len(before) > 0
 	}
+	slices.SortFunc(heads, func(a, b waitingNeed) int { return a.compare(b.turn) })
 	rs.planned = plannedStartsOf(snapshot.Nodes)
 	usable, allowed := newCoverage(nodes), newCoverage(nodes)
 	for _, h := range heads {
-		r := rival{turn: h.turn}
-		r.usable, r.allowed = nodes.RegionsOf(h.need)
+		r := rival{turn: h.turn, usable: h.region, allowed: h.region}
+		if h.need != nil {
+			r.usable, r.allowed = nodes.RegionsOf(h.need)
+		}
 		if newUse, newNodes := usable.add(r.usable), allowed.add(r.allowed); newUse || newNodes {
 			r.planned = len(rs.planned) > 0 && slices.ContainsFunc(nodes.Pools(r.usable), func(p *placement.Pool) bool {
 				return !rs.planned[p.Node()].IsZero()
@@ -71,15 +77,17 @@ func (rs *rivals) observe(snapshot *cluster.Snapshot, nodes *placement.Map, rela
 type waitingNeed struct {
 	turn
 	need *cluster.Need
+	// region stands in for the need of a job of ours.
+	region *placement.Region
 }
 
-// headsOf returns the first two of each set of like needs, best first.
+// headsOf returns the first two of each set of like needs.
 func headsOf(outside []cluster.OutsideJob, nodes *placement.Map) (heads []waitingNeed) {
 	var like map[placement.NeedKey]*[2]waitingNeed
 	for i := range outside {
 		j := &outside[i]
 		for n := 0; n < len(j.Needs) && j.State == cluster.Waiting; n++ {
-			w, key := waitingNeed{turn{j.Rank, j.ID}, &j.Needs[n]}, nodes.KeyOf(&j.Needs[n])
+			w, key := waitingNeed{turn: turn{j.Rank, j.ID}, need: &j.Needs[n]}, nodes.KeyOf(&j.Needs[n])
 			if like == nil {
 				like = map[placement.NeedKey]*[2]waitingNeed{}
 			}
@@ -98,7 +106,6 @@ func headsOf(outside []cluster.OutsideJob, nodes *placement.Map) (heads []waitin
 			heads = append(heads, first[1])
 		}
 	}
-	slices.SortFunc(heads, func(a, b waitingNeed) int { return a.compare(b.turn) })
 	return heads
 }
 

@@ -87,6 +87,9 @@ func TestNoJobPassesAnOutsideJobOfBetterRank(t *testing.T) {
 			if s.expectPlaces(t, c.place); c.place == "" {
 				s.expectStandingBy(t, 1)
 				s.expectReason(t, 1, "Slurm ranks higher")
+				if at := s.Decision(1).Expected; !at.IsZero() {
+					t.Errorf("it is told to expect its turn at %v", at)
+				}
 			}
 		})
 	}
@@ -319,4 +322,15 @@ func checkNobodyPasses(t *rapid.T, s *site, last []cluster.Decision) {
 			}
 		}
 	}
+}
+
+func TestAJobThatIsLargerThanTheCapKeepsNoOtherFromStandingBy(t *testing.T) {
+	options := defaults
+	options.MaxFixedShare = 0.5
+	s := newSite(t, options, gpuNode("a", "v100", 4))
+	s.add(4, 1, fixed, ranked(2))
+	small := s.add(1, 1, fixed, ranked(1))
+	s.SubmitOutside(4, outsideAt(0, 9))
+	s.Look()
+	s.expectStandingBy(t, small)
 }

@@ -65,36 +65,46 @@ func (j *job) mayStandBy(now *clock) bool {
 		(j.misses.count == 0 || !now.now.Before(j.misses.retryAt))
 }
 
+// exceeds reports whether the job is too large for a cap on fixed jobs, even by itself.
+func (j *job) exceeds(fixedCap int) bool {
+	return j.standing.Fixed && max(j.standing.GPUs, j.shape.GPUs()) > fixedCap
+}
+
+// gathers reports whether only Slurm can gather the job's GPUs, since it waits for outside jobs to leave more than one.
+func (j *job) gathers() bool { return j.crowdedOut() && j.shape.GPUs() > 1 }
+
 // standBy chooses the waiting jobs that Slurm is to see in its own queue. It
 // would otherwise give a rival each GPU that comes free, and keep none for a
 // large job of ours. The fixed ones among them may take that many GPUs.
-func standBy(in bidders, rs *rivals, reserved backfillReservations, fixed allowance) {
+func standBy(in bidders, s *setting, reserved backfillReservations, fixed allowance) {
+	rs := s.rivals
 	for _, r := range reserved {
-		if j := r.owner; j.mayStandBy(in.clock) && !j.cycle.standsBy && fixed.take(j) {
-			j.cycle.standsBy, j.cycle.kept = true, r.claim.placement
+		if j := r.owner; j.mayStandBy(in.clock) && fixed.take(j) {
+			j.cycle.standsBy = &r.claim.placement
 		}
+	}
+	if len(rs.list) == 0 && !s.census.crowdedOut {
+		return
 	}
 	var waiting []*job
 	for _, j := range in.jobs {
 		// A single GPU that comes free with no rival waiting is ours to give.
-		if (len(rs.list) > 0 || j.crowdedOut() && j.shape.GPUs() > 1) && !j.cycle.standsBy && j.mayStandBy(in.clock) {
+		if (len(rs.list) > 0 || j.gathers()) && j.cycle.standsBy == nil && j.mayStandBy(in.clock) {
 			waiting = append(waiting, j)
 		}
-	}
-	if len(waiting) == 0 {
-		return
 	}
 	slices.SortFunc(waiting, func(a, b *job) int { return a.turn().compare(b.turn()) })
 	seats := seats{nodes: in.nodes, taken: map[*placement.Pool]int{}, full: in.nodes.NewRegion()}
 	for count := 0; len(waiting) > 0 && count < mostStandingBy; waiting = waiting[1:] {
 		j := waiting[0]
 		gpuType := contestedType(j, rs, in.nodes, seats.full)
-		if gpuType < 0 || !fixed.take(j) {
+		if gpuType < 0 || j.exceeds(s.standByCap) || !fixed.take(j) {
 			continue
 		}
 		region := j.prospectRegion(in.nodes)
-		if j.cycle.standsBy, count = true, count+1; j.prospect.narrow {
-			j.cycle.kept.GPUType, region = in.nodes.Types()[gpuType], in.nodes.RegionOf(j.shape, []int{gpuType})
+		j.cycle.standsBy, count = &cluster.Placement{}, count+1
+		if j.prospect.narrow {
+			j.cycle.standsBy.GPUType, region = in.nodes.Types()[gpuType], in.nodes.RegionOf(j.shape, []int{gpuType})
 		}
 		seats.take(region)
 	}
@@ -108,7 +118,7 @@ func contestedType(j *job, rs *rivals, nodes *placement.Map, full *placement.Reg
 		if region.WithinOn(full, t) {
 			continue
 		}
-		if j.crowdedOut() && j.shape.GPUs() > 1 || slices.ContainsFunc(rs.list, func(r rival) bool {
+		if j.gathers() || slices.ContainsFunc(rs.list, func(r rival) bool {
 			return r.id != j.id && (region.MeetsOn(r.usable, t) || r.rank.Tier > j.rank.Tier && region.MeetsOn(r.allowed, t))
 		}) {
 			return t

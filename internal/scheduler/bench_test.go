@@ -12,7 +12,29 @@ import (
 
 // BenchmarkTick times one call of Decide, solve included, with 10,000 jobs of
 // distinct speeds on 1,000 GPUs.
-func BenchmarkTick(b *testing.B) {
+func BenchmarkTick(b *testing.B) { benchmarkTicks(b, busyCluster) }
+
+// BenchmarkTickAtASite does the same with priorities, two tiers, and as many outside jobs waiting for a third of the nodes.
+func BenchmarkTickAtASite(b *testing.B) {
+	benchmarkTicks(b, func(jobs, gpus int) cluster.Snapshot {
+		snapshot, random, nodes := busyCluster(jobs, gpus), rand.New(rand.NewPCG(3, 4)), map[string]bool{}
+		snapshot.Multifactor.Total = 1000
+		for _, node := range snapshot.Nodes[:len(snapshot.Nodes)/3] {
+			nodes[node.Name] = true
+		}
+		for i := range snapshot.Jobs {
+			job := &snapshot.Jobs[i]
+			job.Rank = cluster.Rank{Tier: random.IntN(50) / 49, Priority: random.Int64N(1000)}
+			snapshot.Outside = append(snapshot.Outside, cluster.OutsideJob{
+				ID: job.ID + 1_000_000, Rank: cluster.Rank{Priority: random.Int64N(500)},
+				Needs: []cluster.Need{{GPUs: map[string]int{"": 1}, MinNodes: 1, Nodes: nodes}},
+			})
+		}
+		return snapshot
+	})
+}
+
+func benchmarkTicks(b *testing.B, newCluster func(jobs, gpus int) cluster.Snapshot) {
 	for _, event := range []struct {
 		name  string
 		apply func(*cluster.Snapshot)
@@ -26,7 +48,7 @@ func BenchmarkTick(b *testing.B) {
 			if err != nil {
 				b.Fatal(err)
 			}
-			snapshot := busyCluster(10_000, 1_000)
+			snapshot := newCluster(10_000, 1_000)
 			tick := func() {
 				event.apply(&snapshot)
 				for i, d := range scheduler.Decide(b.Context(), snapshot).Decisions {
