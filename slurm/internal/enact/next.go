@@ -146,4 +146,3 @@ func (c *chooser) nextRunning(a *jobAction, now time.Time) step {
 func (c *chooser) stays(a *jobAction) bool {
 	return occupancy.Together(a.want.Placement, a.seen.Placement) && c.pairs.stays(a.job.ID, a.want.Placement.Partner)
 }
-
