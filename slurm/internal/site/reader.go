@@ -135,17 +135,21 @@ func (r *Reader) askScontrol(ctx context.Context) {
 	if s.settings == nil || !r.scontrol.due(start, 10*time.Minute) {
 		return
 	}
-	text, err := r.client.Show(ctx, rest.Why{Reason: "read the network tree"}, "show", "topology")
+	network, err := r.client.Show(ctx, rest.Why{Reason: "read the network tree"}, "show", "topology")
 	if err == nil {
-		s.switches, err = parseTopology(text)
+		s.switches, err = parseTopology(network)
 	}
 	if err != nil {
 		r.warn("the network tree cannot be read: %v", err)
 	}
-	if text, err = r.client.Show(ctx, rest.Why{Reason: "read the partitions' defaults"}, "--oneliner", "show", "partition"); err != nil {
+	networkRead := err == nil
+	if text, err := r.client.Show(ctx, rest.Why{Reason: "read the partitions' defaults"}, "--oneliner", "show", "partition"); err != nil {
 		r.warn("the partitions' defaults cannot be read: %v", err)
 	} else {
 		s.rules, s.memo = parsePartitionRules(text), newMemo()
+		if networkRead {
+			r.readTopologies(ctx, network, text)
+		}
 	}
 	r.scontrol.done(start, r.now())
 }

@@ -39,6 +39,7 @@ type Site struct {
 	reservations reservations
 	guards       []Guard
 	switches     []cluster.Switch
+	topologies   topologies
 	tree         tree
 	qos          qosTable
 	// limits is nil until they have been read, and licences unless a job asks for some.

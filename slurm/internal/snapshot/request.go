@@ -58,6 +58,9 @@ func (rs *Rules) request(j *jobcache.Job, d record.Demand, fit site.Fit, now tim
 func (rs *Rules) requestOn(j *jobcache.Job, fit site.Fit, allowed map[string]bool, now time.Time) cluster.Request {
 	r := fit.Request
 	r.Interactive, r.Nodes, r.Types = !j.Record.Raw.BatchFlag, allowed, rs.wishedTypes(j, fit)
+	if max(r.MinNodes, r.MaxNodes) > 1 {
+		r.Topologies = rs.site.TopologiesOf(j.Record.NamedPartitions())
+	}
 	if avoided := rs.refusals.Avoided(j.ID, now); avoided != nil {
 		r.Nodes = maps.Clone(r.Nodes)
 		maps.DeleteFunc(r.Nodes, func(name string, _ bool) bool { return slices.Contains(avoided, name) })
