@@ -10,12 +10,10 @@ import (
 
 // A status is the part of a job whose every change calls for a new plan.
 type status struct {
-	state                cluster.State
-	run                  int
-	movable, interactive bool
-	givesWay             bool
-	// class is the job's own in the site's pre-emption.
-	class string
+	state                 cluster.State
+	run                   int
+	movable, interactive  bool
+	givesWay, preemptible bool
 }
 
 // misses counts the starts of a job that failed in a row. It gets no GPUs until retryAt.
@@ -34,7 +32,7 @@ type handOvers struct {
 // follow updates one job's claims, and reports whether the last plan is outdated by that.
 func (h *handOvers) follow(j *job) (changed bool) {
 	seen, was := j.seen, j.status
-	j.status = status{seen.State, seen.Run, seen.Movable, seen.Request.Interactive, seen.GiveWay != "" && seen.State == cluster.Running, seen.Preemption.Class}
+	j.status = status{seen.State, seen.Run, seen.Movable, seen.Request.Interactive, seen.GiveWay != "" && seen.State == cluster.Running, seen.Preemption.Class != ""}
 	changed = j.status != was
 	if seen.Placement.IsZero() || seen.State == cluster.Waiting || seen.State == cluster.Blocked {
 		if seen.State == cluster.Blocked || j.claim != nil && j.claim.taken {

@@ -32,12 +32,6 @@ type job struct {
 	misfit string
 	minRun minRun
 	weight float64
-	// reach holds the pools that it could be given now, once it has been asked for.
-	reach    *placement.Region
-	prospect prospect
-	// rank is that of the snapshot, and rivalsAhead counts the rivals that have a better one.
-	rank        cluster.Rank
-	rivalsAhead int
 	// group is nil if it is in none.
 	group *group
 
@@ -58,6 +52,13 @@ type job struct {
 	status      status
 	profile     profile
 	lastMovable time.Time
+	// rank is that of the snapshot, and rivalsAhead counts the rivals that have a better one.
+	rank        cluster.Rank
+	rivalsAhead int
+
+	// reach holds the pools that it could be given now, once it has been asked for.
+	reach    *placement.Region
+	prospect prospect
 }
 
 // An offer is some number of GPUs of one type. It is the unit in which a job

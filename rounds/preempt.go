@@ -66,12 +66,12 @@ func (d *draft) listVictims() {
 		}
 	}
 	for _, c := range d.claims {
-		if !c.taken || len(c.place.Slots) == 0 || c.members[0].status.class == "" {
+		if !c.taken || len(c.place.Slots) == 0 || !c.members[0].status.preemptible {
 			continue
 		}
 		v := victim{place: &c.place, tier: c.tier(), claim: c}
 		for _, j := range c.members {
-			v.jobs, v.classes = append(v.jobs, j.id), append(v.classes, j.status.class)
+			v.jobs, v.classes = append(v.jobs, j.id), append(v.classes, j.seen.Preemption.Class)
 		}
 		d.victims = append(d.victims, v)
 	}
