@@ -26,14 +26,21 @@ func alike(nodes ...string) sandbox.Options {
 func TestAJobOfUnknownSpeedGoesByNodeWeightsAndAvoidsSlices(t *testing.T) {
 	t.Parallel()
 	options := alike("v1:a100:30", "v2:a100:10", "p1:v100:20", "k1:1g.10gb:1")
-	options.JobSubmit = sandbox.GavelJobSubmit(t)
+	// fill starts one job after another, and returns their nodes.
+	fill := func(s *sandbox.Sandbox) (nodes []string) {
+		for range 4 {
+			nodes = append(nodes, s.Job(running(s, "bob", "--gpus=1")).Nodes)
+		}
+		return nodes
+	}
+	alone := fill(sandbox.Start(t, options))
+	if alone[0] != "k1" {
+		t.Fatalf("Slurm alone fills %v, want the slice first", alone)
+	}
+	options.JobSubmit = sandbox.GavelJobSubmit(t) // or Slurm would start the jobs by itself
 	s := sandbox.Start(t, options)
 	s.StartController("")
-	var got []string
-	for range 4 {
-		got = append(got, s.Job(running(s, "bob", "--gpus=1")).Nodes)
-	}
-	if want := []string{"v2", "p1", "v1", "k1"}; !slices.Equal(got, want) {
+	if got, want := fill(s), append(alone[1:], "k1"); !slices.Equal(got, want) {
 		t.Errorf("the jobs run on %v, want %v", got, want)
 	}
 }

@@ -3,6 +3,7 @@ package site
 import (
 	"context"
 	"maps"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -47,6 +48,9 @@ func (r *Reader) readTopologies(ctx context.Context, byDefault, partitions strin
 			texts[name] = text
 		}
 		read[partition] = parseRule(texts[name], setOf(record.SortedHosts(fields["Nodes"])), treesBind)
+		if before := s.topologies[partition]; reflect.DeepEqual(before, read[partition]) {
+			read[partition] = before // A new pointer would count as an edit of each job.
+		}
 	}
 	s.topologies = read
 }
