@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/jobcache"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
 )
 
@@ -29,6 +30,8 @@ func Connect(ctx context.Context, options Options) (*Cluster, error) {
 	settings, err := client.Settings(ctx)
 	if err != nil {
 		warn("without scontrol, job arrays are left to Slurm, and neither the topology nor batch scripts are read; install the Slurm client or set slurm.scontrol: %v", err)
+	} else if client.Federation(ctx) != "" {
+		warn(jobcache.InFederation)
 	}
 	if err := checkRights(ctx, client, settings); err != nil {
 		if !options.DryRun {

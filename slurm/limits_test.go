@@ -130,6 +130,23 @@ func TestAJobThatCouldNotStartAgainIsNotStopped(t *testing.T) {
 	}
 }
 
+func TestAJobThatSlurmRefusedGetsOnlyIdleGPUs(t *testing.T) {
+	d := wide(t)
+	d.Limit = func(j *slurmtest.Job, _ string) string { return map[int64]string{2: "ReqNodeNotAvail"}[j.JobID] }
+	slurm := d.connect()
+	d.Submit(func(j *slurmtest.Job) { j.TRESPerJob = "gres/gpu:4" })
+	d.Submit()
+	full := places{1: on(d.Nodes[0], 4)}
+	d.follow(slurm, 6, places{1: full[1], 2: on(d.Nodes[1], 1)})
+	// By now it may try the node again that was refused.
+	if got := d.follow(slurm, 20, full).Jobs[1].Request.Nodes; !cmp.Equal(got, map[string]bool{"v1": true, "v2": true}) {
+		t.Errorf("after a refusal it may use %v", got)
+	}
+	if got := d.follow(slurm, 100, full).Jobs[1].Request.Nodes; got != nil {
+		t.Errorf("ten rounds later it may use only %v", got)
+	}
+}
+
 func BenchmarkTickUnderLimits(b *testing.B) {
 	d := newDouble(b)
 	d.limit("", ofAccount+"GrpTRES=gres/gpu=500(0),gres/gpu:v100=200(0)"+ofQOS+"MaxWallPJ=600"+eachUser+"{MaxJobsPU=4(0)}")

@@ -116,7 +116,7 @@ func TestAFederationIsNamedByDoctorAndInTheLog(t *testing.T) {
 	s.Await("the federation", func() bool { return strings.Contains(s.Run("root", "scontrol show federation"), "campus") })
 	controller := s.StartController("")
 	doctor(t, s, false, `^fault +federation +the cluster is in the federation campus`)
-	id := s.Sbatch("alice", "--gpus=1", "--begin=now+3", "--wrap", "echo ran")
 	s.Await("the warning", func() bool { return strings.Contains(controller.Output(), "this cluster is in a federation") })
+	id := s.Sbatch("alice", "--gpus=1", "--begin=now+3", "--wrap", "echo ran")
 	s.Await("the job's run", func() bool { return s.Output(id) == "ran" })
 }

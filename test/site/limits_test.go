@@ -135,6 +135,25 @@ func TestNodeAndCPULimitsBindAJobThatWasPinned(t *testing.T) {
 	})
 }
 
+func TestACooperativeMoveLiftsNoLimitOnNodes(t *testing.T) {
+	t.Parallel()
+	s := sandbox.Start(t, university("v1", "v2", "k1", "k2"))
+	s.Run("root", `sacctmgr -i modify qos normal set MaxTRESPerUser=node=2; scontrol update NodeName=v[1-2] State=DRAIN Reason=test`)
+	mover := s.Submit(sandbox.Training{Model: gainer, GPUs: 8, Sbatch: "-p k80,v100"})
+	awaitTraining(s, mover, "k80")
+	s.Run("root", `scontrol update NodeName=v[1-2] State=RESUME`)
+	s.StartController("mode: cooperative")
+	awaitTraining(s, mover, "v100")
+
+	s.Run("root", `scontrol requeuehold "$1"`, mover)
+	s.AwaitState(plain(s, "alice", "--gpus=8 -p k80"), "RUNNING")
+	s.AwaitJob(mover, "its request to be restored", func(j sandbox.Job) bool { return j.State == "PENDING" && j.AdminComment == "" })
+	s.Run("root", `scontrol update "job=$1" StartTime=now+2; scontrol release "$1"`, mover)
+	if verdict := slurmsVerdict(s, mover); verdict != "PENDING QOSMaxNodePerUserLimit" {
+		t.Errorf("beside a job on two nodes, the one that was moved is %s", verdict)
+	}
+}
+
 func TestWallLimitsBindAJobThatWasMoved(t *testing.T) {
 	t.Parallel()
 	s := sandbox.Start(t, university("v1"))

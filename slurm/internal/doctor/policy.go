@@ -189,15 +189,11 @@ func (e *exam) checkPartitionSettings(partitions partitionSettings) {
 	}
 }
 
-// checkFederation knows that a job's id there begins with the number of its cluster, in bit 26.
 func (e *exam) checkFederation(ctx context.Context) {
 	if e.settings == nil {
 		return
 	}
-	// A cluster in none prints nothing.
-	text, _ := e.client.Show(ctx, rest.Why{Reason: "check for a federation"}, "show", "federation")
-	if _, name, member := strings.Cut(text, "Federation:"); member {
-		name, _, _ = strings.Cut(name, "\n")
-		e.find(fault, "federation", "the cluster is in the federation "+strings.TrimSpace(name)+", whose jobs Gavel leaves to Slurm; it manages none that was submitted since")
+	if name := e.client.Federation(ctx); name != "" {
+		e.find(fault, "federation", "the cluster is in the federation "+name+", whose jobs slurmrestd does not serve one by one, so Gavel manages none")
 	}
 }

@@ -21,9 +21,12 @@ const (
 	lookAhead = 32
 	// idsPerRequest keeps a URL short.
 	idsPerRequest = 200
-	// firstFederated is the least id of a job that a sibling cluster may start, whatever is done to it here.
+	// firstFederated is the least id of a job of a federation. Slurmrestd takes such an id for an unknown one.
 	firstFederated = 1 << 26
 )
+
+// InFederation is the warning for a cluster that is in one.
+const InFederation = "this cluster is in a federation, whose jobs Gavel leaves to Slurm"
 
 // row is the state of a record, as cheaply listed.
 type row struct {
@@ -120,7 +123,7 @@ func (c *Cache) absorb(states []rest.JobState, expected []*Job) error {
 	var highest, newest cluster.JobID
 	for id, now := range rows {
 		if id >= firstFederated {
-			c.config.Warn("this cluster is in a federation, whose jobs Gavel leaves to Slurm")
+			c.config.Warn(InFederation)
 			continue
 		}
 		highest = max(highest, id)

@@ -31,6 +31,14 @@ func (c *Client) SettingsWithoutToken(ctx context.Context) (Settings, error) {
 	return parseSettings(text), nil
 }
 
+// Federation names the one that the cluster is in; "" if there is none, or scontrol does not work.
+func (c *Client) Federation(ctx context.Context) string {
+	text, _ := c.Show(ctx, Why{Reason: "look for a federation"}, "show", "federation")
+	_, name, _ := strings.Cut(text, "Federation:")
+	name, _, _ = strings.Cut(name, "\n")
+	return strings.TrimSpace(name)
+}
+
 func parseSettings(text string) Settings {
 	settings := Settings{}
 	for line := range strings.Lines(text) {
