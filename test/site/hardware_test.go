@@ -69,7 +69,8 @@ func TestANodeRunsTheJobsOfOneUser(t *testing.T) {
 				s.AwaitState(id, "RUNNING")
 			}
 			bobs := plain(s, "bob", "--gpus=1 "+kind.bob)
-			alices = append(alices, plain(s, "alice", "--gpus=1 "+kind.alice))
+			// It is short, so that it does not delay bob's.
+			alices = append(alices, plain(s, "alice", "--gpus=1 -t 5 "+kind.alice))
 			s.AwaitState(alices[2], "RUNNING")
 			if withGavel {
 				s.AwaitRounds(2)

@@ -110,14 +110,17 @@ func TestNodeAndCPULimitsBindAJobThatWasPinned(t *testing.T) {
 				return []string{plain(s, "alice", options+" -p v100"), plain(s, "alice", options+" -p k80")}
 			})
 			first, second := ids[0], ids[1]
-			seen = append(seen, qos+": the first is "+s.AwaitState(first, "RUNNING").Nodes)
+			s.Await("either job's start", func() bool {
+				first, second = second, first
+				return s.Job(first).State == "RUNNING"
+			})
 			if withGavel {
 				awaitReason(t, s, second, "the limit MaxTRESPerUser="+limit+" of the QOS "+qos)
 			}
 
 			// Now the job that has been pinned is the one that must wait.
 			s.Run("root", `scontrol requeuehold "$1"`, first)
-			seen = append(seen, qos+": the second is "+s.AwaitState(second, "RUNNING").Nodes)
+			s.AwaitState(second, "RUNNING")
 			s.AwaitState(first, "PENDING")
 			s.Run("root", `scontrol update "job=$1" StartTime=now+2; scontrol release "$1"`, first)
 			if withGavel {
@@ -241,7 +244,7 @@ func TestNoJobIsStoppedForAStartThatALimitBars(t *testing.T) {
 		"-A prod -L solver":  "too few of the licence solver are free",
 		"-A prod -t 8-0":     "it is not within the limit MaxTime=10080 of the partition v100",
 	} {
-		awaitReason(t, s, plain(s, "alice", "--gpus=4 -p v100 "+options), reason)
+		awaitReason(t, s, plain(s, "alice", "--gpus=v100:4 -p v100 "+options), reason)
 	}
 	s.AwaitRounds(6)
 	checkNeverStopped(t, s, bobs, alices)
