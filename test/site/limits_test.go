@@ -166,9 +166,9 @@ func TestWallLimitsBindAJobThatWasMoved(t *testing.T) {
 		return s.Submit(sandbox.Training{Model: gainer, GPUs: 1, Sbatch: options, Wrapper: "--grace 20s"})
 	}
 	ids := startOnIdleNodes(s, true, func() []string {
-		return []string{job("-t 30"), job("-t 30 --qos=high"), job("-t 3 --qos=high")}
+		return []string{job("-t 30"), job("-t 30 --qos=high"), job("-t 3 --qos=high"), job("-t 50 -p v100,debug")}
 	})
-	maxWall, grpWall, short := ids[0], ids[1], ids[2]
+	maxWall, grpWall, short, tooLongForDebug := ids[0], ids[1], ids[2], ids[3]
 
 	// Only a whole minute of earlier runs changes a time limit.
 	for _, id := range ids {
@@ -187,14 +187,14 @@ func TestWallLimitsBindAJobThatWasMoved(t *testing.T) {
 	resume := func(ids ...string) { s.Run("alice", `for id; do gavel-srun --resume "$id"; done`, ids...) }
 	pause(ids...)
 	resume(ids...)
-	for id, want := range map[string]bool{maxWall: true, grpWall: false} {
+	for id, want := range map[string]bool{maxWall: true, grpWall: false, tooLongForDebug: false} {
 		s.Await("its second run", func() bool { return len(s.Journal(id)) == 2 })
-		if minutes := minutesAllowed(t, s.Job(id)); (minutes < 30) != want {
+		if minutes := minutesAllowed(t, s.Job(id)); (minutes != 30 && minutes != 50) != want {
 			t.Errorf("job %s runs again with a limit of %d minutes", id, minutes)
 		}
 	}
 	s.AwaitJob(short, "its earlier run to be taken off its limit", func(j sandbox.Job) bool { return j.State == "RUNNING" && minutesAllowed(t, j) < 3 })
-	s.Run("root", `scancel "$1"`, short)
+	s.Run("root", `scancel "$@"`, short, tooLongForDebug)
 
 	pause(maxWall, grpWall)
 	s.Run("root", `sacctmgr -i modify qos normal set MaxWall=10; sacctmgr -i modify qos high set GrpWall=0`)

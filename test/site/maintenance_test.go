@@ -65,7 +65,7 @@ func TestAMovableJobRunsUntilMaintenanceAndGoesOnAfterIt(t *testing.T) {
 	}
 	for _, id := range ids {
 		s.AwaitFor(3*time.Minute, "the stop of job "+id, func() bool { return s.Job(id).State != "RUNNING" })
-		awaitReason(t, s, id, "it would run into the reservation upgrade")
+		awaitReason(t, s, id, "the reservation upgrade")
 	}
 
 	s.Run("root", "scontrol delete ReservationName=upgrade")

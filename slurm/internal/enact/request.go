@@ -3,13 +3,11 @@ package enact
 import (
 	"context"
 	"fmt"
-	"strings"
 
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/jobcache"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/record"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
-	"github.com/gavel-slurm/gavel-slurm/slurm/internal/site"
 )
 
 // changeRequest changes the request of a held or fenced job, and checks the
@@ -43,7 +41,7 @@ func (w *writer) changeRequest(ctx context.Context, j *jobcache.Job, u rest.JobU
 func (w *writer) pin(ctx context.Context, j *jobcache.Job, l jobrecord.Lease, pin jobrecord.Request, where string) error {
 	asked := j.Record.Asked
 	// Slurm exempts a job from the limits on whatever an administrator has changed.
-	lifted := w.site.LiftedFor(site.TenantOf(j.Record, strings.Join(j.Record.NamedPartitions(), ",")))
+	lifted := w.site.LiftedFor(j.Record)
 	if lifted.Counts {
 		pin = record.WithoutCounts(pin, asked)
 	}

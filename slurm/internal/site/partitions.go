@@ -144,9 +144,9 @@ func (s *Site) Refuses(h Holding) string {
 func (s *Site) partitionBound(h Holding) string {
 	rules, flags := s.rules[h.Partitions], s.qosRules[h.QOS].flags
 	var bound string
-	switch most := int64(rules.maxTime / time.Minute); {
-	case most > 0 && h.Minutes > most && !flags.Has("PARTITION_TIME_LIMIT"):
-		bound = fmt.Sprint("MaxTime=", most)
+	switch {
+	case s.passesMaxTime(h):
+		bound = fmt.Sprint("MaxTime=", int64(rules.maxTime/time.Minute))
 	case rules.maxNodes > 0 && h.Nodes > rules.maxNodes && !flags.Has("PARTITION_MAXIMUM_NODE"):
 		bound = fmt.Sprint("MaxNodes=", rules.maxNodes)
 	case h.Nodes < rules.minNodes && !flags.Has("PARTITION_MINIMUM_NODE"):
@@ -155,6 +155,11 @@ func (s *Site) partitionBound(h Holding) string {
 		return ""
 	}
 	return fmt.Sprintf("the limit %s of the partition %s", bound, h.Partitions)
+}
+
+func (s *Site) passesMaxTime(h Holding) bool {
+	most := int64(s.rules[h.Partitions].maxTime / time.Minute)
+	return most > 0 && h.Minutes > most && !s.qosRules[h.QOS].flags.Has("PARTITION_TIME_LIMIT")
 }
 
 // OneUserANode reports whether any of some partitions has ExclusiveUser.

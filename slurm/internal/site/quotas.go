@@ -202,30 +202,6 @@ func (s *Site) passedAlone(h Holding, among func(*quota) bool) string {
 	return ""
 }
 
-// Lifted says which of an administrator's changes to a job would exempt it from a limit.
-type Lifted struct {
-	// Counts are those of nodes and CPUs.
-	Counts bool
-	// Time is the time limit. It lifts GrpWall, which the job may yet meet. It also
-	// lifts MaxWall and MaxTime, but those the job has met or passed once and for all.
-	Time bool
-}
-
-// LiftedFor looks at the limits in each of a tenant's partitions. Until they have been read, it expects the worst.
-func (s *Site) LiftedFor(of Tenant) (lifted Lifted) {
-	if s.limits == nil && s.enforces("limits") {
-		return Lifted{Counts: true, Time: true}
-	}
-	for partition := range strings.SplitSeq(of.Partitions, ",") {
-		of.Partitions = partition
-		for _, q := range s.quotasOf(s.limits, of) {
-			lifted.Counts = lifted.Counts || (q.resource == "node" || q.resource == "cpu") && q.kind.counts != atLeast
-			lifted.Time = lifted.Time || q.kind.key == "GrpWall"
-		}
-	}
-	return lifted
-}
-
 // HasLimits reports whether any QOS or association limit is known.
 func (s *Site) HasLimits() bool { return s.limits != nil && s.limits.count > 0 }
 

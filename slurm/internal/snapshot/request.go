@@ -48,7 +48,7 @@ func (rs *Rules) Request(j *jobcache.Job, now time.Time) cluster.Request {
 func (rs *Rules) request(j *jobcache.Job, d record.Demand, fit site.Fit, now time.Time) cluster.Request {
 	r, place := j.Record, fit.Place
 	place.Attracted = rs.site.Attracting(r, now)
-	request := rs.requestOn(j, fit, rs.site.Allowed(place, now, rs.clearTime(j, d, now)), now)
+	request := rs.requestOn(j, fit, rs.site.Allowed(place, now, rs.clearTime(j, now)), now)
 	if r.Pending() && rs.forOneUser(d) && !rs.site.OwnsNodes(r.Raw.UserName) {
 		request.Exclusive = true
 	}

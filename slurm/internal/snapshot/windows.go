@@ -13,13 +13,13 @@ import (
 )
 
 // clearTime is how long a node must be free of reservations for a job to start on it; 0 for ever.
-func (rs *Rules) clearTime(j *jobcache.Job, d record.Demand, now time.Time) time.Duration {
+func (rs *Rules) clearTime(j *jobcache.Job, now time.Time) time.Duration {
 	r, profile := j.Record, j.Profile()
 	whole := time.Duration(r.MinutesLeft()) * time.Minute
 	if !rs.site.HasReservations() {
 		return whole
 	}
-	keepsLimit := rs.site.LiftedFor(site.TenantOf(r, d.Place.Partitions)).Time
+	keepsLimit := rs.site.LiftedFor(r).Time
 	if keepsLimit {
 		whole = time.Duration(r.Asked.TimeLimit) * time.Minute
 	}
