@@ -40,7 +40,7 @@ func TestAJobOfUnknownSpeedGoesByNodeWeightsAndAvoidsSlices(t *testing.T) {
 	options.JobSubmit = sandbox.GavelJobSubmit(t) // or Slurm would start the jobs by itself
 	s := sandbox.Start(t, options)
 	s.StartController("")
-	if got, want := fill(s), append(alone[1:], "k1"); !slices.Equal(got, want) {
+	if got, want := fill(s), slices.Concat(alone[1:], alone[:1]); !slices.Equal(got, want) {
 		t.Errorf("the jobs run on %v, want %v", got, want)
 	}
 }
