@@ -136,6 +136,10 @@ func (l *lead) run() int {
 func runLead(h host, spec *jobspec.Spec, role jobspec.Role) int {
 	process, called := h.newProcess(), time.Now()
 	link := connect(h, process, slices.Contains(slices.Collect(maps.Values(spec.Throughputs)), 0))
+	if link.view.requeued() { // the directory is the next run's
+		h.log.Print("Slurm has requeued the job since this run was launched, so the program is not started")
+		return process.AwaitJobEnd()
+	}
 	dirs, call, err := openWorkspace(h, spec, role, link)
 	if err != nil {
 		return refuse(link, spec, err)

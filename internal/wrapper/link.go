@@ -51,7 +51,9 @@ func connect(h host, process *program.Process, typeMatters bool) *link {
 		var job scontrol.Job
 		job, err = k.show()
 		if k.logOnce(err); err == nil {
-			k.view.run = job.Run // the variable may be inherited from the job that submitted this one
+			if !launchedLate(h.env, job) {
+				k.view.run = job.Run // the variable may be inherited from the job that submitted this one
+			}
 			k.take(job)
 		}
 		return err
@@ -60,6 +62,14 @@ func connect(h host, process *program.Process, typeMatters bool) *link {
 		k.retry(first)
 	}
 	return k
+}
+
+// launchedLate reports whether the environment is that of a run which Slurm has requeued
+// already. A node that comes back may still get the launch that was on its way when it failed.
+func launchedLate(env jobenv.Env, job scontrol.Job) bool {
+	started := int64(env.Int("SLURM_JOB_START_TIME"))
+	current := job.State == "RUNNING" && (started == 0 || started == job.Started.Unix())
+	return job.Run > 0 && job.Run != env.Int("SLURM_RESTART_COUNT") && !current
 }
 
 // retry repeats a request until it succeeds or cannot, for retryLimit at most.

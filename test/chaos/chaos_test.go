@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
+	"github.com/gavel-slurm/gavel-slurm/internal/text/hostlist"
 	"github.com/gavel-slurm/gavel-slurm/test/sandbox"
 	"github.com/gavel-slurm/gavel-slurm/test/trainer/journal"
 )
@@ -141,12 +142,12 @@ func (r *run) checkJobs() {
 			restarts++
 			switch before := runs[i-1]; {
 			case before.Last != journal.Finished && runs[i].From == before.To && !r.jobs[id].Plain:
-			case r.lost(before) && runs[i].From <= before.To:
+			case r.lost(before) && runs[i].From <= before.To && (runs[i].From >= before.From || r.jobs[id].Plain):
 				repeats++
 			case job.Partition == "scavenger":
 				preempted++
 			default:
-				r.t.Errorf("job %s: after %+v came %+v", id, before, runs[i])
+				r.t.Errorf("job %s: after %+v came %+v\n%s\n%s", id, before, runs[i], r.s.Output(id), r.history(id))
 			}
 		}
 		if steps := r.jobs[id].Steps; job.State == "COMPLETED" && steps > 0 && runs.Steps() != steps {
@@ -179,11 +180,16 @@ func (r *run) checkOutsideUntouched() {
 	}
 }
 
-// lost reports whether a run was cut short by the loss of its node. Its last word
-// may be as old as a checkpoint takes.
+// lost reports whether a run was cut short by the loss of one of its nodes. Its last word may be
+// as old as a checkpoint takes, and its launch may reach the node only once that is back.
 func (r *run) lost(run journal.Run) bool {
+	const slack = 5 * time.Second
+	nodes, err := hostlist.Expand(run.Nodes)
+	if err != nil {
+		r.t.Fatal(err)
+	}
 	return slices.ContainsFunc(r.losses, func(l loss) bool {
-		return l.node == run.Node && run.Start.Before(l.to) && run.End.After(l.from.Add(-5*time.Second))
+		return slices.Contains(nodes, l.node) && run.Start.Before(l.to.Add(slack)) && run.End.After(l.from.Add(-slack))
 	})
 }
 
