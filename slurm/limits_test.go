@@ -147,6 +147,32 @@ func TestAJobThatSlurmRefusedGetsOnlyIdleGPUs(t *testing.T) {
 	}
 }
 
+func TestAJobThatOnlyMixedTypesCanHoldNowIsLeftToSlurm(t *testing.T) {
+	for name, c := range map[string]struct {
+		reserved string
+		drained  []int
+		left     bool
+	}{
+		"all nodes are open":     {},
+		"a V100 node is drained": {drained: []int{1}, left: true},
+		"or reserved":            {reserved: "v2", left: true},
+		"no mix would do either": {drained: []int{0, 1}},
+	} {
+		d := wide(t)
+		for _, i := range c.drained {
+			d.Nodes[i].State = rest.Words{"DRAIN"}
+		}
+		if c.reserved != "" {
+			d.Reservations = []rest.Reservation{{Name: "course", NodeList: c.reserved, StartTime: rest.N(d.Clock.Unix())}}
+		}
+		d.Submit(func(j *slurmtest.Job) { j.TRESPerJob, j.TRESPerNode, j.TRESReqStr = "", "gres/gpu:1", "cpu=2,node=2" })
+		slurm := d.connect()
+		if jobs := d.snapshot(slurm).Jobs; (len(slurm.LeftAlone()) == 1) != c.left || (len(jobs) == 0) != c.left {
+			t.Errorf("%s: left to Slurm: %v", name, slurm.LeftAlone())
+		}
+	}
+}
+
 func BenchmarkTickUnderLimits(b *testing.B) {
 	d := newDouble(b)
 	d.limit("", ofAccount+"GrpTRES=gres/gpu=500(0),gres/gpu:v100=200(0)"+ofQOS+"MaxWallPJ=600"+eachUser+"{MaxJobsPU=4(0)}")

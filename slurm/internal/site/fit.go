@@ -23,10 +23,12 @@ const maxMemo = 20_000
 type memo struct {
 	fits    map[record.Demand]Fit
 	allowed map[reach]map[string]bool
+	// mixed lasts only until the nodes are read again.
+	mixed map[opening]bool
 }
 
 func newMemo() memo {
-	return memo{fits: map[record.Demand]Fit{}, allowed: map[reach]map[string]bool{}}
+	return memo{fits: map[record.Demand]Fit{}, allowed: map[reach]map[string]bool{}, mixed: map[opening]bool{}}
 }
 
 // A reach is a place, for a job that would run into the first few reservations.
@@ -107,7 +109,7 @@ func (s *Site) Allowed(p record.Place, now time.Time, limit time.Duration) map[s
 }
 
 func (s *Site) allowed(p record.Place, now time.Time, limit time.Duration, sheltered bool) map[string]bool {
-	r := reach{p, s.reservations.startingBefore(now.Add(cmp.Or(limit, year))), sheltered}
+	r := reach{p, s.reservations.within(now, limit), sheltered}
 	if nodes, ok := s.memo.allowed[r]; ok {
 		return nodes
 	}
@@ -137,11 +139,18 @@ func matching(nodes []*Node, p record.Place) []*Node {
 	})
 }
 
-// couldHold reports whether the nodes, if idle, have room for a request on one GPU type.
+// anyType is no type's name.
+const anyType = ""
+
+// couldHold reports whether the nodes, if idle, have room for a request on one GPU type, or on anyType.
 func couldHold(nodes []*Node, r cluster.Request, gpuType string) bool {
 	each, found, required := r.GPUs/r.MinNodes, 0, 0
 	for _, n := range nodes {
-		if n.GPUs[gpuType] >= each && n.CPUs >= record.CPUsOn(r, each) && n.MemoryMB >= record.MemoryOn(r, each) {
+		gpus := n.GPUs[gpuType]
+		if gpuType == anyType {
+			gpus = int(n.has.Total(gres.GPU))
+		}
+		if gpus >= each && n.CPUs >= record.CPUsOn(r, each) && n.MemoryMB >= record.MemoryOn(r, each) {
 			found++
 			if slices.Contains(r.Required, n.Name) {
 				required++

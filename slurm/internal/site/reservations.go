@@ -66,8 +66,9 @@ func (rs reservations) namedBy(p record.Place) []Reservation {
 	return own
 }
 
-func (rs reservations) startingBefore(end time.Time) int {
-	n, _ := slices.BinarySearchFunc(rs, end, func(r Reservation, end time.Time) int { return r.Start.Compare(end) })
+// within counts those that begin before a time limit is over, which is 0 if there is none.
+func (rs reservations) within(now time.Time, limit time.Duration) int {
+	n, _ := slices.BinarySearchFunc(rs, now.Add(cmp.Or(limit, year)), func(r Reservation, end time.Time) int { return r.Start.Compare(end) })
 	return n
 }
 

@@ -118,6 +118,7 @@ func (s *Site) SetNodes(nodes []*Node) {
 	slices.SortFunc(nodes, func(a, b *Node) int { return strings.Compare(a.Name, b.Name) })
 	s.nodes, s.byName, s.gpus = nodes, map[string]*Node{}, 0
 	s.owners = map[string]bool{}
+	clear(s.memo.mixed)
 	types := map[string]bool{}
 	var hardware strings.Builder
 	for _, n := range nodes {
