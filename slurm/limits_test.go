@@ -115,6 +115,29 @@ func TestUnderALimitAJobThatCanStartAtOnceGoesFirst(t *testing.T) {
 	checkJobs(t, d.snapshot(d.connect()), "blocked: the limit MaxJobs=1 of alice in the account lab leaves no room", "waiting")
 }
 
+func TestAJobThatDoesNotStartLeavesItsRoomToTheNext(t *testing.T) {
+	const blocked = "blocked: the limit MaxJobs=1 of alice in the account lab leaves no room"
+	d := wide(t)
+	d.limit("", ofAlice+"MaxJobs=1(0)")
+	d.Submit(inLab)
+	d.Submit(inLab)
+	slurm := d.connect()
+	checkJobs(t, d.follow(slurm, 15, nil), "waiting", blocked)
+	checkJobs(t, d.follow(slurm, 15, nil), blocked, "waiting")
+	checkJobs(t, d.follow(slurm, 20, nil), "waiting", blocked)
+}
+
+func TestIdleNodesOfDifferentTypesAreNoReasonToGoFirst(t *testing.T) {
+	d := wide(t)
+	d.limit("", ofAlice+"MaxJobs=1(0)")
+	d.Nodes[1].State = rest.Words{"DRAIN"}
+	d.Submit(inLab, func(j *slurmtest.Job) {
+		j.RestartCnt, j.TRESPerJob, j.TRESPerNode, j.TRESReqStr = 1, "", "gres/gpu:1", "cpu=2,node=2"
+	})
+	d.Submit(inLab)
+	checkJobs(t, d.snapshot(d.connect()), "blocked: the limit MaxJobs=1 of alice in the account lab leaves no room", "waiting")
+}
+
 func TestAJobThatCouldNotStartAgainIsNotStopped(t *testing.T) {
 	d := wide(t)
 	d.limit("", ofAlice+"MaxWallPJ=60")

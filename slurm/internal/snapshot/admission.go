@@ -25,8 +25,10 @@ const turnRounds = 10
 type admission struct {
 	// admitted has the jobs that held or were promised room in the last Snapshot.
 	admitted map[cluster.JobID]bool
-	// gaveWay has those that were asked to leave their room to another, until they run again.
-	gaveWay map[cluster.JobID]bool
+	// gaveWay has when a job was made to leave its room to another, until it runs again.
+	gaveWay map[cluster.JobID]time.Time
+	// unplaced has since when a job has waited, although it had room and there were idle GPUs for it.
+	unplaced map[cluster.JobID]time.Time
 }
 
 // A candidate is a job whose next start depends on others.
@@ -81,7 +83,7 @@ func (a *admission) apply(jobs []*jobcache.Job, view *View, now time.Time) {
 
 	// A job in the middle of a move keeps its room.
 	for _, c := range byState[cluster.Stopping] {
-		if a.gaveWay[c.job.ID] {
+		if !a.gaveWay[c.job.ID].IsZero() {
 			delete(in.admitted, c.job.ID)
 		} else {
 			in.offerMove(c)
@@ -92,6 +94,7 @@ func (a *admission) apply(jobs []*jobcache.Job, view *View, now time.Time) {
 		in.offerMove(c)
 	}
 	a.passTurns(in, byState[cluster.Running], blocked)
+	a.passOverUnplaced(in, byState[cluster.Waiting], placed, len(blocked) > 0)
 	a.admitted = in.admitted
 
 	rules.keepUsersApart(jobs, view, placed, in.open)
@@ -151,15 +154,7 @@ func (a *admission) admitWaiting(in *intake, waiting []*candidate) (blocked []*c
 
 // compare follows Slurm's order, but puts the jobs last that have given way, in the order in which they did.
 func (a *admission) compare(x, y *candidate) int {
-	switch xLeft, yLeft := a.gaveWay[x.job.ID], a.gaveWay[y.job.ID]; {
-	case xLeft && yLeft:
-		return x.seen.Rank.Queued.Compare(y.seen.Rank.Queued)
-	case xLeft:
-		return 1
-	case yLeft:
-		return -1
-	}
-	return x.seen.Rank.Compare(y.seen.Rank)
+	return cmp.Or(a.gaveWay[x.job.ID].Compare(a.gaveWay[y.job.ID]), x.seen.Rank.Compare(y.seen.Rank))
 }
 
 // A likeness is equal for waiting jobs that get the same answer from the limits.
@@ -204,7 +199,7 @@ func (in *intake) admit(c *candidate, atOnce bool) (reason string) {
 		in.refused[like] = reason
 		return reason
 	}
-	if atOnce && shapeOf(&request) != like.shape && !in.open.fit(&request, nil) {
+	if atOnce && shapeOf(&request) != like.shape && !in.open.fit(&request) {
 		return "no GPUs are open"
 	}
 	in.promise(c, o, request, partitions)
@@ -215,7 +210,7 @@ func (in *intake) fitsAtOnce(r *cluster.Request) bool {
 	key := shapeOf(r)
 	fits, known := in.fits[key]
 	if !known {
-		fits = in.open.fit(r, nil)
+		fits = in.open.fit(r)
 		in.fits[key] = fits
 	}
 	return fits
@@ -230,7 +225,7 @@ func (in *intake) keepToSpare(c *candidate, request *cluster.Request) (reason st
 		}
 	}
 	if c.wary {
-		request.Nodes = in.rules.nodesWhere(request.Nodes, func(n *site.Node) bool { return in.open.on(n.Name, request, nil) })
+		request.Nodes = in.rules.nodesWhere(request.Nodes, func(n *site.Node) bool { return in.open.on(n.Name, request) })
 		if !suffice(request.Nodes, *request) {
 			return "Slurm has refused it a place, so it waits for GPUs that are idle"
 		}

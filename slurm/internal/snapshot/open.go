@@ -36,44 +36,52 @@ func newOpenGPUs(s *site.Site, placed []*candidate) openGPUs {
 	return open
 }
 
-// on reports whether a node has GPUs for its part of a request, with those of a placement, which may be nil.
-func (open openGPUs) on(node string, r *cluster.Request, also *cluster.Placement) bool {
-	enough := func(gpuType string, count int) bool {
-		return count*max(r.MinNodes, 1) >= r.GPUs && (len(r.Types) == 0 || slices.Contains(r.Types, gpuType))
-	}
+// each calls found with every type of which a node has GPUs for its part of a request, counting also those of a placement.
+func (open openGPUs) each(node string, r *cluster.Request, also cluster.Placement, found func(gpuType string)) {
 	if r.Nodes != nil && !r.Nodes[node] {
-		return false
+		return
 	}
-	if also != nil && slices.ContainsFunc(also.Slots, func(slot cluster.Slot) bool {
-		return slot.Node == node && enough(also.GPUType, slot.GPUs+open[node][also.GPUType])
-	}) {
-		return true
-	}
-	for gpuType, count := range open[node] {
-		if enough(gpuType, count) {
-			return true
+	try := func(gpuType string, count int) {
+		if count*max(r.MinNodes, 1) >= r.GPUs && (len(r.Types) == 0 || slices.Contains(r.Types, gpuType)) {
+			found(gpuType)
 		}
 	}
-	return false
+	at := slices.IndexFunc(also.Slots, func(slot cluster.Slot) bool { return slot.Node == node })
+	if at >= 0 {
+		try(also.GPUType, also.Slots[at].GPUs+open[node][also.GPUType])
+	}
+	for gpuType, count := range open[node] {
+		if at < 0 || gpuType != also.GPUType {
+			try(gpuType, count)
+		}
+	}
 }
 
-// fit reports whether enough nodes have. It is a guess, which leaves out CPUs and memory.
-func (open openGPUs) fit(r *cluster.Request, also *cluster.Placement) bool {
-	lacking := max(r.MinNodes, 1)
-	if also != nil {
-		for _, slot := range also.Slots {
-			if open[slot.Node] == nil && open.on(slot.Node, r, also) {
-				lacking--
-			}
+// on reports whether a node has GPUs for its part of a request.
+func (open openGPUs) on(node string, r *cluster.Request) (has bool) {
+	open.each(node, r, cluster.Placement{}, func(string) { has = true })
+	return has
+}
+
+// fit reports whether enough nodes have, on one type. It is a guess, which leaves out CPUs, memory and the network.
+func (open openGPUs) fit(r *cluster.Request) bool { return open.fitWith(r, cluster.Placement{}) }
+
+// fitWith is fit once a job has left a placement.
+func (open openGPUs) fitWith(r *cluster.Request, left cluster.Placement) (fits bool) {
+	nodes := map[string]int{}
+	count := func(gpuType string) {
+		nodes[gpuType]++
+		fits = fits || nodes[gpuType] >= r.MinNodes
+	}
+	for _, slot := range left.Slots {
+		if open[slot.Node] == nil {
+			open.each(slot.Node, r, left, count)
 		}
 	}
 	for node := range open {
-		if lacking <= 0 {
+		if open.each(node, r, left, count); fits {
 			break
 		}
-		if open.on(node, r, also) {
-			lacking--
-		}
 	}
-	return lacking <= 0
+	return fits
 }

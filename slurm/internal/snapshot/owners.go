@@ -38,7 +38,7 @@ func (rs *Rules) keepUsersApart(jobs []*jobcache.Job, view *View, placed []*cand
 		switch {
 		case seen.State != cluster.Waiting:
 			seen.Request, _ = covering(rs.withIdleNodes(request, seen.Request.Nodes, k.oneUser), seen.Placement, j.Record)
-		case !k.oneUser || open.fit(&request, nil):
+		case !k.oneUser || open.fit(&request):
 			seen.Request = request
 		case !suffice(request.Nodes, request) || suffice(rs.idleAmong(seen.Request.Nodes), request):
 			seen.Request.Exclusive = true
