@@ -36,6 +36,12 @@ func TestPastUsageCounts(t *testing.T) {
 		s.AwaitState(id, "COMPLETED")
 	}
 
+	// Jobs that have not run yet start in Slurm's order. Its priorities follow the usage every few minutes, or at a restart.
+	s.RestartDaemon("slurmctld")
+	s.Await("Slurm to rank bob before alice", func() bool {
+		return s.Run("root", "sshare -anP -A heavy,light -o fairshare,user | grep -E 'alice|bob' | sort -s -t'|' -k1,1r | head -n 1 | cut -d'|' -f2") == "bob"
+	})
+
 	// Both queues are full before any job starts.
 	s.Run("root", "scontrol update node=v1 state=drain reason=test")
 	s.StartController("round: 3s")
@@ -65,6 +71,15 @@ func TestPastUsageCounts(t *testing.T) {
 	}
 	if part := heavyPart(8); !(part < 0.3) {
 		t.Error("the heavy account got no less")
+	}
+	var target float64
+	for _, job := range s.Status().Jobs {
+		if job.User == "alice" {
+			target += job.Target.Total() / 4
+		}
+	}
+	if !(target > 0.05 && target < 0.25) {
+		t.Errorf("the policy gives the heavy account %.0f%% of the GPUs", 100*target)
 	}
 	explained := s.Slurmctl("explain", heavy[0])
 	var usage float64
