@@ -25,16 +25,17 @@ func TestDailyLife(t *testing.T) {
 }
 
 func keptOffSmallTypes(t *testing.T, s *sandbox.Sandbox) {
-	// The begin time keeps Slurm from starting a job before the controller has seen it.
-	large := training("large", "--gpus=1 --begin=now+1hour")
+	// The dependency keeps Slurm from starting a job before the controller has seen it.
+	first := s.Sbatch("alice", "--hold", "--wrap", "true")
+	large := training("large", "--gpus=1 --dependency=afterany:"+first)
 	large.Wrapper = "--min-gpu-memory 40G"
 	huge := large
 	huge.Wrapper = "--min-gpu-memory 1T"
 	id, never := s.Submit(large), s.Submit(huge)
 	for _, id := range []string{id, never} {
 		s.AwaitJob(id, "it to be parked", sandbox.Job.Parked)
-		s.Run("alice", `scontrol update "JobId=$1" StartTime=now`, id)
 	}
+	s.Run("alice", "scancel "+first)
 	awaitSteps(s, id, "k80")
 	if lease, err := jobrecord.Read[jobrecord.Lease](s.Job(id).AdminComment); lease.GPUMemory != 48<<30 {
 		t.Errorf("the lease is %+v, %v", lease, err)
@@ -50,9 +51,10 @@ func keptOffSmallTypes(t *testing.T, s *sandbox.Sandbox) {
 // The lease is edited so that half of the limit has been used without waiting for that,
 // and the reports stand for those of a wrapper.
 func ownRequeueStartsAfresh(t *testing.T, s *sandbox.Sandbox) {
-	id := s.Sbatch("alice", "--gpus=1", "--time=60", "--requeue", "--begin=now+1hour", "--wrap", "sleep 999")
+	first := s.Sbatch("alice", "--hold", "--wrap", "true")
+	id := s.Sbatch("alice", "--gpus=1", "--time=60", "--requeue", "--dependency=afterany:"+first, "--wrap", "sleep 999")
 	s.AwaitJob(id, "it to be parked", sandbox.Job.Parked)
-	s.Run("alice", `scontrol update "JobId=$1" StartTime=now`, id)
+	s.Run("alice", "scancel "+first)
 	for run, c := range []struct {
 		report  jobrecord.Report
 		minutes int
