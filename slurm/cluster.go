@@ -174,7 +174,7 @@ func (c *Cluster) LastHeard(ctx context.Context) (Heartbeat, error) {
 	return Heartbeat(beat), err
 }
 
-// ReleaseAll lifts every hold of Gavel's, in any partition, restores every pending
+// ReleaseAll lifts every begin time and hold of Gavel's, in any partition, restores every pending
 // job's request, and ends every move. It needs nothing but Slurm. An error names
 // the jobs that could not be freed; the others are freed all the same.
 func (c *Cluster) ReleaseAll(ctx context.Context) (Released, error) {
