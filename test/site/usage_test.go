@@ -38,6 +38,7 @@ func TestPastUsageCounts(t *testing.T) {
 
 	// Jobs that have not run yet start in Slurm's order. Its priorities follow the usage every few minutes, or at a restart.
 	s.RestartDaemon("slurmctld")
+	s.Await("the node to register", func() bool { return !strings.Contains(s.Run("root", "scontrol show node v1"), "SlurmdStartTime=None") })
 	s.Await("Slurm to rank bob before alice", func() bool {
 		return s.Run("root", "sshare -anP -A heavy,light -o fairshare,user | grep -E 'alice|bob' | sort -s -t'|' -k1,1r | head -n 1 | cut -d'|' -f2") == "bob"
 	})
