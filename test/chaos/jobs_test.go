@@ -41,13 +41,14 @@ func (r *run) add(job sandbox.Training) string {
 }
 
 // keepBusy sees to it that jobs take turns, by rivals that last until the faults are over.
+// Their turns grow long, so a short job of a high QOS comes too: one of them stops for it, and soon starts again.
 func (r *run) keepBusy() {
-	if r.s.Run("root", "squeue -h -t pending -p "+r.partitions) != "" {
-		return
+	if r.s.Run("root", "squeue -h -t pending -p "+r.partitions) == "" {
+		for range len(r.nodes) + 1 {
+			r.add(sandbox.Training{Model: models[0], GPUs: 4, Sbatch: "-p " + r.partitions, Trainer: "--until /tmp/calm"})
+		}
 	}
-	for range len(r.nodes) + 1 {
-		r.add(sandbox.Training{Model: models[0], GPUs: 4, Sbatch: "-p " + r.partitions, Trainer: "--until /tmp/calm"})
-	}
+	r.add(sandbox.Training{Model: models[1], GPUs: 4, Steps: 20, Sbatch: "-q high -p " + r.partitions})
 }
 
 // misplaceRivals has Slurm start two jobs that gain by a swap, since cooperative mode
