@@ -50,6 +50,8 @@ func (s scenario) check(t *testing.T) {
 		for line := range strings.Lines(strings.TrimSpace(s.want)) {
 			want = append(want, strings.TrimSpace(line))
 		}
+		j.timeline.mutex.Lock()
+		defer j.timeline.mutex.Unlock()
 		j.equal("the timeline", want, j.timeline.lines)
 	})
 }

@@ -96,7 +96,7 @@ func (s *Sandbox) AwaitJob(id, what string, done func(Job) bool) Job {
 	var job Job
 	var err error
 	var met bool
-	within(patience, func() bool {
+	within(patience, poll, func() bool {
 		job, err = s.job(id)
 		met = err == nil && done(job)
 		return met || job.Ended()

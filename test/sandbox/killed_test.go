@@ -39,10 +39,10 @@ func TestNothingOutlivesAKilledTest(t *testing.T) {
 	}
 	defer os.RemoveAll(fields[2])
 	// The init of a process namespace is the last to go.
-	if !within(patience, func() bool { return !exists("/proc/" + fields[1]) }) {
+	if !within(patience, poll, func() bool { return !exists("/proc/" + fields[1]) }) {
 		t.Error("the sandbox is still up")
 	}
-	if !within(patience, func() bool { return !slices.ContainsFunc(fields[3:], exists) }) {
+	if !within(patience, poll, func() bool { return !slices.ContainsFunc(fields[3:], exists) }) {
 		t.Errorf("some of %v are left", fields[3:])
 	}
 }

@@ -85,14 +85,16 @@ func (s *Sandbox) Await(what string, done func() bool) {
 // AwaitFor is Await with a limit of the caller's.
 func (s *Sandbox) AwaitFor(limit time.Duration, what string, done func() bool) {
 	s.t.Helper()
-	if !within(limit, done) {
+	// Most conditions start a few processes, which among many sandboxes takes a core.
+	if !within(limit, time.Second, done) {
 		s.t.Fatalf("gave up after %v waiting for: %s", limit, what)
 	}
 }
 
-func within(limit time.Duration, done func() bool) bool {
-	for end := time.Now().Add(limit); !done(); time.Sleep(poll) {
-		if time.Now().After(end) {
+// within pauses longer as the wait goes on, up to slowest.
+func within(limit, slowest time.Duration, done func() bool) bool {
+	for began := time.Now(); !done(); time.Sleep(min(max(time.Since(began)/8, poll), slowest)) {
+		if time.Since(began) > limit {
 			return false
 		}
 	}
