@@ -141,6 +141,32 @@ func TestNoJobIsStoppedBeforeItsSuccessorHasAGuard(t *testing.T) {
 	}
 }
 
+func TestAJobThatStandsByKeepsItsTurnWhileItIsPinned(t *testing.T) {
+	d := newDouble(t, &slurmtest.Node{Name: "v1", GPUType: "v100", GPUs: 1, State: rest.Words{"DRAIN"}})
+	d.options.PilotUsers = []string{"alice"}
+	c, j := d.connect(), d.Submit()
+	outside := d.Submit(func(j *slurmtest.Job) { j.UserName = "bob" })
+	d.enact(c, 2, cluster.Decision{Job: 1, StandBy: true})
+	d.checkWrites("1 note that it stands by")
+
+	t.Log("Gavel sees the GPU come free first, and Slurm looks at its queue after each write")
+	d.Nodes[0].State, d.Clock = nil, d.Clock.Add(time.Second)
+	plan := planOf(d.snapshot(c), places{1: on(d.Nodes[0], 1)})
+	d.Fault = func(do func(func() bool) error) error {
+		err := do(func() bool { return true })
+		if j.Parked() {
+			d.Schedule()
+		}
+		return err
+	}
+	if _, err := c.Enact(t.Context(), plan); err != nil {
+		t.Fatal(err)
+	}
+	if d.follow(c, 3, places{1: on(d.Nodes[0], 1)}); !j.Is("RUNNING") || outside.StartTime.Set {
+		t.Errorf("it is %v, and the outside job %v", j.JobState, outside.JobState)
+	}
+}
+
 func TestTheNiceValueOfAStartDoesNotOverflowABasicPriority(t *testing.T) {
 	d := newDouble(t)
 	d.Conf = rest.Settings{"PriorityType": "priority/basic"}

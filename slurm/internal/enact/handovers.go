@@ -21,9 +21,14 @@ type handOvers struct {
 	site *site.Site
 	view *snapshot.View
 	// heading has the jobs that the plan puts where they do not run yet.
-	heading map[cluster.JobID]move
+	heading map[cluster.JobID]handOver
 	// awaited has the nodes on which Slurm could start a job by itself; nil if no job is heading anywhere.
 	awaited []awaitedNodes
+}
+
+type handOver struct {
+	move
+	stoodBy bool
 }
 
 type awaitedNodes struct {
@@ -34,7 +39,7 @@ type awaitedNodes struct {
 }
 
 func newHandOvers(config Config, view *snapshot.View, plan cluster.Plan) *handOvers {
-	h := &handOvers{site: config.Site, view: view, heading: map[cluster.JobID]move{}}
+	h := &handOvers{site: config.Site, view: view, heading: map[cluster.JobID]handOver{}}
 	if view.Mode == cluster.Cooperative || config.Site.Settings() == nil || config.DryRun {
 		return h
 	}
@@ -44,7 +49,7 @@ func newHandOvers(config Config, view *snapshot.View, plan cluster.Plan) *handOv
 		}
 		j := config.Jobs.Job(d.Job)
 		if seen := view.Seen(j); seen != nil && (seen.State != cluster.Running || !occupancy.Together(d.Placement, seen.Placement)) {
-			h.heading[d.Job] = move{job: j, seen: seen, to: d.Placement}
+			h.heading[d.Job] = handOver{move{job: j, seen: seen, to: d.Placement}, view.Rules.StandsBy(j.Record)}
 		}
 	}
 	if len(h.heading) > 0 {
@@ -108,7 +113,9 @@ func (h *handOvers) lacksGuard(id cluster.JobID, now time.Time) bool {
 		return false
 	}
 	seen := h.view.Seen(m.job) // it may have been released since the plan
-	startsAtOnce := seen.State == cluster.Starting || seen.State == cluster.Waiting && h.view.Occupancy.HasRoom(seen.Request, m.to)
+	// One that stands by must leave Slurm's queue to be pinned, and would lose its turn there meanwhile.
+	startsAtOnce := seen.State == cluster.Starting ||
+		seen.State == cluster.Waiting && !m.stoodBy && h.view.Occupancy.HasRoom(seen.Request, m.to)
 	return slices.ContainsFunc(m.to.Slots, func(slot cluster.Slot) bool {
 		return !startsAtOnce && h.isAwaited(slot.Node, id) ||
 			slices.ContainsFunc(h.site.Guards(), func(g site.Guard) bool { return h.needs(g) && slices.Contains(g.Nodes, slot.Node) })

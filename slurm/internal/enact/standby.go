@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
+	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/jobcache"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/record"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
 )
@@ -61,20 +63,36 @@ func (b standBy) holdsFor(r *record.Job) bool {
 		slices.Equal(record.SortedHosts(r.Raw.RequiredNodes), nodes)
 }
 
-// standBy narrows a parked job's request, and lets it go at its own priority.
-func (s *stepper) standBy(ctx context.Context, a *jobAction, b standBy) error {
-	w, j := s.write, a.job
+// pinFor returns the request with which a job stands by.
+func (c *chooser) pinFor(j *jobcache.Job, b standBy) jobrecord.Request {
 	r, pin := j.Record, j.Record.Asked
 	switch {
 	case !b.kept.IsZero():
-		pin = r.PinTo(b.kept, s.site.Node(b.kept.Slots[0].Node).Target(b.kept.GPUType))
+		pin = r.PinTo(b.kept, c.site.Node(b.kept.Slots[0].Node).Target(b.kept.GPUType))
 	case b.kept.GPUType != "":
-		pin = r.PinToType(s.site.TargetOf(b.kept.GPUType))
+		pin = r.PinToType(c.site.TargetOf(b.kept.GPUType))
 	default:
 		timed := r.PinToType(record.Target{})
 		pin.TimeLimit, pin.TimeMin = timed.TimeLimit, timed.TimeMin
 	}
-	pin.Partition, pin.Nice = b.partitions, r.Asked.Nice-s.view.Rules.LostAge(j)
+	pin.Partition, pin.Nice = b.partitions, r.Asked.Nice-c.view.Rules.LostAge(j)
+	return pin
+}
+
+// standsByAsItIs reports whether a job is to stand by with no change to its request, and so need not be parked first.
+func (c *chooser) standsByAsItIs(a *jobAction) bool {
+	r := a.job.Record
+	if !a.want.StandBy || r.Pinned() || r.Lease.Held || r.InGuard() {
+		return false
+	}
+	b := c.wantedStandBy(a)
+	return b.partitions != "" && c.pinFor(a.job, b) == r.Asked
+}
+
+// standBy narrows a job's request, and lets it go at its own priority.
+func (s *stepper) standBy(ctx context.Context, a *jobAction, b standBy) error {
+	w, j := s.write, a.job
+	r, pin := j.Record, s.choose.pinFor(j, b)
 	l := explainedLease(r, a.explanation())
 	l.StandBy, l.GPUType = true, b.kept.GPUType
 	var err error

@@ -29,7 +29,10 @@ func (c *chooser) nextStarting(a *jobAction, now time.Time) step {
 }
 
 func (c *chooser) nextStandingBy(a *jobAction, now time.Time) step {
-	if wanted := c.wantedStandBy(a); !wanted.holdsFor(a.job.Record) || c.canStart(a, now) || c.handOvers.lacksGuard(a.job.ID, now) {
+	switch {
+	case c.handOvers.lacksGuard(a.job.ID, now):
+		return stepGuardStart
+	case !c.wantedStandBy(a).holdsFor(a.job.Record) || c.canStart(a, now) || c.handOvers.guardOf(a.job.ID, now) != "":
 		return stepPark
 	}
 	return stepIf(c.leaseOutdated(a, now), stepExplain)
@@ -37,6 +40,8 @@ func (c *chooser) nextStandingBy(a *jobAction, now time.Time) step {
 
 func (c *chooser) nextWaiting(a *jobAction, now time.Time) step {
 	switch r := a.job.Record; {
+	case !keptBack(r, now) && c.standsByAsItIs(a):
+		return stepStandBy
 	case !keptBack(r, now) && (r.Parked() || !r.HeldByOthers()):
 		// Slurm could not give a held job its blank begin time back.
 		return stepPark
