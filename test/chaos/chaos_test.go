@@ -42,7 +42,7 @@ type run struct {
 	jobs      map[string]sandbox.Training
 	cancelled map[string]bool
 	losses    []loss
-	// outside has the ids of the jobs in other partitions, and rivals counts the misplaced pairs.
+	// outside has the ids of the jobs in other partitions, and rivals counts the sets of rivals.
 	outside []string
 	rivals  int
 }
@@ -90,7 +90,6 @@ func chaos(t *testing.T, mode cluster.Mode) {
 	for ; submitted < jobs; submitted++ {
 		r.submit()
 	}
-	s.WriteFile("root", "/tmp/calm", "")
 	r.endRivals()
 	s.AwaitFor(time.Duration(3+decks*3)*time.Minute, "the end of all jobs", func() bool { return s.Run("root", liftDelays+"; squeue -h") == "" })
 	s.Await("the last guard to come down", func() bool { return !strings.Contains(s.Run("root", "scontrol show reservation"), "State=ACTIVE") })

@@ -40,12 +40,20 @@ func (r *run) add(job sandbox.Training) string {
 	return id
 }
 
-// keepBusy sees to it that jobs take turns, by rivals that last until the faults are over.
+// keepBusy sees to it that jobs take turns, by rivals that last until they are told to end.
 // Their turns grow long, so a short job of a high QOS comes too: one of them stops for it, and soon starts again.
 func (r *run) keepBusy() {
-	if r.s.Run("root", "squeue -h -t pending -p "+r.partitions) == "" {
+	// No turns are taken on nodes for which a higher tier waits, so rivals that keep it waiting must end.
+	higherTierWaits := func() bool { return r.s.Run("root", "squeue -h -t pending -p debug -o %r | grep -v BeginTime || true") != "" }
+	inTheWay := higherTierWaits()
+	if inTheWay {
+		r.endRivals()
+		r.rivals++
+		r.s.Await("the jobs of the higher tier to start", func() bool { return !higherTierWaits() })
+	}
+	if inTheWay || r.s.Run("root", "squeue -h -t pending -p "+r.partitions) == "" {
 		for range len(r.nodes) + 1 {
-			r.add(sandbox.Training{Model: models[0], GPUs: 4, Sbatch: "-p " + r.partitions, Trainer: "--until /tmp/calm"})
+			r.add(sandbox.Training{Model: models[0], GPUs: 4, Sbatch: "-p " + r.partitions, Trainer: fmt.Sprint("--until /tmp/rivals", r.rivals)})
 		}
 	}
 	r.add(sandbox.Training{Model: models[1], GPUs: 4, Steps: 20, Sbatch: "-q high -p " + r.partitions})

@@ -134,6 +134,10 @@ func TestABusyCluster(t *testing.T) {
 	// the K80s, and the steep ones to share the V100s.
 	flats := submit(s, 4, sandbox.Training{User: "bob", Model: flat, GPUs: 1})
 	awaitSteps(s, flats...)
+	// Slurm may have started them on K80s, and they would then be owed time on the V100s.
+	for _, id := range flats {
+		s.AwaitJob(id, "a V100", func(j sandbox.Job) bool { return j.State == "RUNNING" && j.GPUType() == "v100" })
+	}
 	steeps := submit(s, 8, sandbox.Training{Model: steep, GPUs: 1})
 
 	t.Run("models that gain most from V100s get most V100 time", func(t *testing.T) {
