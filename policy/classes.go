@@ -96,7 +96,7 @@ func mix(hash uint64, v float64) uint64 {
 }
 
 // newAllocator poses the classes and pairs with the speeds that the policy is to see.
-func (m *model) newAllocator(last memory, memo *lp.Memo) *lp.Allocator {
+func (m *model) newAllocator(last memory, grain float64, memo *lp.Memo) *lp.Allocator {
 	classes := make([]lp.Class, len(m.classes))
 	for c := range m.classes {
 		class := &m.classes[c]
@@ -104,7 +104,7 @@ func (m *model) newAllocator(last memory, memo *lp.Memo) *lp.Allocator {
 		class.fastest = slices.Max(classes[c].Speed)
 	}
 	last.recall(m, classes)
-	return lp.NewAllocator(m.capacity, classes, m.pairings(classes, last), memo)
+	return lp.NewAllocator(m.capacity, classes, m.pairings(classes, last), grain, memo)
 }
 
 // pairings restates the pairs between kinds, and gives the classes theirs.

@@ -50,6 +50,9 @@ func (m *model) entries(uses []lp.Use) []Entry {
 	}
 	byFraction := map[float64]map[string]float64{}
 	for _, use := range uses[len(m.classes):] {
+		if floats.Sum(use.Time) == 0 {
+			continue
+		}
 		clear(byFraction)
 		add := func(a, b int, fraction float64) {
 			if byFraction[fraction] == nil {

@@ -20,6 +20,10 @@ type recipe struct {
 	Unusable float64
 	// Round draws small whole numbers, which make ties and degenerate vertices.
 	Round bool
+	// Close, unless 0, makes the types fall into Tiers, within which a job's speeds
+	// differ by about this fraction. Pairs then often gain just nothing.
+	Close float64
+	Tiers int
 	// Uniform gives every job one GPU and weight 1.
 	Uniform bool
 	// Pairs is "", "jobs" or "models".
@@ -81,6 +85,8 @@ func (g generator) speeds() map[string]float64 {
 	for t, name := range g.types {
 		switch {
 		case t != sure && g.Float64() < g.Unusable:
+		case g.Close > 0:
+			speeds[name] = base * float64(1+t%g.Tiers) * (1 + g.Close*g.Float64())
 		case g.Round:
 			speeds[name] = float64(1 + g.IntN(3))
 		default:
@@ -162,6 +168,9 @@ func (g generator) shared(a, b map[string]float64) map[string][2]float64 {
 		slowA, slowB := 0.3+span*g.Float64(), 0.3+span*g.Float64()
 		if g.Round {
 			slowA, slowB = pick(g, 0.5, 0.75, 1), pick(g, 0.5, 0.75, 1)
+		}
+		if g.Close > 0 && g.IntN(2) == 0 {
+			slowB = 1 - min(slowA, 0.9)
 		}
 		speeds[name] = [2]float64{a[name] * slowA, b[name] * slowB}
 	}

@@ -12,6 +12,8 @@ const (
 	maxPairs    = 1_000_000
 	maxAccounts = 1_000_000
 	maxGPUs     = 1_000_000_000
+	// Beyond fewTypes, the time of a solve grows with the jobs times the cube of the types.
+	fewTypes, maxWork = 32, 2_000_000_000
 	// A number that is not zero lies within these, so that no formula overflows.
 	smallest, largest = 1e-30, 1e30
 )
@@ -31,6 +33,12 @@ func checkSize(jobs, types, pairs, accounts int) error {
 		if limit.have > limit.most {
 			return fmt.Errorf("the problem has %d %s; the limit is %d", limit.have, limit.what, limit.most)
 		}
+	}
+	if types <= fewTypes {
+		return nil
+	}
+	if most := maxWork / (types * types * types); jobs > most {
+		return fmt.Errorf("the problem has %d jobs; with %d GPU types the limit is %d", jobs, types, most)
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -88,12 +89,10 @@ func (s *Solver) Solve(ctx context.Context, problem Problem) (Allocation, error)
 		return Allocation{Entries: []Entry{}}, err
 	}
 
-	gpus := m.newAllocator(s.last, &s.memo)
-	defer gpus.Close()
-	if err := policy.allocate(ctx, m, gpus); err != nil {
+	uses, err := s.allocate(ctx, m, policy)
+	if err != nil {
 		return Allocation{}, fmt.Errorf("solving %s: %w", problem.Policy, err)
 	}
-	uses := gpus.Uses()
 	if m.agnostic {
 		m.spread(uses)
 	}
@@ -103,4 +102,43 @@ func (s *Solver) Solve(ctx context.Context, problem Problem) (Allocation, error)
 		Objective:       policy.objective(m, m.outcome(uses)),
 		MissedDeadlines: m.missed,
 	}, nil
+}
+
+// allocate returns the first answer that passes the checks, at ever coarser
+// speeds. If none does, it returns the first that could be mended.
+func (s *Solver) allocate(ctx context.Context, m *model, policy definition) ([]lp.Use, error) {
+	var mended []lp.Use
+	var failure error
+	for _, grain := range lp.Grains {
+		uses, flawed, err := s.attempt(ctx, m, policy, grain)
+		switch {
+		case err == nil && !flawed:
+			return uses, nil
+		case ctx.Err() != nil:
+			return nil, ctx.Err()
+		case err != nil:
+			failure = cmp.Or(failure, err)
+		case mended == nil:
+			mended = uses
+		}
+	}
+	if mended == nil {
+		return nil, failure
+	}
+	return mended, nil
+}
+
+// attempt returns a feasible answer, and whether the solver's had to be cut back or given idle GPUs.
+func (s *Solver) attempt(ctx context.Context, m *model, policy definition, grain float64) (uses []lp.Use, flawed bool, err error) {
+	gpus := m.newAllocator(s.last, grain, &s.memo)
+	defer gpus.Close()
+	m.missed = nil
+	if err := policy.allocate(ctx, m, gpus); err != nil {
+		return nil, false, err
+	}
+	if uses, flawed, err = gpus.Uses(); err != nil {
+		return nil, false, err
+	}
+	// The cost policies leave GPUs idle on purpose.
+	return uses, !policy.needs.Prices && gpus.UseIdle(uses) || flawed, nil
 }

@@ -24,6 +24,8 @@ type whole struct {
 	// top is each job's highest speed, alone or not. Throughput rows are in that unit.
 	top     []float64
 	options highs.Options
+	// grain is the fraction of its speed that a job may lose, if its speeds are close enough to count as equal.
+	grain float64
 }
 
 type wholeColumn struct {
@@ -183,6 +185,17 @@ func (w *whole) try(ctx context.Context, q question) (answer, error) {
 		lp.AddColumn(1, 0, inf, level...)
 	}
 	s, err := lp.Maximize(ctx)
+	// Nearly equal speeds can defeat one method and not another.
+	for _, method := range []highs.Options{
+		{"simplex_strategy": "4"}, {"simplex_scale_strategy": "0"}, {"simplex_strategy": "1"},
+		{"dual_feasibility_tolerance": "1e-8"}, {"solver": "ipm", "ipm_iteration_limit": "200"},
+	} {
+		if err != nil {
+			lp.Forget()
+			lp.Set(method)
+			s, err = lp.Maximize(ctx)
+		}
+	}
 	if err != nil {
 		return answer{}, err
 	}

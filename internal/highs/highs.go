@@ -83,6 +83,11 @@ func (p *Program) Forget() {
 	C.Highs_clearSolver(p.handle)
 }
 
+// Set changes options from the next solve on.
+func (p *Program) Set(options Options) {
+	maps.Copy(p.options, options)
+}
+
 // Maximize solves the program, or stops early when the context ends.
 func (p *Program) Maximize(ctx context.Context) (Solution, error) {
 	if err := errors.Join(ctx.Err(), p.send()); err != nil {
@@ -121,7 +126,7 @@ func (p *Program) send() error {
 			return err
 		}
 	}
-	p.options = nil
+	clear(p.options)
 
 	h, rows, columns := p.handle, p.sentRows, p.sentColumns
 	var statuses []C.HighsInt

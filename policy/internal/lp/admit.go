@@ -33,7 +33,7 @@ type budget struct {
 func (al *Allocator) Admit(ctx context.Context, requests []Request) (refused []int, err error) {
 	a := admission{requests: slices.Clone(requests), ceiling: al.engine.ceilings()}
 	for i, r := range requests {
-		if top := a.ceiling[r.Class]; r.Speed <= top*(1+sameSpeed) {
+		if top := a.ceiling[r.Class]; r.Speed <= top*(1+Grains[0]) {
 			a.requests[i].Speed = min(r.Speed, top)
 		}
 	}

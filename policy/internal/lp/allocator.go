@@ -93,7 +93,9 @@ type Memo struct {
 }
 
 // NewAllocator returns an allocation in which nothing runs yet. Close it after use.
-func NewAllocator(capacity []float64, classes []Class, pairings []Pairing, memo *Memo) *Allocator {
+// It takes over the classes and pairings, and rounds their speeds to one of the Grains.
+func NewAllocator(capacity []float64, classes []Class, pairings []Pairing, grain float64, memo *Memo) *Allocator {
+	coarsen(classes, pairings, grain)
 	al := &Allocator{capacity: capacity, classes: classes, pairings: pairings, floor: make([]float64, len(classes))}
 	if len(pairings) > 0 {
 		al.engine = newPaired(capacity, classes, pairings, memo)
@@ -128,21 +130,6 @@ func (al *Allocator) Totals() (effectiveSpeed float64, busy []float64) {
 	return floats.Sum(al.effectiveSpeeds(uses)), al.load(uses)
 }
 
-// Uses returns the allocation: first each class alone, in order, then the pairs.
-func (al *Allocator) Uses() []Use {
-	uses := al.engine.uses()
-	// A floor that is below the solver's tolerance may have got nothing.
-	for c, have := range al.effectiveSpeeds(uses) {
-		class := &al.classes[c]
-		if want := al.floor[c] * float64(class.Count); have < want*(1-1e-8) {
-			fastest := floats.MaxIdx(class.Speed)
-			uses[c].Time[fastest] += (want - have) / class.Speed[fastest]
-		}
-	}
-	al.scaleBack(uses)
-	return uses
-}
-
 // effectiveSpeeds sums over the jobs of each class.
 func (al *Allocator) effectiveSpeeds(uses []Use) []float64 {
 	effectiveSpeed := make([]float64, len(al.classes))
@@ -165,24 +152,6 @@ func (al *Allocator) load(uses []Use) []float64 {
 		floats.AddScaled(load, float64(al.classes[use.Classes[0]].GPUs), use.Time)
 	}
 	return load
-}
-
-// scaleBack takes off whatever rounding has put over a limit.
-func (al *Allocator) scaleBack(uses []Use) {
-	busy, load := make([]float64, len(al.classes)), al.load(uses)
-	for _, use := range uses {
-		time := floats.Sum(use.Time)
-		if busy[use.Classes[0]] += time; use.Pairing != Alone {
-			busy[use.Classes[1]] += time
-		}
-	}
-	for _, use := range uses {
-		a, b := use.Classes[0], use.Classes[1]
-		over := max(1, busy[a]/float64(al.classes[a].Count), busy[b]/float64(al.classes[b].Count))
-		for t := range use.Time {
-			use.Time[t] /= max(over, load[t]/al.capacity[t])
-		}
-	}
 }
 
 // soloUses returns an empty Use for each class.

@@ -28,7 +28,7 @@ func (p *paired) divide(demand []float64) bool {
 	if lonely := p.lonelyClasses(portions); len(lonely) > 0 {
 		for _, c := range lonely {
 			if len(p.groupOf[c].classes) > 1 {
-				p.splitOff(c)
+				p.splitOff([]int{c})
 			}
 		}
 		return false

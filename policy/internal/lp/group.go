@@ -22,10 +22,13 @@ type group struct {
 	// Class is the first one's, but with the count of all.
 	Class
 	// top is the highest speed, alone or not, and the unit of the thresholds' rows.
-	top   float64
+	top float64
+	// worth is the mean of the jobs'.
 	worth float64
 
 	timeRow int
+	// boost is its column of that kind, which is not among the columns.
+	boost int
 	// thresholds rise.
 	thresholds []threshold
 	columns    []int
@@ -42,12 +45,19 @@ type column struct {
 	pairing, gpu int
 }
 
-// Two columns have no real type. Hiring is a group's time on imaginary GPUs at
+// Three columns have no real type. Hiring is a group's time on imaginary GPUs at
 // its top speed. Stretching has no group, and adds GPUs to all types in proportion.
+// Boosting is speed that takes no time. Its cost bounds the duals: a hair of speed
+// can be worth a whole GPU, and the rounding in such prices would drown all others.
 const (
 	hiring     = -1
 	stretching = -2
+	boosting   = -3
 )
+
+// boostSpeed is the fraction of the top speed that costs as much as a GPU. The column
+// is in units of cost, so that missing its bound by the tolerance hides no shortage.
+const boostSpeed = 1e-4
 
 // addKinds starts with one group for each kind.
 func (p *paired) addKinds() {
@@ -68,40 +78,55 @@ func (p *paired) addKinds() {
 	}
 	p.groups = make([][]*group, len(members))
 	for kind := range members {
-		p.addGroup(members[kind], top[kind], 0)
+		p.addGroup(members[kind], top[kind])
 	}
 }
 
-func (p *paired) addGroup(classes []int, top, worth float64) *group {
-	g := &group{number: len(p.all), classes: classes, Class: p.classes[classes[0]], top: top, worth: worth}
+func (p *paired) addGroup(classes []int, top float64) {
+	g := &group{number: len(p.all), classes: classes, Class: p.classes[classes[0]], top: top}
 	g.Count = 0
 	for _, c := range classes {
 		p.groupOf[c] = g
 		g.Count += p.classes[c].Count
 	}
+	p.setWorth(g)
 	p.all, p.groups[g.Kind] = append(p.all, g), append(p.groups[g.Kind], g)
 	g.timeRow = p.program.AddRow(0, 0)
 	g.thresholds = []threshold{{0, p.program.AddRow(0, 0)}}
+	boost := column{[2]*group{g, g}, Alone, boosting}
+	most := math.Inf(1)
+	if p.fee != nil {
+		most = 0
+	}
+	g.boost = p.program.AddColumn(p.gain(boost), 0, most, highs.Term{Index: g.thresholds[0].index, Value: boostSpeed})
+	p.columns = append(p.columns, boost)
 	p.addColumn(column{[2]*group{g, g}, Alone, hiring})
 	for t, speed := range g.Speed {
 		if speed > 0 {
 			p.addColumn(column{[2]*group{g, g}, Alone, t})
 		}
 	}
-	return g
 }
 
-// splitOff makes a class a group of its own.
-func (p *paired) splitOff(class int) *group {
-	g := p.groupOf[class]
-	g.classes = slices.DeleteFunc(g.classes, func(c int) bool { return c == class })
-	g.Count -= p.classes[class].Count
+// splitOff makes some of a group's classes a group of their own.
+func (p *paired) splitOff(classes []int) {
+	g := p.groupOf[classes[0]]
+	p.addGroup(classes, g.top)
+	g.classes = slices.DeleteFunc(g.classes, func(c int) bool { return p.groupOf[c] != g })
+	g.Count -= p.groupOf[classes[0]].Count
+	p.setWorth(g)
 	for _, i := range g.columns {
 		if v := p.columns[i]; g.Count == 1 && v.pairing != Alone && v.groups[0] == v.groups[1] {
 			p.program.BoundColumn(i, 0, 0)
 		}
 	}
-	return p.addGroup([]int{class}, g.top, g.worth)
+	// The new group starts with the pairs that its jobs were in.
+	for _, i := range g.columns {
+		if v := p.columns[i]; v.pairing != Alone && p.value(i) > 0 {
+			v.groups[slices.Index([]*group{v.groups[0], v.groups[1]}, g)] = p.groupOf[classes[0]]
+			p.addColumn(v)
+		}
+	}
 }
 
 // sides is the number of jobs that a column runs at once.
@@ -143,6 +168,8 @@ func (p *paired) gain(v column) float64 {
 	case v.gpu == hiring:
 		// Stretching gives better cuts, so this is for when partners are short.
 		return -10 * float64(v.groups[0].GPUs)
+	case v.gpu == boosting:
+		return -float64(v.groups[0].GPUs)
 	case p.fee == nil:
 		return 0
 	}
@@ -180,7 +207,7 @@ func (p *paired) addColumn(v column) bool {
 // needAbove is the right side of a threshold's row.
 func (p *paired) needAbove(g *group, speed float64, demand []float64) (need float64) {
 	for _, c := range g.classes {
-		need += float64(p.classes[c].Count) * max(demand[c]-speed, 0)
+		need += float64(p.classes[c].Count) * max(demand[c]*(1-p.eased)-speed, 0)
 	}
 	return need / g.top
 }
@@ -221,7 +248,7 @@ func (p *paired) addThresholds(demand []float64) (grown bool) {
 		}
 		var time, steps float64
 		for _, s := range p.segments(g) {
-			have := (steps - time*s.speed) / g.top
+			have := (steps-time*s.speed)/g.top + boostSpeed*p.value(g.boost)
 			if need := p.needAbove(g, s.speed, demand); need > have+lpTolerance && p.addThreshold(g, s.speed, need) {
 				grown = true
 			}
@@ -236,7 +263,7 @@ func (p *paired) addThreshold(g *group, speed, need float64) bool {
 	if known {
 		return false
 	}
-	var terms []highs.Term
+	terms := []highs.Term{{Index: g.boost, Value: boostSpeed}}
 	for _, i := range g.columns {
 		if jobs, faster := p.part(p.columns[i], g); faster > speed {
 			terms = append(terms, highs.Term{Index: i, Value: jobs * (faster - speed) / g.top})

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"math"
-	"slices"
 
 	"gonum.org/v1/gonum/floats"
 
@@ -18,6 +17,10 @@ const (
 	topGain     = 1e2
 	// prohibitive is a cost that no gain makes up for.
 	prohibitive = 1e8
+	// stretchColumn is the first.
+	stretchColumn = 0
+	// The range of paired.eased.
+	leastEase, mostEase = 1e-12, 1e-7
 )
 
 // paired is the engine for an allocation with pairs. Pairs tie classes to one
@@ -45,12 +48,16 @@ type paired struct {
 	known   map[column]bool
 	// fee is by type, and nil while the objective is to add the fewest GPUs.
 	fee []float64
+	// worth is by class, and nil while fee is.
+	worth []float64
 
 	stages int
 	rising []bool
 	// excused is the shortage that rounding has left over from earlier stages.
 	excused float64
-	cut     cut
+	// eased is the fraction of each demand that the program does not ask for.
+	eased float64
+	cut   cut
 	// reach is, by class, the speed that the last cut allows for free.
 	reach []float64
 	// shared is the solution divided among the classes.
@@ -62,15 +69,11 @@ func newPaired(capacity []float64, classes []Class, pairings []Pairing, memo *Me
 	p := &paired{
 		capacity: capacity, classes: classes, pairings: pairings, total: floats.Sum(capacity), memo: memo,
 		groupOf: make([]*group, len(classes)),
-		// Strategy 0 takes the primal method after new columns, and the dual after new bounds.
-		program: highs.New(highs.Options{
-			"presolve": "off", "simplex_strategy": "0", "simplex_scale_strategy": "0",
-			"primal_feasibility_tolerance": "1e-9", "dual_feasibility_tolerance": "1e-9",
-		}),
-		cut:    newCut(len(classes)),
-		known:  map[column]bool{},
-		rising: make([]bool, len(classes)),
-		reach:  make([]float64, len(classes)),
+		program: highs.New(usualMethod),
+		cut:     newCut(len(classes)),
+		known:   map[column]bool{},
+		rising:  make([]bool, len(classes)),
+		reach:   make([]float64, len(classes)),
 	}
 	var stretch []highs.Term
 	for _, gpus := range capacity {
@@ -107,9 +110,8 @@ func (p *paired) firstCut(ctx context.Context, path Path, demand []float64) (*cu
 		path.At(point, demand)
 		return p.load(demand) - cmp.Or(p.memo.load, 1)
 	}), demand)
-	const stretch = 0
-	p.program.BoundColumn(stretch, math.Inf(-1), math.Inf(1))
-	defer p.program.BoundColumn(stretch, 0, math.Inf(1))
+	p.program.BoundColumn(stretchColumn, math.Inf(-1), math.Inf(1))
+	defer p.program.BoundColumn(stretchColumn, 0, math.Inf(1))
 	if err := p.solve(ctx, demand); err != nil {
 		return nil, err
 	}
@@ -193,7 +195,13 @@ func (p *paired) freeze(demand, ceiling []float64) {
 			ceiling[c], lowered = reach, true
 		}
 	}
-	if !lowered {
+	switch {
+	case lowered:
+	case p.eased < mostEase:
+		// The cut holds nobody back: classes that cannot rise anyway spend all of its
+		// budget. With nearly equal speeds, their last digits are enough to break it.
+		p.eased = max(10*p.eased, leastEase)
+	default:
 		// The cut's prices were too small to tell from zero, but the stage must get somewhere.
 		for c := range ceiling {
 			if p.cut.first[c] < p.cut.first[c+1] || len(p.cut.pieces) == 0 {
@@ -210,12 +218,7 @@ func (p *paired) solve(ctx context.Context, demand []float64) error {
 	}
 	for {
 		var err error
-		if p.solution, err = p.program.Maximize(ctx); err != nil && ctx.Err() == nil {
-			// The program is feasible and bounded, so the basis has gone bad.
-			p.program.Forget()
-			p.solution, err = p.program.Maximize(ctx)
-		}
-		if err != nil {
+		if p.solution, err = maximizeSomehow(ctx, p.program); err != nil {
 			return err
 		}
 		// Pairs are priced first, as the new thresholds have no duals yet.
@@ -235,21 +238,24 @@ func (p *paired) maximize(ctx context.Context, floor, worth, fee []float64) erro
 	for t := range fee {
 		p.fee[t] = fee[t] / unit
 	}
+	p.worth = make([]float64, len(worth))
+	for c := range worth {
+		p.worth[c] = worth[c] / unit
+	}
+	p.program.SetGain(stretchColumn, -prohibitive)
 	for _, g := range p.all {
-		g.worth = worth[g.classes[0]] / unit
-		for _, c := range slices.Clone(g.classes) {
-			if worth[c] != worth[g.classes[0]] {
-				p.splitOff(c).worth = worth[c] / unit
-			}
+		// A hair of a promised speed could be worth more than any cost.
+		p.program.BoundColumn(g.boost, 0, 0)
+		p.setWorth(g)
+	}
+	for {
+		if err := p.solve(ctx, floor); err != nil {
+			return err
+		}
+		if !p.splitByWorth() && p.divide(floor) {
+			return nil
 		}
 	}
-	for i, v := range p.columns {
-		p.program.SetGain(i, p.gain(v))
-	}
-	if err := p.solve(ctx, floor); err != nil {
-		return err
-	}
-	return p.accept(ctx, floor)
 }
 
 // value is a variable's value in the last solution, which it may be newer than.

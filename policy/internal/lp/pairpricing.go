@@ -36,11 +36,14 @@ type bidder struct {
 	bid float64
 }
 
-func (p *paired) bidders(o offer, side int, bidders []bidder) []bidder {
+// bidding is what a group would pay for a unit of time at a speed.
+type bidding func(g *group, speed float64) float64
+
+func (p *paired) bidders(bid bidding, o offer, side int, bidders []bidder) []bidder {
 	pairing := &p.pairings[o.pairing]
 	for _, kind := range pairing.Sides[side] {
 		for _, g := range p.groups[kind] {
-			bidders = append(bidders, bidder{g, p.bid(g, pairing.Speed[side][o.gpu])})
+			bidders = append(bidders, bidder{g, bid(g, pairing.Speed[side][o.gpu])})
 		}
 	}
 	return bidders
@@ -48,7 +51,7 @@ func (p *paired) bidders(o offer, side int, bidders []bidder) []bidder {
 
 // eachOffer visits every place in a pair. The best partner is the same for a
 // whole side, so this takes time in proportion to the groups, not to their pairs.
-func (p *paired) eachOffer(visit func(g *group, o offer)) {
+func (p *paired) eachOffer(bid bidding, visit func(g *group, o offer)) {
 	var sides [2][]bidder
 	for i := range p.pairings {
 		for t, speed := range p.pairings[i].Speed[0] {
@@ -56,7 +59,7 @@ func (p *paired) eachOffer(visit func(g *group, o offer)) {
 				continue
 			}
 			o := offer{pairing: i, gpu: t}
-			sides = [2][]bidder{p.bidders(o, 0, sides[0][:0]), p.bidders(o, 1, sides[1][:0])}
+			sides = [2][]bidder{p.bidders(bid, o, 0, sides[0][:0]), p.bidders(bid, o, 1, sides[1][:0])}
 			rent := p.rent(sides[0][0].group, t)
 			for o.side = range sides {
 				best, second := bestTwo(sides[1-o.side])
@@ -99,7 +102,7 @@ func (p *paired) addLikelyPairs() {
 func (p *paired) addPairs() (grown bool) {
 	types := len(p.capacity)
 	best := make([]offer, len(p.all)*types)
-	p.eachOffer(func(g *group, o offer) {
+	p.eachOffer(p.bid, func(g *group, o offer) {
 		if b := &best[g.number*types+o.gpu]; o.gain > max(b.gain, 2*lpTolerance) {
 			*b = o
 		}
@@ -117,7 +120,7 @@ func (p *paired) addPairs() (grown bool) {
 func (p *paired) addPair(g *group, o offer) bool {
 	pairing := &p.pairings[o.pairing]
 	own := p.bid(g, pairing.Speed[o.side][o.gpu]) - p.rent(g, o.gpu)
-	partners := p.bidders(o, 1-o.side, nil)
+	partners := p.bidders(p.bid, o, 1-o.side, nil)
 	p.turn++
 	for i := range partners {
 		partner := partners[(p.turn+i)%len(partners)]
@@ -139,7 +142,12 @@ func (p *paired) addPair(g *group, o offer) bool {
 // fastestForFree returns, by group, the highest speed that is worth its rent at
 // the last duals and is not above a threshold with a price.
 func (p *paired) fastestForFree() []float64 {
-	const priced, loss = 1e-7, 1e-6
+	const loss = 1e-6
+	// A small price may be rounding, and a later stage can still freeze its class. It counts once the stages stall.
+	priced := 1e-3
+	if p.eased > 100*leastEase {
+		priced = 1e-7
+	}
 	limit, fastest := make([]float64, len(p.all)), make([]float64, len(p.all))
 	consider := func(g *group, speed, gain float64) {
 		if gain > -loss && speed <= limit[g.number] {
@@ -157,6 +165,6 @@ func (p *paired) fastestForFree() []float64 {
 			consider(g, speed, p.bid(g, speed)-p.rent(g, t))
 		}
 	}
-	p.eachOffer(func(g *group, o offer) { consider(g, p.pairings[o.pairing].Speed[o.side][o.gpu], o.gain) })
+	p.eachOffer(p.bid, func(g *group, o offer) { consider(g, p.pairings[o.pairing].Speed[o.side][o.gpu], o.gain) })
 	return fastest
 }

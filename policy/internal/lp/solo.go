@@ -2,7 +2,6 @@ package lp
 
 import (
 	"context"
-	"math"
 	"slices"
 
 	"gonum.org/v1/gonum/floats"
@@ -11,8 +10,8 @@ import (
 const (
 	// fitTolerance is the overload, as a fraction of capacity, that counts as none.
 	fitTolerance = 1e-12
-	// sameSpeed is the relative difference within which two speeds are one.
-	sameSpeed = 1e-9
+	// noSpeed is the fraction of a class's highest speed below which a speed is 0.
+	noSpeed = 1e-9
 	// freePrice is the fraction of the highest price below which a type is free.
 	freePrice = 1e-9
 )
@@ -58,7 +57,9 @@ func newSolo(capacity []float64, classes []Class) *solo {
 		speed := s.speeds(c)
 		fastest := slices.Max(class.Speed)
 		for t, v := range class.Speed {
-			speed[t] = distinct(v, speed[:t], fastest)
+			if v >= noSpeed*fastest {
+				speed[t] = v
+			}
 		}
 		speed[s.surplus] = -fastest
 		s.keys[c] = [2]int{s.idle, s.surplus}
@@ -66,20 +67,6 @@ func newSolo(capacity []float64, classes []Class) *solo {
 		s.live[c] = c
 	}
 	return s
-}
-
-// distinct rounds a speed to another that it hardly differs from, or to zero.
-// Trading between two such would take a basis that is nearly singular.
-func distinct(speed float64, others []float64, fastest float64) float64 {
-	if speed < sameSpeed*fastest {
-		return 0
-	}
-	for _, other := range others {
-		if math.Abs(speed-other) <= sameSpeed*speed {
-			return other
-		}
-	}
-	return speed
 }
 
 // full reports that frozen classes need all of a type. It then cannot stretch.

@@ -1,0 +1,84 @@
+package lp
+
+import (
+	"context"
+	"math"
+	"slices"
+
+	"github.com/gavel-slurm/gavel-slurm/internal/highs"
+)
+
+// Grains are the relative differences within which two speeds of a job may count
+// as one. Trading between two such takes a basis that is nearly singular. The
+// first is for every problem, and the others for one that has failed at it.
+var Grains = [...]float64{1e-7, 1e-5, 1e-3}
+
+// coarsen makes one of a job's speeds, alone or in a pair, where they are within the grain.
+func coarsen(classes []Class, pairings []Pairing, grain float64) {
+	var byKind [][]float64
+	for c, class := range classes {
+		if classes[c].Speed = roundTo(nil, class.Speed, grain); class.Kind == len(byKind) {
+			byKind = append(byKind, classes[c].Speed)
+		}
+	}
+	for i, pairing := range pairings {
+		for side, speeds := range pairing.Speed {
+			pairings[i].Speed[side] = roundTo(byKind[pairing.Sides[side][0]], speeds, grain)
+		}
+	}
+}
+
+// roundTo rounds each speed to a known or an earlier one that is within the grain. It copies before it writes.
+func roundTo(known, speeds []float64, grain float64) []float64 {
+	copied := false
+	for t, speed := range speeds {
+		rounded := speed
+		for _, others := range [...][]float64{speeds[:t], known} {
+			if i := slices.IndexFunc(others, func(other float64) bool { return math.Abs(speed-other) <= grain*speed }); i >= 0 {
+				rounded = others[i]
+			}
+		}
+		if rounded == speed {
+			continue
+		}
+		if !copied {
+			speeds, copied = slices.Clone(speeds), true
+		}
+		speeds[t] = rounded
+	}
+	return speeds
+}
+
+// Strategy 0 takes the primal method after new columns, and the dual after new bounds.
+var usualMethod = highs.Options{
+	"presolve": "off", "simplex_strategy": "0", "simplex_scale_strategy": "0",
+	"primal_feasibility_tolerance": "1e-9", "dual_feasibility_tolerance": "1e-9",
+}
+
+// otherMethods are changes to the usual one, each on top of those before: none,
+// the primal method, scaling, the dual method, and HiGHS's own tolerances.
+var otherMethods = []highs.Options{
+	{},
+	{"simplex_strategy": "4"},
+	{"simplex_scale_strategy": "2"},
+	{"simplex_strategy": "1"},
+	{"primal_feasibility_tolerance": "1e-7", "dual_feasibility_tolerance": "1e-7"},
+}
+
+// maximizeSomehow solves a program that is feasible and bounded. If HiGHS fails,
+// it has run into a bad basis, which another way to the optimum may avoid.
+func maximizeSomehow(ctx context.Context, program *highs.Program) (highs.Solution, error) {
+	solution, err := program.Maximize(ctx)
+	if err == nil {
+		return solution, nil
+	}
+	defer program.Set(usualMethod)
+	for _, method := range otherMethods {
+		program.Forget()
+		program.Set(method)
+		if solution, err = program.Maximize(ctx); err == nil {
+			break
+		}
+	}
+	return solution, err
+}
