@@ -97,6 +97,13 @@ func TestShares(t *testing.T) {
 				{"id":"free","throughputs":{"fast":2,"cheap":1}}]}`,
 			want: shares{"tight": {"fast": 1}, "free": {"cheap": 1}},
 		},
+		"the job with less left runs, but the fast type goes to the job that gains from it": {
+			problem: `{"policy":"srpt","gpus":{"fast":1,"slow":1},"jobs":[
+				{"id":"long","throughputs":{"fast":4,"slow":1},"remaining_steps":4e6},
+				{"id":"keen","throughputs":{"fast":4,"slow":1},"remaining_steps":8000},
+				{"id":"short","throughputs":{"fast":1.1,"slow":1},"remaining_steps":1000}]}`,
+			want: shares{"keen": {"fast": 1}, "short": {"slow": 1}},
+		},
 		"three jobs of a model share in a cycle": {
 			problem: `{"policy":"las","gpus":{"a":1},"pairs":[{"models":["m","m"],"throughputs":{"a":[0.9,0.7]}}],"jobs":[
 				{"id":"x","model":"m","throughputs":{"a":1}},{"id":"y","model":"m","throughputs":{"a":1}},{"id":"z","model":"m","throughputs":{"a":1}}]}`,
@@ -130,6 +137,13 @@ func TestAVeryDeepTree(t *testing.T) {
 	}
 	if diff := cmp.Diff(shares{"top": {"a": 0.25}, "bottom": {"a": 0.75}}, sharesOf(solve(t, p)), cmpopts.EquateApprox(0, 1e-9)); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func TestJobsOfManyWorthsShareWithPairs(t *testing.T) {
+	for _, name := range []string{"fifo", "srpt"} {
+		w := newWhole(recipe{Seed: 3, Jobs: 120, Types: 3, Models: 3, Load: 3, Pairs: "models"}.problem(name))
+		w.checkOptimal(t, solve(t, w.Problem), result{})
 	}
 }
 

@@ -100,6 +100,8 @@ func (w *whole) objective(r result) float64 {
 		return slices.Min(duration)
 	case "fifo":
 		return floats.Dot(w.each(w.queueWorth), r.throughput)
+	case "srpt":
+		return floats.Dot(w.each(w.urgency), r.throughput)
 	case "max-throughput":
 		return r.total
 	default:
@@ -113,6 +115,10 @@ func (w *whole) isolatedDuration(m int) float64 {
 
 func (w *whole) queueWorth(m int) float64 { return float64(len(w.Jobs)-m) / w.fastest(m) }
 func (w *whole) lasSlope(m int) float64   { return w.weight(m) * w.equal(m) / w.size(m) }
+
+func (w *whole) urgency(m int) float64 {
+	return w.size(m) / w.fastest(m) * math.Pow(w.size(m)*w.Jobs[m].RemainingSteps/w.fastest(m)+600, -0.25)
+}
 
 // firstLevel is what hierarchical maximizes first, since its objective is only a checksum.
 func (w *whole) firstLevel(r result) float64 {
@@ -149,6 +155,8 @@ func (w *whole) checkOptimal(t failer, a policy.Allocation, r result) {
 		near(t, "the objective", a.Objective, slices.Min(w.each(func(m int) float64 { return w.Jobs[m].RemainingSteps / w.top[m] })))
 	case "fifo":
 		near(t, "the objective", a.Objective, w.ask(t, question{worth: w.each(w.queueWorth)}).objective)
+	case "srpt":
+		near(t, "the objective", a.Objective, w.ask(t, question{worth: w.each(w.urgency)}).objective)
 	case "max-throughput":
 		near(t, "the objective", a.Objective, w.ask(t, question{worth: w.each(one)}).objective)
 	case "min-cost", "min-cost-slo":

@@ -31,6 +31,27 @@ func TestWithFewMovableJobsFullModeIsNoWorseThanSlurm(t *testing.T) {
 	}
 }
 
+func TestSRPTEndsJobsSoonerOnAverage(t *testing.T) {
+	trace, config := todaysGPUs(t, "L160-M100")
+	sweep, _ := sharedData(t, "modern-data/sweep-192.csv", "modern-data/milabench-speeds.csv")
+	for _, c := range []struct {
+		trace workload.Trace
+		rival string
+		most  float64
+	}{{trace, "las", 0.88}, {sweep, "slurm", 1}} {
+		if ratio := simulate(t, c.trace, config, "srpt").AvgJCTHours / simulate(t, c.trace, config, c.rival).AvgJCTHours; ratio > c.most {
+			t.Errorf("the average JCT is %.3f of %s's, want at most %v", ratio, c.rival, c.most)
+		}
+	}
+}
+
+func TestSRPTRunsLikeJobsInTurn(t *testing.T) {
+	trace := jobs(t, "gpus", "keen,0,14400,1", "keen,0,14400,1", "keen,0,14400,1")
+	if got := simulate(t, trace, clusterOf(t, 1, 0), "srpt").AvgJCTHours; got > 2.01 {
+		t.Errorf("three jobs of an hour take %v hours on average, want 2", got)
+	}
+}
+
 func TestBackfillGoesByTheTimeLimits(t *testing.T) {
 	trace := jobs(t, "gpus,fixed,time_limit_seconds", "keen,0,144000,1,yes,36060", "wide,60,2400,2,yes,660", "keen,3600,2400,1,yes,660")
 	config := clusterOf(t, 2, 0)
