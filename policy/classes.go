@@ -18,7 +18,7 @@ type class struct {
 
 // likeness is what a policy reads of a job, beside its size and speeds.
 type likeness struct {
-	values [3]float64
+	values [4]float64
 	unique bool
 }
 

@@ -33,6 +33,9 @@ func TestExtremeNumbers(t *testing.T) {
 				job.Throughputs[gpuType] *= factor()
 			}
 		}
+		if rapid.Bool().Draw(t, "ftf accounts") {
+			p = withFTFAccounts(p)
+		}
 		a := solve(t, p)
 		newWhole(p).evaluate(t, a)
 		if _, err := json.Marshal(a); err != nil {

@@ -12,7 +12,7 @@ func init() {
 	register("ftf", definition{
 		needs: Needs{Steps: true, Fair: true, Slices: true},
 		likeness: func(_ *model, j *job) likeness {
-			return likeness{values: [3]float64{j.RemainingSteps, j.ElapsedSeconds, j.slice}}
+			return likeness{values: [4]float64{j.RemainingSteps, j.ElapsedSeconds, j.slice}}
 		},
 		allocate: func(ctx context.Context, m *model, gpus *lp.Allocator) error {
 			return gpus.Fill(ctx, finishTimeCourse(m))

@@ -9,29 +9,37 @@ import (
 )
 
 // Water filling down a tree of accounts. Service goes to the children of each
-// account in proportion to their weights, and to its jobs fairly or first in, first out.
+// account in proportion to their weights, and to its jobs by its own policy.
 func init() {
 	register("hierarchical", definition{
-		needs: Needs{Accounts: true, Fair: true},
+		needs: Needs{Accounts: true, AccountPolicies: true, Fair: true},
 		likeness: func(m *model, j *job) likeness {
-			return likeness{values: [3]float64{j.weight, float64(j.account)}, unique: m.accounts[j.account].fifo}
+			policy := m.accounts[j.account].policy
+			if policy == AccountFTF {
+				return likeness{values: [4]float64{float64(j.account), j.RemainingSteps, j.ElapsedSeconds, j.slice}}
+			}
+			return likeness{values: [4]float64{float64(j.account), j.weight}, unique: policy == AccountFIFO}
 		},
 		allocate: func(ctx context.Context, m *model, gpus *lp.Allocator) error {
 			return gpus.Fill(ctx, m.treeCourse)
 		},
-		objective: func(m *model, o outcome) (sum float64) {
-			for c, class := range m.classes {
-				sum += float64(len(class.members)) * class.service(o.effectiveSpeed[c])
-			}
-			return sum
-		},
+		objective: totalService,
 	})
+}
+
+func totalService(m *model, o outcome) (sum float64) {
+	for c, class := range m.classes {
+		sum += float64(len(class.members)) * class.service(o.effectiveSpeed[c])
+	}
+	return sum
 }
 
 // vessel divides the service poured into it among its outlets.
 type vessel struct {
 	fifo    bool
 	outlets []outlet
+	// finishes is set for the jobs of an ftf account, and replaces their weights.
+	finishes *finishTimes
 }
 
 // outlet leads to a vessel or a class, and closes when it has passed its room.
@@ -69,10 +77,12 @@ func (m *model) treeCourse(reached, ceiling []float64) lp.Path {
 		for _, child := range m.accounts[a].children {
 			connect(a, classes+child, m.accounts[child].weight)
 		}
-		vessels[accounts+a].fifo = m.accounts[a].fifo
+		vessels[accounts+a].fifo = m.accounts[a].policy == AccountFIFO
 		vessels[a].sort()
 		vessels[accounts+a].sort()
 	}
+
+	m.levelFinishTimes(vessels[accounts:], reached)
 
 	poured := make([]float64, len(room))
 	return lp.Path{End: room[classes], At: func(service float64, demand []float64) {
@@ -105,6 +115,10 @@ func (v *vessel) sort() {
 
 // pour writes what each outlet passes when the vessel, which has so much room, gets an amount.
 func (v *vessel) pour(amount, room float64, poured []float64) {
+	if v.finishes != nil && amount < room {
+		v.finishes.pour(amount, poured)
+		return
+	}
 	left := amount
 	for i, o := range v.outlets {
 		switch {

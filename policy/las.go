@@ -11,7 +11,7 @@ import (
 func init() {
 	register("las", definition{
 		needs:    Needs{Fair: true},
-		likeness: func(_ *model, j *job) likeness { return likeness{values: [3]float64{j.weight}} },
+		likeness: func(_ *model, j *job) likeness { return likeness{values: [4]float64{j.weight}} },
 		allocate: func(ctx context.Context, m *model, gpus *lp.Allocator) error {
 			return gpus.Fill(ctx, inProportion(m.byClass(func(c *class) float64 { return c.weight / c.service(1) })))
 		},

@@ -10,7 +10,7 @@ import (
 func init() {
 	register("makespan", definition{
 		needs:    Needs{Steps: true},
-		likeness: func(_ *model, j *job) likeness { return likeness{values: [3]float64{j.RemainingSteps}} },
+		likeness: func(_ *model, j *job) likeness { return likeness{values: [4]float64{j.RemainingSteps}} },
 		allocate: func(ctx context.Context, m *model, gpus *lp.Allocator) error {
 			return gpus.Fill(ctx, inProportion(m.byClass(func(c *class) float64 { return c.RemainingSteps })))
 		},

@@ -114,7 +114,7 @@ func (m *model) readJobs(jobs []Job, accounts map[string]int, needs Needs) (map[
 		case len(ids) == known:
 			err = errors.New("duplicate id")
 		default:
-			err = cmp.Or(j.check(needs), m.readSpeeds(j), j.findAccount(accounts, needs))
+			err = cmp.Or(j.check(needs), m.readSpeeds(j), m.findAccount(j, accounts, needs))
 		}
 		if err != nil {
 			bad = append(bad, JobError{ID: j.ID, Reason: err.Error()})
@@ -175,13 +175,16 @@ func (m *model) readSpeeds(j *job) error {
 	}
 }
 
-func (j *job) findAccount(accounts map[string]int, needs Needs) error {
+func (m *model) findAccount(j *job, accounts map[string]int, needs Needs) error {
 	if !needs.Accounts || j.Account == "" {
 		return nil
 	}
 	var ok bool
 	if j.account, ok = accounts[j.Account]; !ok {
 		return fmt.Errorf("account %q is not among the accounts", j.Account)
+	}
+	if needs.AccountPolicies && m.accounts[j.account].policy == AccountFTF && j.RemainingSteps == 0 {
+		return fmt.Errorf("remaining_steps is missing or 0, and the policy ftf of account %q needs it", j.Account)
 	}
 	return nil
 }

@@ -22,6 +22,8 @@ type Needs struct {
 	Deadlines bool
 	// Accounts: the tree of accounts is honoured.
 	Accounts bool
+	// AccountPolicies are honoured too; a job of an ftf account must have RemainingSteps.
+	AccountPolicies bool
 	// Fair: jobs are served by their weights or, with Slices, by their slices.
 	Fair, Slices bool
 }

@@ -24,7 +24,7 @@ type Job struct {
 	// GPUs and Weight are 1 if left out.
 	GPUs   int     `json:"gpus,omitempty"`
 	Weight float64 `json:"weight,omitempty"`
-	// Slice sizes the job's private part of the cluster under ftf, against the others'; 1 if left out.
+	// Slice sizes the job's private part of the cluster under ftf, or of its ftf account, against the others'; 1 if left out.
 	Slice float64 `json:"slice,omitempty"`
 	// Throughputs are steps per second of the whole job, by type. It cannot
 	// run on a type that is missing or 0.
@@ -52,7 +52,7 @@ type Account struct {
 	Name   string  `json:"name"`
 	Parent string  `json:"parent,omitempty"`
 	Weight float64 `json:"weight,omitempty"`
-	// Policy orders the account's own jobs: "fairness" (the default) or "fifo".
+	// Policy orders the account's own jobs: "fairness" (the default), "fifo" or "ftf".
 	Policy string `json:"policy,omitempty"`
 }
 

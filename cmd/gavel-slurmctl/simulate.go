@@ -44,6 +44,7 @@ func simulateCommand() *cobra.Command {
 	flags.StringVar(&f.mode, "mode", string(defaults.Mode), "full, or cooperative: Slurm starts the jobs, and Gavel only moves them to faster GPUs")
 	flags.Float64Var(&f.MaxSlowdown, "max-slowdown", defaults.MaxSlowdown, "in cooperative mode, how many times slower a job may run than where Slurm put it")
 	flags.StringSliceVar(&f.policies, "policy", nil, "`names` of policies, cooperative, or the baselines slurm, slurm-fastest, gandiva, allox and fluid\n(default las, with Slurm beside it unless --json is given)")
+	flags.StringVar(&f.AccountPolicy, "account-policy", "", "under hierarchical, how each account serves its jobs: fairness (the default), fifo or ftf")
 	flags.BoolVar(&f.agnostic, "agnostic", false, "treat all GPU types as alike")
 	flags.BoolVar(&f.pairs, "pairs", false, "let two single-GPU jobs run on one GPU")
 	flags.StringVar(&f.Mechanism, "mechanism", defaults.Mechanism, "how rounds are filled: credit or paper")

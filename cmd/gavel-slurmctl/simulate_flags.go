@@ -15,6 +15,7 @@ import (
 	"github.com/gavel-slurm/gavel-slurm/cluster"
 	"github.com/gavel-slurm/gavel-slurm/internal/simulator"
 	"github.com/gavel-slurm/gavel-slurm/internal/simulator/study"
+	"github.com/gavel-slurm/gavel-slurm/policy"
 )
 
 // largestSimulation bounds counts of GPUs and jobs, so that a slip of the finger does not fill the memory.
@@ -47,6 +48,8 @@ func (f simulateFlags) checkRanges(given func(flag string) bool) error {
 	switch {
 	case f.Mechanism != "credit" && f.Mechanism != "paper":
 		return fmt.Errorf("--mechanism is %q; choose credit or paper", f.Mechanism)
+	case f.AccountPolicy != "" && !slices.Contains(policy.AccountPolicies(), f.AccountPolicy):
+		return fmt.Errorf("--account-policy is %q; choose fairness, fifo or ftf", f.AccountPolicy)
 	case f.Round < time.Second:
 		return errors.New("--round must be at least 1s")
 	case given("gpus-per-node") && f.GPUsPerNode < 1:
@@ -69,6 +72,8 @@ func (f simulateFlags) checkMode(given func(flag string) bool, policies []simula
 		return errors.New("--max-slowdown must be at least 1; 1.5 lets a job take half as long again")
 	case given("max-slowdown") && mode == cluster.Full && !slices.Contains(policies, simulator.Cooperative):
 		return errors.New("--max-slowdown bounds the moves of cooperative mode; add --mode cooperative")
+	case f.AccountPolicy != "" && !slices.ContainsFunc(policies, func(p simulator.Policy) bool { return p.Name == "hierarchical" }):
+		return errors.New("--account-policy needs --policy hierarchical, in full mode")
 	case mode == cluster.Cooperative && (f.agnostic || f.pairs):
 		return errors.New("--agnostic and --pairs change a policy, and cooperative mode has none")
 	}

@@ -45,8 +45,8 @@ func (o *Options) check() (policy.Needs, error) {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(o.AccountPolicies)) {
-		if order := o.AccountPolicies[name]; order != "" && order != "fairness" && order != fifo {
-			return needs, fmt.Errorf("the policy of account %q must be fairness or fifo, not %q", name, order)
+		if order := o.AccountPolicies[name]; order != "" && !slices.Contains(policy.AccountPolicies(), order) {
+			return needs, fmt.Errorf("the policy of account %q must be fairness, fifo or ftf, not %q", name, order)
 		}
 	}
 	return needs, nil

@@ -1,11 +1,14 @@
 package scheduler
 
 import (
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
 	"github.com/gavel-slurm/gavel-slurm/estimator"
 	"github.com/gavel-slurm/gavel-slurm/internal/throughput"
+	"github.com/gavel-slurm/gavel-slurm/policy"
 	"github.com/gavel-slurm/gavel-slurm/rounds"
 )
 
@@ -34,7 +37,7 @@ type Options struct {
 	UserWeights map[string]float64
 	// AccountWeights replace the shares of vertices of the fair-share tree.
 	AccountWeights map[string]float64
-	// AccountPolicies choose "fairness" or "fifo" for the jobs under an account.
+	// AccountPolicies choose "fairness", "fifo" or "ftf" for the jobs under an account.
 	AccountPolicies map[string]string
 	// SolveTimeout is how long a solve, which runs beside the rounds, may take.
 	// With 0 each solve runs to its end within Decide, so results repeat exactly.
@@ -90,6 +93,11 @@ func (o *Options) forEstimator() estimator.Options {
 		Known: entriesOf(o.Throughputs), SpeedFactors: o.SpeedFactors, Pool: o.PoolEstimates,
 		Pairs: o.Pairs, Round: o.Round, RestartCost: o.RestartCost,
 	}
+}
+
+// hasFTFAccount reports whether any account asks for finish-time fairness.
+func (o *Options) hasFTFAccount() bool {
+	return slices.Contains(slices.Collect(maps.Values(o.AccountPolicies)), policy.AccountFTF)
 }
 
 func (o *Options) userWeight(user string) float64 {

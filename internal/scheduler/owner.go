@@ -12,13 +12,14 @@ import (
 const leastScale = 0.01
 
 // An owner is a vertex of the tree that GPUs are divided by: an account under
-// the hierarchical policy, and otherwise a user.
+// a policy that reads accounts, and otherwise a user.
 type owner struct {
 	name     string
 	parent   *owner
 	children []*owner
 	weight   float64
-	fifo     bool
+	// policy is empty unless it takes all the jobs below as its own.
+	policy string
 	// demand counts the GPUs that all jobs below ask for, and fixed those that fixed jobs hold.
 	demand, fixed float64
 	// free is the part of a user's weight that comes from jobs which are not holding.

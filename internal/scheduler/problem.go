@@ -42,6 +42,9 @@ func buildProblem(q *queue, options *Options, needs policy.Needs, pairs *pairTab
 		}
 		entry := policyJob(job, &standing, in.at)
 		entry.Weight, entry.Account = weights.of(job)
+		if weights.inFTFAccount(job) {
+			entry.Slice = entry.Weight
+		}
 		if left := job.Profile.Deadline.Sub(in.at); needs.Deadlines && left > 0 {
 			entry.DeadlineSeconds = deadlineSeconds(left, options.Round, entry.RemainingSteps, &standing)
 		}

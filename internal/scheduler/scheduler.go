@@ -141,7 +141,7 @@ func (s *Scheduler) solve(ctx context.Context, snapshot cluster.Snapshot, news r
 
 // solvesEachRound reports whether the mere passing of a round calls for a new solve.
 func (s *Scheduler) solvesEachRound() bool {
-	return s.needs.Steps || s.needs.Deadlines || s.solves.Err != ""
+	return s.needs.Steps || s.needs.Deadlines || s.needs.AccountPolicies && s.options.hasFTFAccount() || s.solves.Err != ""
 }
 
 // factorsDrifted is asked only at a round's end, since usage changes all the time.

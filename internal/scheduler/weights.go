@@ -11,16 +11,15 @@ import (
 	"github.com/gavel-slurm/gavel-slurm/rounds"
 )
 
-const (
-	fifo = "fifo"
-	// leastWeight stands for 0, which a Problem reads as 1.
-	leastWeight = 1e-6
-)
+// leastWeight stands for 0, which a Problem reads as 1.
+const leastWeight = 1e-6
 
 // weights holds the owners that have jobs.
 type weights struct {
 	options *Options
 	factors *factors
+	// policies are the accounts' own; nil unless the policy reads them.
+	policies map[string]string
 	// given holds the accounts of the snapshot; nil unless the policy reads them.
 	given map[string]*cluster.Account
 	// inner holds the names of those that have children.
@@ -43,6 +42,9 @@ func sameAccounts(x, y []cluster.Account) bool {
 // weigh builds the tree of owners, and counts running fixed jobs against them.
 func weigh(q *queue, options *Options, needs policy.Needs) (w *weights, warnings []string) {
 	w = &weights{options: options, factors: factorsOf(q, options, needs)}
+	if needs.AccountPolicies {
+		w.policies = options.AccountPolicies
+	}
 	if needs.Accounts {
 		warnings = w.readAccounts(q.snapshot.Accounts)
 	} else if q.capacity.Fixed == 0 {
@@ -102,8 +104,8 @@ func (w *weights) addJob(job *cluster.Job, standing *rounds.Standing) {
 // leafOf returns the owner of a job that has been added.
 func (w *weights) leafOf(job *cluster.Job) *owner { return w.leaves[leafKey{job.Account, job.User}] }
 
-// addLeaf returns the job's owner, which is new if need be. All jobs below a FIFO
-// account belong to that account, so that they queue together whoever submitted them.
+// addLeaf returns the job's owner, which is new if need be. All jobs below a fifo or ftf
+// account belong to that account, so that they are compared whoever submitted them.
 func (w *weights) addLeaf(job *cluster.Job) *owner {
 	key := leafKey{job.Account, job.User}
 	leaf := w.leaves[key]
@@ -112,7 +114,7 @@ func (w *weights) addLeaf(job *cluster.Job) *owner {
 	}
 	leaf = &w.root
 	for _, name := range w.pathOf(job) {
-		if leaf = w.addChild(leaf, name, job); leaf.fifo {
+		if leaf = w.addChild(leaf, name, job); leaf.policy != "" {
 			break
 		}
 	}
@@ -148,7 +150,9 @@ func (w *weights) addChild(parent *owner, name string, job *cluster.Job) *owner 
 	}
 	o := &owner{name: name, parent: parent}
 	if w.given != nil {
-		o.fifo = w.options.AccountPolicies[name] == fifo
+		if w.policies[name] != policy.AccountFairness {
+			o.policy = w.policies[name]
+		}
 		o.weight = w.options.userWeight(job.User)
 		if weight, ok := w.options.AccountWeights[name]; ok {
 			o.weight = weight
@@ -191,6 +195,11 @@ func (w *weights) of(job *cluster.Job) (weight float64, account string) {
 	return weight, ""
 }
 
+// inFTFAccount reports whether the job is served by its slice, not by its weight.
+func (w *weights) inFTFAccount(job *cluster.Job) bool {
+	return w.policies != nil && w.leafOf(job).policy == policy.AccountFTF
+}
+
 // groups returns the accounts as the rounds see them. Users are no groups: their weights count by the job.
 func (w *weights) groups() (groups []rounds.Group) {
 	if w.given == nil {
@@ -207,11 +216,7 @@ func (w *weights) accounts() (accounts []policy.Account) {
 		return nil
 	}
 	for _, o := range w.ordered {
-		account := policy.Account{Name: o.name, Parent: o.parent.name, Weight: max(o.weight*o.scale, leastWeight)}
-		if o.fifo {
-			account.Policy = fifo
-		}
-		accounts = append(accounts, account)
+		accounts = append(accounts, policy.Account{Name: o.name, Parent: o.parent.name, Weight: max(o.weight*o.scale, leastWeight), Policy: o.policy})
 	}
 	return accounts
 }

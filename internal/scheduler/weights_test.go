@@ -108,6 +108,13 @@ func TestTreeOfAccounts(t *testing.T) {
 			[]policy.Account{{Name: "a", Weight: 3}, {Name: "a/amy", Parent: "a", Weight: 2}, {Name: "b", Weight: 7, Policy: "fifo"}},
 			[]string{"a/amy", "b", "b"},
 		},
+		"one set of jobs for an ftf account": {
+			func(o *Options, _ *cluster.Snapshot) {
+				o.AccountPolicies = map[string]string{"a": "fairness", "b": "ftf"}
+			},
+			[]policy.Account{{Name: "a", Weight: 3}, {Name: "a/amy", Parent: "a", Weight: leastWeight}, {Name: "b", Weight: 1, Policy: "ftf"}},
+			[]string{"a/amy", "b", "b"},
+		},
 		"a leaf for each user where there is no tree": {
 			func(o *Options, s *cluster.Snapshot) {
 				o.UserWeights, s.Accounts = map[string]float64{"bob": 2}, nil

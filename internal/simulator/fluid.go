@@ -17,15 +17,17 @@ type fluid struct {
 	solver  policy.Solver
 	problem policy.Problem
 	pairs   bool
+	// noUsers is set if jobs belong to their accounts directly.
+	noUsers bool
 }
 
 func newFluid(s *Simulation, p Policy) *fluid {
-	f := &fluid{pairs: p.Pairs, problem: policy.Problem{Policy: p.Name, Agnostic: p.Agnostic, GPUs: map[string]int{}, Prices: s.config.Prices}}
+	f := &fluid{pairs: p.Pairs, noUsers: s.hasAccountPolicy(p), problem: policy.Problem{Policy: p.Name, Agnostic: p.Agnostic, GPUs: map[string]int{}, Prices: s.config.Prices}}
 	for t, gpuType := range s.machines.types {
 		f.problem.GPUs[gpuType] = s.machines.counts[t]
 	}
 	for _, a := range s.accounts() {
-		f.problem.Accounts = append(f.problem.Accounts, policy.Account{Name: a.Name, Parent: a.Parent, Weight: a.Shares})
+		f.problem.Accounts = append(f.problem.Accounts, policy.Account{Name: a.Name, Parent: a.Parent, Weight: a.Shares, Policy: s.config.AccountPolicy})
 	}
 	return f
 }
@@ -73,7 +75,10 @@ func (f *fluid) pose(e *engine) {
 	f.problem.Jobs, f.problem.Pairs = f.problem.Jobs[:0], f.problem.Pairs[:0]
 	sharers := map[throughput.Key]bool{}
 	for i, j := range e.active {
-		account, _ := j.leaf()
+		account, parent := j.leaf()
+		if f.noUsers {
+			account = parent
+		}
 		posed := policy.Job{
 			ID:             strconv.Itoa(i),
 			GPUs:           j.GPUs,
@@ -82,6 +87,9 @@ func (f *fluid) pose(e *engine) {
 			Account:        account,
 			RemainingSteps: max(j.Steps-j.doneAt(e.now), 1e-9*j.Steps),
 			ElapsedSeconds: (e.now - j.Arrival).Seconds(),
+		}
+		if f.noUsers {
+			posed.Slice = j.Weight
 		}
 		if j.Deadline > 0 {
 			posed.DeadlineSeconds = max(0, j.Arrival+j.Deadline-e.now).Seconds()

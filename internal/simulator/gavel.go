@@ -9,6 +9,7 @@ import (
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
 	"github.com/gavel-slurm/gavel-slurm/internal/scheduler"
+	"github.com/gavel-slurm/gavel-slurm/policy"
 )
 
 // epoch is the date of the first arrival, as the scheduler sees it.
@@ -40,6 +41,12 @@ func newGavel(s *Simulation, p Policy) (*gavel, error) {
 			options.UserWeights[t.owner()] = t.Weight
 		}
 	}
+	options.AccountPolicies = map[string]string{}
+	for _, a := range s.accounts() {
+		if a.Parent == "" && s.hasAccountPolicy(p) {
+			options.AccountPolicies[a.Name] = s.config.AccountPolicy
+		}
+	}
 	decider, err := scheduler.New(options)
 	return &gavel{
 		scheduler: decider,
@@ -60,6 +67,12 @@ func (t *task) owner() string {
 func (t *task) leaf() (name, parent string) {
 	parent = cmp.Or(t.Account, "default")
 	return parent + "/" + t.User, parent
+}
+
+// hasAccountPolicy reports whether each account takes all its users' jobs as its own.
+func (s *Simulation) hasAccountPolicy(p Policy) bool {
+	needs, _ := policy.NeedsOf(p.Name)
+	return needs.AccountPolicies && s.config.AccountPolicy != "" && s.config.AccountPolicy != policy.AccountFairness
 }
 
 // accounts gives equal shares to the trace's accounts, and to the users of each.

@@ -1,6 +1,7 @@
 package simulator
 
 import (
+	"math"
 	"testing"
 	"time"
 
@@ -49,6 +50,22 @@ func TestSRPTRunsLikeJobsInTurn(t *testing.T) {
 	trace := jobs(t, "gpus", "keen,0,14400,1", "keen,0,14400,1", "keen,0,14400,1")
 	if got := simulate(t, trace, clusterOf(t, 1, 0), "srpt").AvgJCTHours; got > 2.01 {
 		t.Errorf("three jobs of an hour take %v hours on average, want 2", got)
+	}
+}
+
+func TestOneAccountServesItsJobsAsThePolicyOfThatName(t *testing.T) {
+	trace := jobs(t, "user", "keen,0,144000,amy", "keen,600,72000,amy", "keen,7200,14400,bob", "keen,9000,28800,amy")
+	config := clusterOf(t, 2, 0)
+	for _, variant := range []string{"", "-fluid"} {
+		for _, name := range []string{"fifo", "ftf"} {
+			config.AccountPolicy = name
+			got, want := simulate(t, trace, config, "hierarchical"+variant), simulate(t, trace, config, name+variant)
+			config.AccountPolicy = ""
+			fair := simulate(t, trace, config, "hierarchical"+variant)
+			if math.Abs(got.AvgJCTHours-want.AvgJCTHours) >= math.Abs(fair.AvgJCTHours-want.AvgJCTHours)/4 {
+				t.Errorf("%s: the average JCT is %v, and %v with fairness; want about %v", name+variant, got.AvgJCTHours, fair.AvgJCTHours, want.AvgJCTHours)
+			}
+		}
 	}
 }
 

@@ -23,6 +23,8 @@ type Config struct {
 	Throughputs throughput.Table
 	// Prices are per GPU and hour, by type; nil if unknown.
 	Prices map[string]float64
+	// AccountPolicy is that of every account under hierarchical; empty for fairness.
+	AccountPolicy string
 
 	// MaxSlowdown bounds the moves of Cooperative.
 	MaxSlowdown float64

@@ -97,7 +97,7 @@ func (a Account) check() error {
 	if a.Policy == "" {
 		return nil
 	}
-	return oneOf(a.Policy, "fairness", "fifo")
+	return oneOf(a.Policy, policy.AccountPolicies()...)
 }
 
 func require(holds bool, otherwise string) error {

@@ -67,7 +67,7 @@ func TestAFlagBeatsAVariableWhichBeatsTheFile(t *testing.T) {
 }
 
 func TestNamesKeepTheirCaseAndDots(t *testing.T) {
-	c := mustLoad(t, shortest+"prices: {NVlink_A100: 3, 1g.10gb: 0.5, 3090: 1}\naccounts: {Lab.A: {weight: 2}, b: {policy: fifo}}\n")
+	c := mustLoad(t, shortest+"prices: {NVlink_A100: 3, 1g.10gb: 0.5, 3090: 1}\naccounts: {Lab.A: {weight: 2}, b: {policy: fifo}, c: {policy: ftf}}\n")
 	o, err := c.SchedulerOptions()
 	if err != nil {
 		t.Fatal(err)
@@ -75,7 +75,7 @@ func TestNamesKeepTheirCaseAndDots(t *testing.T) {
 	got := []any{o.Prices, o.AccountWeights, o.AccountPolicies}
 	want := []any{
 		map[string]float64{"NVlink_A100": 3, "1g.10gb": 0.5, "3090": 1},
-		map[string]float64{"Lab.A": 2}, map[string]string{"b": "fifo"},
+		map[string]float64{"Lab.A": 2}, map[string]string{"b": "fifo", "c": "ftf"},
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)

@@ -95,7 +95,7 @@ func windowStart(segments []segment, length, steps float64) float64 {
 	for _, s := range segments {
 		total += s.time
 	}
-	return root(max(0, total-length), 1e-15*length*segments[0].speed, func(start float64) float64 {
+	return Root(max(0, total-length), 1e-15*length*segments[0].speed, func(start float64) float64 {
 		var position, held float64
 		for _, s := range segments {
 			held += s.speed * max(0, min(start+length, position+s.time)-max(start, position))

@@ -77,16 +77,16 @@ func (al *Allocator) follow(ctx context.Context, path Path, demand []float64) er
 // retreat returns a point of the path, at most limit, that spends the cut's
 // budget, or limit if that is within it. It overwrites demand.
 func retreat(k *cut, path Path, limit float64, demand []float64) float64 {
-	return root(limit, k.tolerance/4, func(point float64) float64 {
+	return Root(limit, k.tolerance/4, func(point float64) float64 {
 		path.At(point, demand)
 		return k.excess(demand)
 	})
 }
 
-// root finds where a rising function on [0, high] is within tolerance of zero,
+// Root finds where a rising function on [0, high] is within tolerance of zero,
 // or else the end that comes closest. It takes secant steps, which are exact on
 // a linear piece, and bisects when they stop converging.
-func root(high, tolerance float64, f func(float64) float64) float64 {
+func Root(high, tolerance float64, f func(float64) float64) float64 {
 	x, fx := high, f(high)
 	if fx <= tolerance {
 		return high

@@ -106,7 +106,7 @@ func (p *paired) firstCut(ctx context.Context, path Path, demand []float64) (*cu
 	if p.stages > 0 {
 		return nil, nil
 	}
-	path.At(root(path.End, 1e-3, func(point float64) float64 {
+	path.At(Root(path.End, 1e-3, func(point float64) float64 {
 		path.At(point, demand)
 		return p.load(demand) - cmp.Or(p.memo.load, 1)
 	}), demand)
