@@ -31,8 +31,9 @@ mode: cooperative
 ## In cooperative mode, how many times slower a moved job may run. With 1, none loses.
 # max_slowdown: 1
 
-## The policy of full mode: las, hierarchical, ftf, fifo, sjf, srpt, makespan, max-throughput,
-## min-cost or min-cost-slo. las is fair per job; hierarchical follows Slurm's fair-share tree.
+## The policy of full mode: las, hierarchical, market, ftf, fifo, sjf, srpt, makespan,
+## max-throughput, min-cost or min-cost-slo. las is fair per job; hierarchical and market
+## follow Slurm's fair-share tree; srpt ends jobs soonest on average.
 policy: las
 ## slurm: past usage, QOS and the order of Slurm's queue count, as slurm.conf asks. gavel: they do not.
 # priority: slurm

@@ -139,7 +139,7 @@ func BenchmarkAgainstLAS(b *testing.B) {
 }
 
 func BenchmarkGrowth(b *testing.B) {
-	for _, name := range []string{"las", "ftf", "makespan", "fifo", "hierarchical", "tree"} {
+	for _, name := range []string{"las", "ftf", "makespan", "fifo", "hierarchical", "tree", "srpt", "market"} {
 		b.Run(name+"/100000", func(b *testing.B) {
 			small := solveTime(b, variant(name, 10_000))
 			// Everything allocated, the problem included, is more than is ever in use.
@@ -155,6 +155,9 @@ func BenchmarkGrowth(b *testing.B) {
 			large := solveTime(b, p)
 			report(b, large)
 			ratio(b, "x-10000-jobs", large, small, 0, 15)
+			if most, ok := map[string]float64{"srpt": 2, "market": 20}[name]; ok {
+				ratio(b, "x-las", large, solveTime(b, variant("las", 100_000)), 0, most)
+			}
 		})
 	}
 }

@@ -30,6 +30,8 @@ type model struct {
 	classOf []int
 	// missed collects the jobs whose deadlines are not admitted.
 	missed []string
+	// clearingPrices are the market's, if it has found any.
+	clearingPrices map[string]float64
 }
 
 // job is a Job with its defaults filled in.

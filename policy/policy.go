@@ -103,6 +103,7 @@ func (s *Solver) Solve(ctx context.Context, problem Problem) (Allocation, error)
 		Entries:         m.entries(uses),
 		Objective:       policy.objective(m, m.outcome(uses)),
 		MissedDeadlines: m.missed,
+		Prices:          m.clearingPrices,
 	}, nil
 }
 

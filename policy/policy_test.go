@@ -104,6 +104,12 @@ func TestShares(t *testing.T) {
 				{"id":"short","throughputs":{"fast":1.1,"slow":1},"remaining_steps":1000}]}`,
 			want: shares{"keen": {"fast": 1}, "short": {"slow": 1}},
 		},
+		"in the market, a budget is the product of the fractions from the root": {
+			problem: `{"policy":"market","gpus":{"a":1},"accounts":[{"name":"one"},{"name":"two"},{"name":"idle","weight":9}],"jobs":[
+				{"id":"x","account":"one","throughputs":{"a":2}},
+				{"id":"y","account":"two","weight":3,"throughputs":{"a":1}},{"id":"z","account":"two","throughputs":{"a":7}}]}`,
+			want: shares{"x": {"a": 0.5}, "y": {"a": 0.375}, "z": {"a": 0.125}},
+		},
 		"three jobs of a model share in a cycle": {
 			problem: `{"policy":"las","gpus":{"a":1},"pairs":[{"models":["m","m"],"throughputs":{"a":[0.9,0.7]}}],"jobs":[
 				{"id":"x","model":"m","throughputs":{"a":1}},{"id":"y","model":"m","throughputs":{"a":1}},{"id":"z","model":"m","throughputs":{"a":1}}]}`,
@@ -149,7 +155,7 @@ func TestJobsOfManyWorthsShareWithPairs(t *testing.T) {
 
 // TestLargeProblems is past the size at which the solver starts from samples of samples.
 func TestLargeProblems(t *testing.T) {
-	for _, name := range []string{"las", "hierarchical", "fifo", "min-cost-slo"} {
+	for _, name := range []string{"las", "hierarchical", "fifo", "min-cost-slo", "market"} {
 		t.Run(name, func(t *testing.T) {
 			w := newWhole(recipe{Seed: 2, Jobs: 1200, Types: 3, Load: 2.5, Unusable: 0.1, Accounts: 20, Depth: 3, Queues: true}.problem(name))
 			w.options = nil

@@ -47,7 +47,7 @@ type Pair struct {
 	Throughputs map[string][2]float64 `json:"throughputs"`
 }
 
-// Account is a vertex of the tree that the hierarchical policy shares by.
+// Account is a vertex of the tree that the policies hierarchical and market share by.
 type Account struct {
 	Name   string  `json:"name"`
 	Parent string  `json:"parent,omitempty"`
@@ -63,6 +63,9 @@ type Allocation struct {
 	Objective float64 `json:"objective"`
 	// MissedDeadlines names the jobs whose deadlines could not be admitted.
 	MissedDeadlines []string `json:"missed_deadlines,omitempty"`
+	// Prices are those that clear the market, for a GPU by type, where all budgets add up to 1.
+	// They are nil under other policies, and if the market has found none.
+	Prices map[string]float64 `json:"prices,omitempty"`
 }
 
 // Entry is the share of time that one job, or one pair, runs on each type.

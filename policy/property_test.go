@@ -90,7 +90,7 @@ func (w *whole) objective(r result) float64 {
 	switch w.Policy {
 	case "las":
 		return slices.Min(w.each(func(m int) float64 { return service[m] / w.weight(m) }))
-	case "hierarchical":
+	case "hierarchical", "market":
 		return floats.Sum(service)
 	case "ftf":
 		return slices.Max(w.each(func(m int) float64 { return (w.Jobs[m].ElapsedSeconds + duration[m]) / w.isolatedDuration(m) }))
@@ -155,6 +155,8 @@ func (w *whole) checkOptimal(t failer, a policy.Allocation, r result) {
 		near(t, "the objective", a.Objective, slices.Min(w.each(func(m int) float64 { return w.Jobs[m].RemainingSteps / w.top[m] })))
 	case "fifo":
 		near(t, "the objective", a.Objective, w.ask(t, question{worth: w.each(w.queueWorth)}).objective)
+	case "market":
+		w.checkMarket(t, a, r)
 	case "srpt":
 		near(t, "the objective", a.Objective, w.ask(t, question{worth: w.each(w.urgency)}).objective)
 	case "max-throughput":

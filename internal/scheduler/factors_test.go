@@ -11,7 +11,7 @@ import (
 )
 
 var (
-	fairPolicies = []string{"las", "ftf", "hierarchical"}
+	fairPolicies = []string{"las", "ftf", "hierarchical", "market"}
 	// university weighs the QOS ten times as much as fair share.
 	university = cluster.Multifactor{Age: 1000, FairShare: 10000, QOS: 100000, Total: 111000}
 )
@@ -95,7 +95,7 @@ func TestMoreJobsChangeNoFactor(t *testing.T) {
 	for _, policyName := range fairPolicies {
 		s, alice, bob := rivals(t, siteOptions(policyName))
 		more := s.submitMany(20, owned("a", "alice"))
-		if policyName == "hierarchical" {
+		if policyName == "hierarchical" || policyName == "market" {
 			alice = append(alice, more...)
 		}
 		s.Look()
