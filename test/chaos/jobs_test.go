@@ -44,7 +44,9 @@ func (r *run) add(job sandbox.Training) string {
 // Their turns grow long, so a short job of a high QOS comes too: one of them stops for it, and soon starts again.
 func (r *run) keepBusy() {
 	// No turns are taken on nodes for which a higher tier waits, so rivals that keep it waiting must end.
-	higherTierWaits := func() bool { return r.s.Run("root", "squeue -h -t pending -p debug -o %r | grep -v BeginTime || true") != "" }
+	higherTierWaits := func() bool {
+		return r.s.Run("root", "squeue -h -t pending -p debug -o %r | grep -v BeginTime || true") != ""
+	}
 	inTheWay := higherTierWaits()
 	if inTheWay {
 		r.endRivals()
