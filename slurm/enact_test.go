@@ -178,6 +178,27 @@ func TestLimitSpeaksForLikeJobs(t *testing.T) {
 	checkJobs(t, d.follow(c, 12, places{2: on(d.Nodes[1], 1)}), "waiting", "running on v1", "waiting")
 }
 
+func TestAnExclusiveJobAtALimitSpeaksOnlyForItself(t *testing.T) {
+	d := newDouble(t)
+	c, whole := d.connect(), d.Submit(func(j *slurmtest.Job) { j.Shared = rest.Words{"none"} })
+	d.Submit()
+	d.Limit = func(j *slurmtest.Job, _ string) string { return map[bool]string{true: "QOSMaxGRESPerUser"}[j == whole] }
+	d.follow(c, 2, places{1: on(d.Nodes[0], 1)})
+	checkJobs(t, d.follow(c, 2, places{1: on(d.Nodes[1], 1)}), "blocked: Slurm holds it back: QOSMaxGRESPerUser", "waiting")
+}
+
+func TestARequeuedFixedJobIsLeftToSlurmIfOnlyAMixOfTypesHoldsIt(t *testing.T) {
+	d := newDouble(t, &slurmtest.Node{Name: "k1", GPUType: "k80", GPUs: 1}, &slurmtest.Node{Name: "v1", GPUType: "v100", GPUs: 1},
+		&slurmtest.Node{Name: "v2", GPUType: "v100", GPUs: 1, State: rest.Words{"DRAIN"}})
+	d.Submit(func(j *slurmtest.Job) {
+		j.Wrapped, j.RestartCnt, j.TRESPerJob, j.TRESPerNode, j.NodeCount = false, 1, "", "gres/gpu:1", rest.N(2)
+	})
+	c := d.connect()
+	if d.snapshot(c); len(c.LeftAlone()) != 1 || !strings.Contains(c.LeftAlone()[0].Reason, "any one type") {
+		t.Errorf("left to Slurm: %+v", c.LeftAlone())
+	}
+}
+
 func TestJobThatSlurmWillNotStartIsLeftToIt(t *testing.T) {
 	d := newDouble(t)
 	c, j := d.connect(), d.Submit()

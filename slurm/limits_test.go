@@ -9,6 +9,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
+	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/slurmtest"
 )
@@ -132,6 +133,7 @@ func TestIdleNodesOfDifferentTypesAreNoReasonToGoFirst(t *testing.T) {
 	d.limit("", ofAlice+"MaxJobs=1(0)")
 	d.Nodes[1].State = rest.Words{"DRAIN"}
 	d.Submit(inLab, func(j *slurmtest.Job) {
+		j.Report(jobrecord.Saved) // a fixed job would be left to Slurm
 		j.RestartCnt, j.TRESPerJob, j.TRESPerNode, j.TRESReqStr = 1, "", "gres/gpu:1", "cpu=2,node=2"
 	})
 	d.Submit(inLab)

@@ -39,7 +39,8 @@ func likeJobs(j *record.Job) subject {
 // Record notes the limit that a released job has met.
 func (ls Limits) Record(j *record.Job, now time.Time, round time.Duration) {
 	who := subject{job: j.ID()}
-	if j.ReasonHas("GRES", "Jobs") && !j.ReasonHas("PerJob", "PerNode", "Min") {
+	// An exclusive job counts with all the GPUs of its nodes, so others that ask for as many may fit.
+	if j.ReasonHas("GRES", "Jobs") && !j.ReasonHas("PerJob", "PerNode", "Min") && !j.Demand.Exclusive {
 		who = likeJobs(j)
 	}
 	l := ls[who]

@@ -53,7 +53,7 @@ func (rs *Rules) WhyLeftToSlurm(j *jobcache.Job) string {
 		return "Slurm would not start it where Gavel placed it"
 	case rs.site.Fit(rs.demand(j)).Types == nil:
 		return "its GPUs do not fit on nodes of one type, split evenly"
-	case r.Run() == 0 && j.Profile().MinGPUMemory == 0 && rs.site.FitsOnlyMixed(rs.demand(j), rs.now, rs.clearTime(j, rs.now)):
+	case (r.Run() == 0 || !j.Profile().Movable) && j.Profile().MinGPUMemory == 0 && rs.site.FitsOnlyMixed(rs.demand(j), rs.now, rs.clearTime(j, rs.now)):
 		return "the nodes that are not reserved or unavailable have too few GPUs of any one type"
 	}
 	return rs.whySlurmJudges(j)
