@@ -58,8 +58,7 @@ func (b standBy) holdsFor(r *record.Job) bool {
 	if len(nodes) == 0 {
 		nodes = record.SortedHosts(r.Asked.Nodes)
 	}
-	sorted := func(partitions string) []string { return slices.Sorted(strings.SplitSeq(partitions, ",")) }
-	return r.Lease.GPUType == b.kept.GPUType && slices.Equal(sorted(r.Raw.Partition), sorted(b.partitions)) &&
+	return r.Lease.GPUType == b.kept.GPUType && record.SamePartitions(r.Raw.Partition, b.partitions) &&
 		slices.Equal(record.SortedHosts(r.Raw.RequiredNodes), nodes)
 }
 

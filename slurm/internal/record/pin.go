@@ -126,7 +126,7 @@ func WithoutPin(now jobrecord.Request, l jobrecord.Lease) jobrecord.Request {
 	if sameNodes(now.Nodes, pin.Nodes) {
 		now.Nodes = asked.Nodes
 	}
-	if samePartitions(now.Partition, pin.Partition) {
+	if SamePartitions(now.Partition, pin.Partition) {
 		now.Partition = asked.Partition
 	}
 	if now.Nice == pin.Nice {
@@ -156,8 +156,8 @@ func sameGPUs(a, b string) bool {
 
 func sameNodes(a, b string) bool { return a == b || slices.Equal(SortedHosts(a), SortedHosts(b)) }
 
-// samePartitions ignores the order, since Slurm sorts a list by tier.
-func samePartitions(a, b string) bool {
+// SamePartitions ignores the order, since Slurm sorts a list by tier.
+func SamePartitions(a, b string) bool {
 	return slices.Equal(slices.Sorted(strings.SplitSeq(a, ",")), slices.Sorted(strings.SplitSeq(b, ",")))
 }
 

@@ -34,7 +34,7 @@ func rewrite(from, to jobrecord.Request) rest.JobUpdate {
 		// Only a list of one empty name clears the field.
 		u.RequiredNodes = &rest.Words{to.Nodes}
 	}
-	if to.Partition != "" && !samePartitions(from.Partition, to.Partition) {
+	if to.Partition != "" && !SamePartitions(from.Partition, to.Partition) {
 		u.Partition = &to.Partition
 	}
 	if from.Nice != to.Nice {
