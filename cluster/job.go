@@ -45,8 +45,14 @@ type Job struct {
 	Rank       Rank
 	Preemption Preemption
 
+	// Request is at the size of the Placement, or else at the size that the owner asked for.
 	Request Request
-	Profile Profile
+	// Sizes holds the request at each GPU count that the job may be given now, smallest
+	// first. It is nil for a rigid job, and unless the policy resizes. Jobs may share one list.
+	Sizes []Request
+	// AskedGPUs is the size that the owner asked for; 0 if that is Request.GPUs.
+	AskedGPUs int
+	Profile   Profile
 
 	State State
 	// Reason says why a Blocked job is blocked, or why a job is not Movable.
@@ -103,8 +109,8 @@ type Request struct {
 type Profile struct {
 	// Model names the kind of work: the --model given, else a digest of the command.
 	Model string
-	// Throughputs are the declared steps per second of the whole job, by GPU
-	// type. An explicit 0 means that it cannot run there.
+	// Throughputs are the declared steps per second of the whole job at the size that was
+	// asked for, by GPU type. An explicit 0 means that it cannot run there.
 	Throughputs map[string]float64
 	// Steps is the total number of steps; 0 if unknown.
 	Steps    float64
@@ -123,6 +129,8 @@ type Progress struct {
 	// describe the run before, until the new one reports.
 	Run     int
 	GPUType string
+	// GPUs is the size of that run; 0 if it was the size that was asked for.
+	GPUs int
 	// RunSteps were done in RunSeconds of that run. Both leave out start-up
 	// and checkpoint time, and only grow within a run.
 	RunSteps, RunSeconds float64

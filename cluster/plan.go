@@ -18,6 +18,7 @@ type Decision struct {
 	Job JobID
 	// Placement is zero if the job should not run. In cooperative mode that
 	// means that its move has found no GPUs, so Slurm must start it again.
+	// Its GPUs add up to those of the job's Request, or of one of its Sizes.
 	Placement Placement
 	// Reason is a short phrase that the job's owner can read.
 	Reason string
@@ -56,3 +57,12 @@ type Slot struct {
 
 // IsZero reports whether p places nothing.
 func (p Placement) IsZero() bool { return len(p.Slots) == 0 }
+
+// GPUs is the total over all nodes.
+func (p Placement) GPUs() int {
+	total := 0
+	for _, slot := range p.Slots {
+		total += slot.GPUs
+	}
+	return total
+}

@@ -12,6 +12,9 @@ type Lease struct {
 	GPUType string `json:"type,omitempty"`
 	// GPUMemory is the bytes of one GPU of that type, by the config; 0 if it is not known.
 	GPUMemory float64 `json:"gpu_mem,omitempty"`
+	// GPUs is the size that the run was given, and AskedGPUs the owner's. Both are 0 if those are the same.
+	GPUs      int `json:"gpus,omitempty"`
+	AskedGPUs int `json:"asked_gpus,omitempty"`
 	// Shared is set if the run was placed on a GPU beside another job.
 	Shared bool `json:"shared,omitempty"`
 	// StopUntil orders the run to checkpoint and requeue itself. The order

@@ -55,10 +55,14 @@ type Report struct {
 	Barred []string `json:"barred,omitempty"`
 	// MinGPUMemory is the bytes that each of the job's GPUs must have.
 	MinGPUMemory float64 `json:"min_gpu_mem,omitempty"`
+	// Sizes lists, in rising order, the GPU counts at which the job can run. The wrapper
+	// leaves it out once it knows that the program's state cannot be divided anew.
+	Sizes []int `json:"sizes,omitempty"`
 	// Continues is set if the job is to requeue itself at its time limit.
 	Continues bool `json:"continues,omitempty"`
 
 	GPUType      string  `json:"type,omitempty"`
+	GPUs         int     `json:"gpus,omitempty"`
 	Steps        float64 `json:"steps,omitempty"`
 	RunSteps     float64 `json:"run_steps,omitempty"`
 	RunSeconds   float64 `json:"run_s,omitempty"`

@@ -17,6 +17,12 @@ const MaxGrace = time.Hour
 // MaxFinished is the most digests that Report.Finished may hold.
 const MaxFinished = 8
 
+// MaxSizes is the most GPU counts that a job may list, and MaxSize the largest of them.
+const (
+	MaxSizes = 16
+	MaxSize  = 4096
+)
+
 var digestForm = regexp.MustCompile(`^[0-9a-f]{12}$`)
 
 // The other bounds of a Report. They are far from any honest value, and keep
@@ -62,6 +68,8 @@ func (r Report) Validate() error {
 		checkNumber("the run's end", float64(r.Ended), maxUnixTime),
 		checkNumber("the least GPU memory", r.MinGPUMemory, maxBytes),
 		checkNumber("the time of the next try", float64(r.NotBefore), maxUnixTime),
+		checkNumber("the run's GPU count", float64(r.GPUs), MaxSize),
+		r.checkSizes(),
 		r.checkTypes(),
 		r.checkFinished(),
 	)
@@ -90,6 +98,18 @@ func (r Report) checkFinished() error {
 	for _, digest := range r.Finished {
 		if !digestForm.MatchString(digest) {
 			return fmt.Errorf("the finished call %.20q is not 12 hex digits", digest)
+		}
+	}
+	return nil
+}
+
+func (r Report) checkSizes() error {
+	if len(r.Sizes) > MaxSizes {
+		return fmt.Errorf("more than %d sizes are listed", MaxSizes)
+	}
+	for i, size := range r.Sizes {
+		if size < 1 || size > MaxSize || i > 0 && size <= r.Sizes[i-1] {
+			return fmt.Errorf("the sizes must rise, from 1 to at most %d GPUs", MaxSize)
 		}
 	}
 	return nil
