@@ -50,6 +50,7 @@ static const struct {
 	{ PREFIX "min-gpu-memory", "SIZE", "the memory that each GPU must have" },
 	{ PREFIX "deadline", "TIME", "when the job should be finished" },
 	{ PREFIX "gradient-size", "SIZE", "what the GPUs exchange in each step" },
+	{ PREFIX "sizes", "N,...", "the GPU counts on which the job may be run" },
 	{ PREFIX "share", NULL, "the job may be paired with another job on its one GPU" },
 	{ PREFIX "spread", NULL, "the GPUs may be split evenly over any number of nodes" },
 	{ PREFIX "same-type", NULL, "never change GPU type once started" },

@@ -117,7 +117,7 @@ func (k *link) read() error {
 func (k *link) show() (scontrol.Job, error) {
 	job, err := k.slurm.Own(k.env)
 	if err != nil || k.view.job.ID != "" {
-		job.GPUs = k.view.job.GPUs
+		job.GPUs, job.Size = k.view.job.GPUs, k.view.job.Size
 		return job, err
 	}
 	jobs := []scontrol.Job{job}

@@ -51,6 +51,6 @@ func idleReport(v view, spec *jobspec.Spec, phase jobrecord.Phase, note string) 
 	report.Job, report.Run, report.Phase, report.Note = v.job.Label, v.run, phase, jobrecord.Note(note)
 	report.Movable = phase == jobrecord.Saved && (report.Movable || last.Movable)
 	report.Paused, report.Barred, report.Finished, report.Steps = last.Paused, last.Barred, last.Finished, last.Steps
-	report.Deadline, report.GPUType = cmp.Or(last.Deadline, report.Deadline), last.GPUType
+	report.Deadline, report.GPUType, report.GPUs = cmp.Or(last.Deadline, report.Deadline), last.GPUType, last.GPUs
 	return report
 }

@@ -41,7 +41,7 @@ func TestResumingFromRelease010(t *testing.T) {
 			}, j.stateOf("call-2"))
 			j.equal("the report", jobrecord.Report{
 				Job: jobID, Run: 3, Phase: jobrecord.Running, Movable: true, GraceSeconds: 120, Model: "cmd-" + jobspec.Digest(j.command...),
-				GPUType: "p100", Steps: 49, Barred: []string{"k80"},
+				GPUType: "p100", GPUs: 1, Steps: 49, Barred: []string{"k80"},
 			}, j.report())
 		})
 		j.at(10, j.order)

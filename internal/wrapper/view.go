@@ -36,6 +36,9 @@ func (v view) with(job scontrol.Job) view {
 // gpuType returns the type that Slurm allocated, or failing that the one planned.
 func (v view) gpuType() string { return cmp.Or(v.job.GPUs.Type(), v.lease.GPUType) }
 
+// size returns the number of GPUs that Slurm allocated, or failing that the one planned; 0 if neither is known.
+func (v view) size() int { return cmp.Or(v.job.Size, v.lease.GPUs) }
+
 // lastReport returns the report that the job holds, or an empty one.
 func (v view) lastReport() jobrecord.Report {
 	report, _ := v.job.Report()

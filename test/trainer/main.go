@@ -19,6 +19,7 @@ import (
 type options struct {
 	steps           int
 	speeds          map[string]float64
+	scaling         float64
 	signal          string
 	startup, save   time.Duration
 	checkpointEvery int
@@ -33,6 +34,7 @@ func parseFlags() options {
 	o := options{speeds: map[string]float64{"v100": 10, "p100": 5, "k80": 2.5}}
 	flag.IntVar(&o.steps, "steps", 0, "steps to do; 0 is no end")
 	flag.Func("speeds", "steps a second by GPU type (default v100=10,p100=5,k80=2.5; 10 on any other)", o.setSpeeds)
+	flag.Float64Var(&o.scaling, "scaling", 0, "the speed is multiplied by GAVEL_GPUS to this power")
 	flag.StringVar(&o.signal, "signal", "USR1", `the signal on which to checkpoint and exit, or "none"`)
 	flag.DurationVar(&o.startup, "startup", 0, "time before the first step")
 	flag.DurationVar(&o.save, "save", 0, "time that a checkpoint takes after the signal")

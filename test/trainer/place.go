@@ -14,6 +14,8 @@ import (
 // gresLine matches gres.conf as the sandbox writes it, one node to a line.
 var gresLine = regexp.MustCompile(`(?m)^NodeName=(\S+) Name=gpu Type=(\S+) File=/dev/fakegpu\[?(\d+)(?:-(\d+))?`)
 
+var ofTheSize = regexp.MustCompile(`^SLURM_.*(GPUS|TASKS|NPROCS|NODES|CPUS|MEM_PER|TRES)`)
+
 // findPlace asks Slurm's environment and the node's devices, never the scheduler.
 func findPlace(o options) (journal.Place, error) {
 	place := journal.Place{
@@ -21,8 +23,15 @@ func findPlace(o options) (journal.Place, error) {
 		Nodes:   os.Getenv("SLURM_JOB_NODELIST"),
 		Devices: visibleDevices(),
 		Told:    os.Getenv("GAVEL_GPU_TYPE"),
+		Slurm:   map[string]string{},
 	}
 	place.Restart, _ = strconv.Atoi(os.Getenv("SLURM_RESTART_COUNT")) // unset in the first run
+	place.GPUs, _ = strconv.Atoi(os.Getenv("GAVEL_GPUS"))             // unset without the wrapper
+	for _, entry := range os.Environ() {
+		if name, value, _ := strings.Cut(entry, "="); ofTheSize.MatchString(name) {
+			place.Slurm[name] = value
+		}
+	}
 	conf, err := os.ReadFile("/etc/slurm/gres.conf")
 	if err != nil {
 		return place, err

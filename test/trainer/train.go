@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -47,7 +48,7 @@ func train(o options, warning <-chan os.Signal) (status int, err error) {
 	if o.failOn != "" && slices.Contains(strings.Split(o.failOn, ","), place.GPUType) {
 		return 0, errors.Join(fmt.Errorf("no kernel image for %s", place.GPUType), t.record(journal.Failed))
 	}
-	warned, err := t.work(o.speed(place.GPUType), warning)
+	warned, err := t.work(o.speed(place.GPUType)*math.Pow(float64(max(1, place.GPUs)), o.scaling), warning)
 	switch {
 	case err != nil:
 		return 0, err

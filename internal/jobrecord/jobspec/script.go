@@ -20,6 +20,8 @@ var (
 	call = regexp.MustCompile(`(?m)^(?:[^#\n]*?[\s/;&|('"])?gavel-srun['"]?[ \t]`)
 	// directive matches the options on an #SBATCH line.
 	directive = regexp.MustCompile(`(?m)^#SBATCH[ \t]+(.*--gavel-.*)$`)
+	// underSrun matches text that ends within the arguments of a launcher of tasks.
+	underSrun = regexp.MustCompile(`(?:^|[\s/;&|('"])(?:srun|mpirun|mpiexec)(?:[ \t]|\\\n)(?:[^\n;&|#]|\\\n)*$`)
 	plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
 )
 
@@ -33,10 +35,16 @@ func FromScript(script string, submitted time.Time) (jobrecord.Report, bool) {
 		_ = spec.Parse(flags, options) // what could be read is enough
 		spec.Model = cmp.Or(spec.Model, ScriptModel(script))
 	} else {
-		_ = spec.Parse(flags, firstCall(script))
-		if len(spec.Command) == 0 {
+		args, before := firstCall(script)
+		if _ = spec.Parse(flags, args); len(spec.Command) == 0 {
 			return jobrecord.Report{}, false
 		}
+		if underSrun.MatchString(before) {
+			spec.Sizes = nil // that srun would see the variables of the size that was asked for
+		}
+	}
+	if spec.checkSizes() != nil {
+		spec.Sizes = nil
 	}
 	if strings.ContainsAny(spec.Model, "$`") {
 		spec.Model = ""
@@ -65,15 +73,15 @@ func pluginOptions(script string) (options []string) {
 	return options
 }
 
-// firstCall returns the arguments of the first call of the wrapper that has any.
-func firstCall(script string) []string {
+// firstCall returns the arguments of the first call of the wrapper that has any, and the text before them.
+func firstCall(script string) (args []string, before string) {
 	for _, at := range call.FindAllStringIndex(script, 16) {
 		rest := script[at[1]:]
 		if words, err := shellquote.Split(firstCommand(rest[:min(len(rest), scriptBytes)])); err == nil && len(words) > 0 {
-			return words
+			return words, script[max(0, at[1]-scriptBytes):at[1]]
 		}
 	}
-	return nil
+	return nil, ""
 }
 
 // firstCommand cuts shell text at the first operator, comment or line end outside quotes.

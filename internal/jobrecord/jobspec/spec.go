@@ -54,6 +54,8 @@ type Spec struct {
 	SameType      bool
 	// MinGPUMemory is the bytes that each GPU must have; 0 if any will do.
 	MinGPUMemory float64
+	// Sizes lists the GPU counts at which the program can run, in rising order.
+	Sizes []int
 }
 
 // Deadline is a point in time, or a span counted from the submission.
@@ -120,6 +122,7 @@ func (s *Spec) Report(submitted time.Time) jobrecord.Report {
 		Spread:        s.Spread,
 		SameType:      s.SameType,
 		MinGPUMemory:  s.MinGPUMemory,
+		Sizes:         s.Sizes,
 		Continues:     s.Continue > 0 || s.Framework == "submitit",
 	}
 }
@@ -137,6 +140,9 @@ func ScriptModel(script string) string { return "cmd-" + Digest(strings.TrimSpac
 func (s *Spec) check() error {
 	if s.Restartable && s.SaveSignal() != 0 {
 		return errors.New("--restartable is for programs that need no signal; give it or --signal or --framework, not both")
+	}
+	if err := s.checkSizes(); err != nil {
+		return err
 	}
 	report := s.Report(time.Time{})
 	if err := report.Validate(); err != nil {

@@ -18,6 +18,9 @@ type GPUs string
 // allocated matches "gpu:v100:2(IDX:0,3)" and "shard:v100:1(1/2,0/2)".
 var allocated = regexp.MustCompile(`(?:^|[,=])(gpu|shard):([^:,() ]+):[1-9]\d*(?:\(IDX:([\d,-]+))?`)
 
+// counted matches "gpu:v100:2" and "gpu:2", and "gpu(CNT:2)" where the GPUs have no files.
+var counted = regexp.MustCompile(`(?:^|,)gpu(?::[^:,() ]+)?(?::|\(CNT:)(\d+)(?:[(),]|$)`)
+
 // perTask matches the binding that --gpus-per-task makes.
 var perTask = regexp.MustCompile(`gpu:(?:verbose,)?per_task:(\d+)`)
 
@@ -32,6 +35,18 @@ func (g GPUs) Type() string {
 		return first[2]
 	}
 	return ""
+}
+
+// Count returns the number of whole GPUs on all nodes.
+func (g GPUs) Count() (count int) {
+	for group := range strings.FieldsSeq(string(g)) {
+		nodes, gres, _ := strings.Cut(group, "=")
+		for _, entry := range counted.FindAllStringSubmatch(gres, -1) {
+			each, _ := strconv.Atoi(entry[1])
+			count += each * len(expand(nodes))
+		}
+	}
+	return count
 }
 
 // Sharded reports whether the first is a shard.

@@ -30,3 +30,16 @@ func TestTypeFor(t *testing.T) {
 		t.Errorf("mixed: %v, and for one type %v", gpus.Mixed(), uniform.Mixed())
 	}
 }
+
+func TestCount(t *testing.T) {
+	for gpus, want := range map[GPUs]int{
+		"c1= k[1-2]=gpu:k80:2(IDX:0,2),gpu:P100:3(IDX:1,9-10)":   10,
+		"n1=nic:ib:1(IDX:0),gpu:2(IDX:0-1) n2=gpu:2080:1(IDX:3)": 3,
+		"n1=gpu(CNT:4)":               4,
+		"s1=shard:1g.10gb:1(1/2,0/2)": 0,
+	} {
+		if got := gpus.Count(); got != want {
+			t.Errorf("%s: got %d, want %d", gpus, got, want)
+		}
+	}
+}

@@ -11,6 +11,8 @@ import (
 // The variables that the program gets (docs/wrapper.md).
 const (
 	GPUType       = "GAVEL_GPU_TYPE"
+	Size          = "GAVEL_GPUS"
+	AskedSize     = "GAVEL_ASKED_GPUS"
 	CheckpointDir = "GAVEL_CHECKPOINT_DIR"
 	RestartCount  = "GAVEL_RESTART_COUNT"
 	ProgressFile  = "GAVEL_PROGRESS_FILE"

@@ -48,6 +48,11 @@ func sbatchArgs(spec *jobspec.Spec, self string, now time.Time) ([]string, error
 			return nil, fmt.Errorf("%s is not needed; put the command after --", option)
 		}
 	}
+	if gpus, known := spec.AskedGPUs(); known {
+		if err := spec.CheckAsked(gpus); err != nil {
+			return nil, err
+		}
+	}
 	// The owner's options come later, and so win over these.
 	args := []string{"sbatch", "--open-mode=append"}
 	if spec.Movable() {

@@ -34,6 +34,8 @@ type Job struct {
 	Nodes    string
 	// GPUs is empty until AddGPUs, unless they are all of the lease's type.
 	GPUs jobenv.GPUs
+	// Size counts them; 0 while that is not known.
+	Size int
 
 	AdminComment, Extra, Comment string
 }

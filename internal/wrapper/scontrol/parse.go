@@ -1,6 +1,7 @@
 package scontrol
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strconv"
@@ -64,7 +65,9 @@ func parseJob(r record) Job {
 		job.Label = array + "_" + r.field("JobId", "ArrayTaskId")
 	}
 	job.GPUs = parseGPUs(r)
-	if lease, _ := job.Lease(); job.GPUs == "" && allOfType(r.field("AllocTRES", "AllocTRES"), lease.GPUType) {
+	allocated := parseTRES(r.field("AllocTRES", "AllocTRES"))
+	job.Size = cmp.Or(allocated["gres/gpu"], job.GPUs.Count())
+	if lease, _ := job.Lease(); job.GPUs == "" && allOfType(allocated, lease.GPUType) {
 		job.GPUs = jobenv.GPUs("").With(job.Nodes, "gpu:"+lease.GPUType+":1")
 	}
 	return job
@@ -95,13 +98,18 @@ func parseGPUTypes(gres string) (types []string) {
 
 // allOfType reports whether AllocTRES shows that all GPUs are of one type. It cannot name the type
 // by itself: it has only those in AccountingStorageTRES, and has them in lower case.
-func allOfType(allocated, gpuType string) bool {
-	counts := map[string]string{}
-	for entry := range strings.SplitSeq(allocated, ",") {
+func allOfType(allocated map[string]int, gpuType string) bool {
+	return allocated["gres/gpu"] > 0 && allocated["gres/gpu:"+strings.ToLower(gpuType)] == allocated["gres/gpu"]
+}
+
+// parseTRES reads the plain counts in a list such as "cpu=2,mem=1G,gres/gpu=2".
+func parseTRES(list string) map[string]int {
+	counts := map[string]int{}
+	for entry := range strings.SplitSeq(list, ",") {
 		name, count, _ := strings.Cut(entry, "=")
-		counts[name] = count
+		counts[name], _ = strconv.Atoi(count)
 	}
-	return counts["gres/gpu"] != "" && counts["gres/gpu:"+strings.ToLower(gpuType)] == counts["gres/gpu"]
+	return counts
 }
 
 func parseTime(text string) time.Time {

@@ -51,7 +51,7 @@ func (c Client) AddGPUs(id string, jobs []Job) error {
 	detailed, err := c.show(id, "--details")
 	for i, job := range jobs {
 		if at := slices.IndexFunc(detailed, func(d Job) bool { return d.ID == job.ID && d.Run == job.Run }); at >= 0 {
-			jobs[i].GPUs = detailed[at].GPUs
+			jobs[i].GPUs, jobs[i].Size = detailed[at].GPUs, detailed[at].Size
 		}
 	}
 	return err

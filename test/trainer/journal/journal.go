@@ -49,6 +49,9 @@ type Place struct {
 	GPUType string   `json:"type"`
 	// Told is GAVEL_GPU_TYPE.
 	Told string `json:"told"`
+	// GPUs is GAVEL_GPUS, and Slurm has those of Slurm's variables that count GPUs, tasks, nodes, CPUs or memory.
+	GPUs  int               `json:"gpus,omitempty"`
+	Slurm map[string]string `json:"slurm,omitempty"`
 }
 
 // Run is one life of the trainer.
