@@ -117,9 +117,19 @@ func (e *Estimator) separate(jobs []*cluster.Job, now time.Time) {
 	e.predictor.invalidate(users)
 }
 
-// Speed returns what to assume of the job on one GPU type.
+// Speed returns what to assume of the job on one GPU type, at the size of its Request.
 func (e *Estimator) Speed(job *cluster.Job, gpuType string) Speed {
 	return e.predictor.jobSpeeds(job).on(gpuType)
+}
+
+// Largest returns the most GPUs that the job should be given for now; 0 if it has one size.
+// It grows by doubling, since a guess is poor far from the sizes that are known.
+func (e *Estimator) Largest(job *cluster.Job) int {
+	s := e.predictor.scopeOf(job.User).scalingOf(job)
+	if s == nil {
+		return 0
+	}
+	return s.largest(job)
 }
 
 // RestartCost returns the GPU time that the job loses to one stop and start.

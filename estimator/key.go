@@ -20,9 +20,18 @@ func (k Key) Compare(other Key) int {
 	return cmp.Or(cmp.Compare(k.User, other.User), cmp.Compare(k.Model, other.Model), cmp.Compare(k.GPUs, other.GPUs))
 }
 
-func keyOf(job *cluster.Job) Key {
-	return Key{User: job.User, Model: job.Profile.Model, GPUs: job.Request.GPUs}
+func keyOf(job *cluster.Job) Key { return keyAt(job, job.Request.GPUs) }
+
+// keyAt returns the key of the job at some size.
+func keyAt(job *cluster.Job, gpus int) Key {
+	return Key{User: job.User, Model: job.Profile.Model, GPUs: gpus}
 }
+
+// askedGPUs is the size that the job's owner asked for.
+func askedGPUs(job *cluster.Job) int { return cmp.Or(job.AskedGPUs, job.Request.GPUs) }
+
+// reportedGPUs is the size of the run that the job's report is of, which may not be its present one.
+func reportedGPUs(job *cluster.Job) int { return cmp.Or(job.Progress.GPUs, askedGPUs(job)) }
 
 // forAnyone returns the key of the site's entries for the same model and size.
 func (k Key) forAnyone() Key { return Key{Model: k.Model, GPUs: k.GPUs} }

@@ -127,7 +127,8 @@ func (o *observation) readReport(job *cluster.Job, t *track) (fault string) {
 	if fault := t.fault(job, &o.snapshot); fault != "" {
 		return fault
 	}
-	if o.touch(job).addOverheads(t.last, t.base) {
+	// A restart is taken to cost the same at every size.
+	if o.touch(job, askedGPUs(job)).addOverheads(t.last, t.base) {
 		o.changes.addUrgent(job.User)
 	}
 	t.base.StartSeconds, t.base.SaveSeconds = t.last.StartSeconds, t.last.SaveSeconds
@@ -147,18 +148,18 @@ func (o *observation) readReport(job *cluster.Job, t *track) (fault string) {
 	return ""
 }
 
-func (o *observation) touch(job *cluster.Job) *jobType {
-	return o.measured.touch(keyOf(job), o.snapshot.Time)
+func (o *observation) touch(job *cluster.Job, gpus int) *jobType {
+	return o.measured.touch(keyAt(job, gpus), o.snapshot.Time)
 }
 
 // recordFailure notes that the job cannot run beside a partner.
 func (o *observation) recordFailure(job *cluster.Job, s setting) {
-	*o.touch(job).findOrAdd(s) = measurement{setting: s}
+	*o.touch(job, reportedGPUs(job)).findOrAdd(s) = measurement{setting: s}
 	o.changes.addUrgent(job.User)
 }
 
 func (o *observation) recordSample(job *cluster.Job, t *track, s setting, x sample) {
-	j := o.touch(job)
+	j := o.touch(job, reportedGPUs(job))
 	m := j.findOrAdd(s)
 	if s.paired() {
 		m.Alone = o.predictor.jobSpeeds(job).on(s.GPUType).Packed

@@ -72,5 +72,5 @@ func (p *predictor) measuredEfficiency(job, partner *cluster.Job, gpuType string
 	if m == nil {
 		return 0, false
 	}
-	return p.scopeOf(job.User).rowOf(job).efficiency(m)
+	return p.scopeOf(job.User).rowAt(job, job.Request.GPUs).efficiency(m)
 }

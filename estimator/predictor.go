@@ -60,11 +60,14 @@ func (p *predictor) classOf(key Key) *speedClass { return p.scopeOf(key.User).cl
 
 func (p *predictor) jobSpeeds(job *cluster.Job) jobSpeeds {
 	s := p.scopeOf(job.User)
-	return jobSpeeds{scope: s, row: s.rowOf(job), mayPair: p.options.Pairs && job.Profile.Share && job.Request.GPUs == 1}
+	return jobSpeeds{
+		scope: s, row: s.rowAt(job, job.Request.GPUs), scaling: s.scalingOf(job),
+		mayPair: p.options.Pairs && job.Profile.Share && job.Request.GPUs == 1,
+	}
 }
 
 func (p *predictor) restartCost(job *cluster.Job) time.Duration {
-	own, usual := cmp.Or(p.measured.find(keyOf(job)), &jobType{}), p.usualOverhead(job.User)
+	own, usual := cmp.Or(p.measured.find(keyAt(job, askedGPUs(job))), &jobType{}), p.usualOverhead(job.User)
 	seconds := own.StartSeconds + own.SaveSeconds
 	if own.StartSeconds == 0 {
 		// A job that counts no steps shows no start-up, but its saves are timed all the same.

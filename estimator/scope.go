@@ -69,14 +69,14 @@ func (s *scope) newRow(key Key, declared map[string]float64) *row {
 	return r
 }
 
-func (s *scope) rowOf(job *cluster.Job) *row {
-	key := keyOf(job)
+func (s *scope) rowAt(job *cluster.Job, gpus int) *row {
+	key, declared := keyAt(job, gpus), declaredAt(job, gpus)
 	r := s.jobRows[key]
-	if r == nil || !maps.Equal(r.declared, job.Profile.Throughputs) {
+	if r == nil || !maps.Equal(r.declared, declared) {
 		if len(s.jobRows) >= maxJobTypes {
 			clear(s.jobRows)
 		}
-		r = s.newRow(key, job.Profile.Throughputs)
+		r = s.newRow(key, declared)
 		s.jobRows[key] = r
 	}
 	return r

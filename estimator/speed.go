@@ -13,6 +13,8 @@ const minMatches = 2
 type jobSpeeds struct {
 	scope *scope
 	row   *row
+	// scaling is nil for a job that has one size.
+	scaling *scaling
 	// mayPair is set if both the site and the job allow a pair.
 	mayPair bool
 }
@@ -35,14 +37,24 @@ func (j jobSpeeds) on(gpuType string) Speed {
 	if source := j.row.barred[gpuType]; source != "" {
 		return Speed{Source: source}
 	}
-	packed := j.scope.lookUp(j.row, setting{GPUType: gpuType})
-	speed := Speed{Packed: packed.speed, Spread: j.spread(gpuType), Relative: len(j.row.known) == 0, Source: packed.source}
+	packed := j.packed(gpuType)
+	relative := len(j.row.known) == 0 && (j.scaling == nil || len(j.scaling.known) == 0)
+	speed := Speed{Packed: packed.speed, Spread: j.spread(gpuType), Relative: relative, Source: packed.source}
 	if class := j.class(); class != nil && packed.source != fromOwner {
 		if mean, ok := class.speed(gpuType); ok {
 			speed.Packed = mean
 		}
 	}
 	return speed
+}
+
+// packed returns the speed on the fewest nodes, from the job's other sizes if it is not known at this one.
+func (j jobSpeeds) packed(gpuType string) estimate {
+	at := setting{GPUType: gpuType}
+	if _, known := findEstimate(j.row.known, at); known || j.scaling == nil {
+		return j.scope.lookUp(j.row, at)
+	}
+	return j.scaling.guess(at, j.row.key.GPUs)
 }
 
 // spread guesses only for a job that is known to run spread on some GPU type.

@@ -67,6 +67,9 @@ func (s store) evict(jobs []cluster.Job) []string {
 	queued := map[Key]bool{}
 	for i := range jobs {
 		queued[keyOf(&jobs[i])] = true
+		for _, size := range jobs[i].Sizes {
+			queued[keyAt(&jobs[i], size.GPUs)] = true
+		}
 	}
 	jobTypes := s.newestFirst(s.users()...)
 	rank, count := map[*jobType]int{}, map[string]int{}

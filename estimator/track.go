@@ -20,6 +20,8 @@ const (
 type track struct {
 	// run is the last run that the job was seen in; -1 if none.
 	run int
+	// gpus is the size of that run.
+	gpus int
 	// current is how that run is placed, and previous how it was placed before
 	// its partner came or went.
 	current, previous segment
@@ -49,7 +51,7 @@ type segment struct {
 func (t *track) begin(job *cluster.Job, next segment) {
 	if t.run != job.Run {
 		t.run, t.current, next.from = job.Run, segment{}, time.Time{}
-		if t.runsOn == nil {
+		if t.gpus = job.Request.GPUs; t.runsOn == nil {
 			t.runsOn = map[string]int{}
 		}
 		if next.partnerID == 0 {
@@ -103,6 +105,8 @@ func (t *track) fault(job *cluster.Job, snapshot *cluster.Snapshot) string {
 		return "claims an impossible speed"
 	case !t.couldBeOn(p, snapshot.Nodes):
 		return "names a GPU type that the job did not run on"
+	case p.Run == t.run && reportedGPUs(job) != t.gpus:
+		return "names a number of GPUs that the job did not run on"
 	}
 	return ""
 }
@@ -122,7 +126,8 @@ func (t *track) couldBeOn(p cluster.Progress, nodes []cluster.Node) bool {
 func (t *track) settingOf(job *cluster.Job, seconds float64, options *Options) (setting, bool) {
 	if job.Progress.Run != t.run {
 		// The run was not seen, so only the request can tell.
-		oneWay := job.Request.MaxNodes <= max(1, job.Request.MinNodes) && (!options.Pairs || !job.Profile.Share)
+		r := requestAt(job, reportedGPUs(job))
+		oneWay := r != nil && r.MaxNodes <= max(1, r.MinNodes) && (!options.Pairs || !job.Profile.Share)
 		return setting{GPUType: job.Progress.GPUType}, oneWay
 	}
 	end := t.current.until

@@ -88,7 +88,7 @@ func (t *trials) choose(p *predictor, job *cluster.Job, history *track, gpuTypes
 		if speeds.on(gpuType).Packed == 0 {
 			continue
 		}
-		e := speeds.scope.lookUp(speeds.row, setting{GPUType: gpuType})
+		e := speeds.packed(gpuType)
 		switch {
 		case e.source == fromSimilar && speeds.knownFromClass(gpuType):
 		case e.logStdDev == 0 || measured.find(setting{GPUType: gpuType, Spread: true}) != nil:

@@ -11,6 +11,7 @@ const (
 	maxCells    = 16_000_000 // jobs and pairs, times types
 	maxPairs    = 1_000_000
 	maxAccounts = 1_000_000
+	maxSizes    = 64 // of one job
 	maxGPUs     = 1_000_000_000
 	// Beyond fewTypes, the time of a solve grows with the jobs times the cube of the types.
 	fewTypes, maxWork = 32, 2_000_000_000
@@ -39,6 +40,18 @@ func checkSize(jobs, types, pairs, accounts int) error {
 	}
 	if most := maxWork / (types * types * types); jobs > most {
 		return fmt.Errorf("the problem has %d jobs; with %d GPU types the limit is %d", jobs, types, most)
+	}
+	return nil
+}
+
+// checkSizeCount holds the sizes of all jobs to the limit of cells.
+func checkSizeCount(p Problem) error {
+	sizes := len(p.Jobs)
+	for i := range p.Jobs {
+		sizes += len(p.Jobs[i].Sizes)
+	}
+	if cells := sizes * len(p.GPUs); cells > maxCells {
+		return fmt.Errorf("the problem has %d sizes of jobs times GPU types; the limit is %d", cells, maxCells)
 	}
 	return nil
 }

@@ -43,8 +43,10 @@ type job struct {
 	// speed is 0 on a type that has too few GPUs.
 	speed []float64
 	// equal is the speed with equal time on every GPU of the cluster.
-	equal   float64
-	account int
+	equal float64
+	// sizeSpeeds is like speed, for one of its Sizes after another. It is nil unless the policy resizes.
+	sizeSpeeds []float64
+	account    int
 	// party is shared by the jobs that have the same pairs open to them; 0 if none.
 	party int
 }
@@ -52,6 +54,11 @@ type job struct {
 func newModel(p Problem, policy definition) (*model, error) {
 	if err := checkSize(len(p.Jobs), len(p.GPUs), len(p.Pairs), len(p.Accounts)); err != nil {
 		return nil, err
+	}
+	if policy.needs.Sizes {
+		if err := checkSizeCount(p); err != nil {
+			return nil, err
+		}
 	}
 	m := &model{agnostic: p.Agnostic}
 	if err := m.readCluster(p, policy.needs); err != nil {
@@ -116,7 +123,7 @@ func (m *model) readJobs(jobs []Job, accounts map[string]int, needs Needs) (map[
 		case len(ids) == known:
 			err = errors.New("duplicate id")
 		default:
-			err = cmp.Or(j.check(needs), m.readSpeeds(j), m.findAccount(j, accounts, needs))
+			err = cmp.Or(j.check(needs), m.readSpeeds(j, needs), m.findAccount(j, accounts, needs))
 		}
 		if err != nil {
 			bad = append(bad, JobError{ID: j.ID, Reason: err.Error()})
@@ -150,20 +157,31 @@ func (j *job) check(needs Needs) error {
 	return nil
 }
 
-func (m *model) readSpeeds(j *job) error {
+// readSize writes a size's speeds by type, and returns that with equal time on every GPU of the cluster.
+func (m *model) readSize(size Size, speeds []float64) (equal float64, err error) {
 	seen, valid := 0, true
 	for t, name := range m.types {
-		if speed, ok := j.Throughputs[name]; ok {
+		if speed, ok := size.Throughputs[name]; ok {
 			seen, valid = seen+1, valid && validNumber(speed)
-			if m.capacity[t] >= float64(j.gpus) {
-				j.speed[t] = speed
-				j.equal += speed * m.capacity[t] / m.total
+			if m.capacity[t] >= float64(size.GPUs) {
+				speeds[t] = speed
+				equal += speed * m.capacity[t] / m.total
 			}
 		}
 	}
 	// Going through a map is slow, so that is done only if something may be wrong.
-	if !valid || seen < len(j.Throughputs) {
-		if err := checkNumbers("throughputs", j.Throughputs); err != nil {
+	if !valid || seen < len(size.Throughputs) {
+		err = checkNumbers("throughputs", size.Throughputs)
+	}
+	return equal, err
+}
+
+func (m *model) readSpeeds(j *job, needs Needs) (err error) {
+	if j.equal, err = m.readSize(Size{GPUs: j.gpus, Throughputs: j.Throughputs}, j.speed); err != nil {
+		return err
+	}
+	if needs.Sizes {
+		if fits, err := m.readSizes(j); fits || err != nil {
 			return err
 		}
 	}

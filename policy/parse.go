@@ -71,6 +71,7 @@ func parseJob(data []byte) (Job, error) {
 		Weight   *float64 `json:"weight"`
 		Slice    *float64 `json:"slice"`
 		Deadline *float64 `json:"deadline_seconds"`
+		Boost    *float64 `json:"boost"`
 	}
 	if err := decode(data, &j); err != nil {
 		return Job{}, err
@@ -79,6 +80,7 @@ func parseJob(data []byte) (Job, error) {
 		nonZero("gpus", j.GPUs, &j.Job.GPUs),
 		nonZero("weight", j.Weight, &j.Job.Weight),
 		nonZero("slice", j.Slice, &j.Job.Slice),
+		nonZero("boost", j.Boost, &j.Job.Boost),
 		nonZero("deadline_seconds", j.Deadline, &j.DeadlineSeconds))
 	return j.Job, err
 }

@@ -26,6 +26,8 @@ type Needs struct {
 	AccountPolicies bool
 	// Fair: jobs are served by their weights or, with Slices, by their slices.
 	Fair, Slices bool
+	// Sizes: the policy resizes jobs. It gives each one size of one type for all of its time, or nothing, and forms no pairs.
+	Sizes bool
 }
 
 // definition is one policy. Each has a file of its own, which registers it.
@@ -39,6 +41,8 @@ type definition struct {
 	allocate func(ctx context.Context, m *model, gpus *lp.Allocator) error
 	// objective is the first objective's value at an outcome.
 	objective func(m *model, o outcome) float64
+	// assign takes the place of those three in a policy that gives no shares of time.
+	assign func(ctx context.Context, m *model) (Allocation, error)
 }
 
 var definitions = map[string]definition{}
@@ -89,6 +93,9 @@ func (s *Solver) Solve(ctx context.Context, problem Problem) (Allocation, error)
 	}
 	if err := ctx.Err(); err != nil || len(m.jobs) == 0 {
 		return Allocation{Entries: []Entry{}}, err
+	}
+	if policy.assign != nil {
+		return policy.assign(ctx, m)
 	}
 
 	uses, err := s.allocate(ctx, m, policy)

@@ -36,6 +36,28 @@ type Job struct {
 	ElapsedSeconds float64 `json:"elapsed_seconds,omitempty"`
 	// DeadlineSeconds counts from now; 0 means no deadline.
 	DeadlineSeconds float64 `json:"deadline_seconds,omitempty"`
+
+	// Only elastic reads the rest. Sizes are the other numbers of GPUs that the job can run on.
+	Sizes   []Size   `json:"sizes,omitempty"`
+	Present *Present `json:"present,omitempty"`
+	// RestartSeconds is what a start on any other GPUs than its present ones loses.
+	RestartSeconds float64 `json:"restart_seconds,omitempty"`
+	// Boost scales the worth of a job that has fallen behind; 1 if left out.
+	Boost float64 `json:"boost,omitempty"`
+}
+
+// Size is a job's speeds on some number of GPUs, at an unchanged global batch.
+type Size struct {
+	GPUs        int                `json:"gpus"`
+	Throughputs map[string]float64 `json:"throughputs"`
+}
+
+// Present is the GPUs that a job has now.
+type Present struct {
+	GPUType string `json:"type"`
+	GPUs    int    `json:"gpus"`
+	// Kept is set if they cannot be taken from it yet.
+	Kept bool `json:"kept,omitempty"`
 }
 
 // Pair says how fast two jobs of equal size run when they share their GPUs.
@@ -47,7 +69,7 @@ type Pair struct {
 	Throughputs map[string][2]float64 `json:"throughputs"`
 }
 
-// Account is a vertex of the tree that the policies hierarchical and market share by.
+// Account is a vertex of the tree that the policies hierarchical, market and elastic share by.
 type Account struct {
 	Name   string  `json:"name"`
 	Parent string  `json:"parent,omitempty"`
@@ -66,6 +88,9 @@ type Allocation struct {
 	// Prices are those that clear the market, for a GPU by type, where all budgets add up to 1.
 	// They are nil under other policies, and if the market has found none.
 	Prices map[string]float64 `json:"prices,omitempty"`
+	// Slices is set by elastic. For each job of the Problem, it holds the fraction of time
+	// that the job could run, on its GPUs, if it had its own part of every type.
+	Slices []float64 `json:"-"`
 }
 
 // Entry is the share of time that one job, or one pair, runs on each type.
@@ -73,4 +98,6 @@ type Entry struct {
 	Jobs []string `json:"jobs"`
 	// Shares may be one map for several entries: do not change it.
 	Shares map[string]float64 `json:"shares"`
+	// GPUs is the size that elastic has chosen. It is 0 under other policies.
+	GPUs int `json:"gpus,omitempty"`
 }

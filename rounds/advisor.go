@@ -9,6 +9,7 @@ import (
 // An Advisor knows how jobs behave.
 type Advisor interface {
 	// Traits is asked when a job arrives or changes, with the types that it fits on.
+	// For each of its other Sizes it is asked about a copy that has that Request, and is not Movable.
 	Traits(job *cluster.Job, gpuTypes []string) Traits
 	// WorthSharing reports whether two jobs that share a GPU should go on doing so.
 	WorthSharing(a, b *cluster.Job, gpuType string) bool
@@ -26,6 +27,8 @@ type Traits struct {
 	Trial string
 	// Weight scales the job's gains against those of others in cooperative mode; 0 means 1.
 	Weight float64
+	// Largest is the greatest of its Sizes that the job should be given for now; 0 means any.
+	Largest int
 }
 
 // Speed is the steps per second of one whole job on one GPU type.

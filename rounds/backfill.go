@@ -38,11 +38,11 @@ func (r *backfillReservation) binds(members []*job) bool {
 }
 
 // admits reports whether jobs that started now would be gone by the time that is reserved.
-func (r *backfillReservation) admits(members []*job, now *clock) bool {
-	if j := members[0]; r.byCredit && j.mayStop(now.round) && j.rank.Tier == r.owner.rank.Tier {
+func (r *backfillReservation) admits(a applicant, now *clock) bool {
+	if j := a.members[0]; r.byCredit && j.mayStop(now.round) && j.rank.Tier == r.owner.rank.Tier {
 		return true // it is only one more to outbid
 	}
-	free := (&claim{members: members, granted: now.grantTime()}).freeAt(now)
+	free := (&claim{members: a.members, offer: a.offer, granted: now.grantTime()}).freeAt(now)
 	return !free.After(r.until) && free.Sub(now.now) < forever
 }
 
@@ -130,7 +130,7 @@ func (rs *backfillReservations) serve(d *draft) {
 	*rs = nil
 	for _, r := range before {
 		j := r.owner
-		if r.inLine || !j.eligible() || j.claim != nil || j.option(r.offer).best == 0 || !j.wanted() {
+		if r.inLine || !j.eligible() || j.claim != nil || !j.mayTake(r.offer) || !j.wanted() {
 			continue
 		}
 		if !d.fixed.covers(j) {

@@ -43,7 +43,7 @@ func (b *bid) gainsNothing() bool {
 		return false
 	}
 	from, to := j.option(c.offer), j.option(b.offer)
-	return from.best == to.best && from.spare
+	return from.best == to.best && from.spare && c.offer.gpus == b.offer.gpus
 }
 
 // urgent reports whether the bid is for someone who waits at a terminal.

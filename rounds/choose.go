@@ -78,8 +78,8 @@ type gpuCount struct {
 }
 
 // leftWithin returns the count for a job that may use only some nodes, or nil.
-func (g *gpuCount) leftWithin(j *job, gpuType int) *int {
-	if j.seen.Request.Nodes == nil || !j.options[gpuType].spare {
+func (g *gpuCount) leftWithin(j *job, of offer) *int {
+	if j.seen.Request.Nodes == nil || !j.option(of).spare {
 		return nil
 	}
 	region := j.region(g.draft.nodes)
@@ -89,7 +89,7 @@ func (g *gpuCount) leftWithin(j *job, gpuType int) *int {
 			g.within[region][p.GPUType()] += p.Room()
 		}
 	}
-	return &g.within[region][gpuType]
+	return &g.within[region][of.gpuType]
 }
 
 // stuck reports whether a round has ended at which the job finds no room even if all stop that may.
@@ -108,7 +108,7 @@ func (g *gpuCount) admitStay(c *claim) bool {
 	if c.cycle.gone || gpus > g.left[c.offer.gpuType] {
 		return false
 	}
-	if within := g.leftWithin(c.members[0], c.offer.gpuType); within != nil {
+	if within := g.leftWithin(c.members[0], c.offer); within != nil {
 		if gpus > *within {
 			return false
 		}
@@ -131,7 +131,7 @@ func (g *gpuCount) admitNew(b *bid) (a applicant, ok bool) {
 		j.cycle.shutOut = j.cycle.shutOut || gpus > g.finder.nodes.Room(t)
 		return a, false
 	}
-	within := g.leftWithin(j, t)
+	within := g.leftWithin(j, b.offer)
 	if within != nil && gpus > *within {
 		j.cycle.shutOut = j.cycle.shutOut || g.stuck(j) || !g.draft.clock.atRoundEnd
 		return a, false

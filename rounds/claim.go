@@ -1,7 +1,6 @@
 package rounds
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -76,7 +75,7 @@ func (c *claim) locate(nodes *placement.Map) {
 		return
 	}
 	c.locatedOn, c.offer.gpuType = nodes, nodes.Types().Number(c.placement.GPUType)
-	if c.place.Shape = c.members[0].shape; c.mode() == paired {
+	if c.place.Shape = c.members[0].shapeOn(c); c.mode() == paired {
 		c.place.Shape = placement.Pair(c.members[0].shape, c.members[1].shape)
 	}
 	c.place.Slots, c.whole = nodes.Locate(c.placement)
@@ -139,7 +138,7 @@ func (c *claim) stoppableAt(now *clock) time.Time {
 		var free time.Time
 		switch {
 		case !j.mayStop(now.round):
-			free = now.now.Add(cmp.Or(max(j.seen.TimeLeft, 0), forever) + 2*slack)
+			free = now.now.Add(j.timeLeftAt(c.offer.gpus) + 2*slack)
 		case !c.taken:
 			free = now.now.Add(max(j.minRun.fromStart, 2*slack))
 		case j.seen.Started.After(c.granted):
@@ -158,7 +157,7 @@ func (c *claim) stoppableAt(now *clock) time.Time {
 func (c *claim) endsBy(now *clock) time.Time {
 	var left time.Duration
 	for _, j := range c.members {
-		left = max(left, cmp.Or(max(j.seen.TimeLeft, 0), forever))
+		left = max(left, j.timeLeftAt(c.offer.gpus))
 	}
 	return now.now.Add(left + 2*slack)
 }

@@ -36,6 +36,8 @@ func (m creditMechanism) secondsToWin(j *job, b *balance, cutoff float64) float6
 
 func (creditMechanism) upgrades() bool { return true }
 
+func (creditMechanism) review(*draft, []*job, map[string]string) {}
+
 func (m creditMechanism) rank(bids []bid, in bidders) []bid {
 	round := m.round.Seconds()
 	for _, j := range in.jobs {

@@ -116,6 +116,7 @@ func (c *cycle) giveOut(in bidders, s setting) (cutoffs map[int]float64) {
 		upgrade(d, f, round)
 	}
 	gather(d, f)
+	m.review(d, in.jobs, s.toClear)
 
 	c.reserved.make(d, c.bids, m.overdueScore())
 	return cutoffs

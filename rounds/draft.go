@@ -105,7 +105,7 @@ func (d *draft) canKeep(c *claim, rs *rivals) bool {
 		defer d.nodes.Occupy(v.place)
 	}
 	return c.whole && c.place.Available() && !slices.ContainsFunc(c.members, func(j *job) bool {
-		return j.standing.LeftOut != "" || j.option(c.offer).best == 0 ||
+		return j.standing.LeftOut != "" || !j.mayTake(c.offer) ||
 			slices.ContainsFunc(c.place.Slots, func(s placement.Slot) bool { return rs.refuse(j, s.Pool) })
 	})
 }

@@ -2,6 +2,7 @@ package rounds
 
 import (
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
@@ -38,6 +39,9 @@ func (e *explainer) explain(in bidders, m mechanism, out outcome, capped bool, k
 			if j.claim.known() {
 				d.Reason = e.turns[j.claim.offer.gpuType]
 			}
+			if j.sizing.resizable {
+				d.Reason += atSize(j.claim.offer.gpus)
+			}
 			if len(j.claim.victims) > 0 {
 				d.Preempts, d.Reason = j.claim.victims, d.Reason+", once Slurm has pre-empted the jobs there"
 			}
@@ -60,6 +64,13 @@ func (e *explainer) explain(in bidders, m mechanism, out outcome, capped bool, k
 		}
 		e.decisions[i] = d
 	}
+}
+
+func atSize(gpus int) string {
+	if gpus == 1 {
+		return ", with 1 GPU"
+	}
+	return ", with " + strconv.Itoa(gpus) + " GPUs"
 }
 
 // plannedPlacement returns the job's claim as a plan gives it.

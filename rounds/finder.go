@@ -56,7 +56,7 @@ func (f *finder) keyOf(a applicant, least standard) searchKey {
 	j, t := a.members[0], a.offer.gpuType
 	choosy := a.shape.MayBeSpread() && (j.profile.gradientBytes > 0 || j.option(a.offer).speed.Spread > 0)
 	exempt := slices.ContainsFunc(*f.reserved, func(r *backfillReservation) bool {
-		return r.offer.gpuType == t && (!r.binds(a.members) || r.admits(a.members, f.clock))
+		return r.offer.gpuType == t && (!r.binds(a.members) || r.admits(a, f.clock))
 	})
 	if choosy || exempt {
 		return searchKey{shape: a.search, gpuType: t, job: j, least: least}
@@ -87,7 +87,7 @@ func (f *finder) find(a applicant, least standard) []placement.Slot {
 	if slots != nil || !kept {
 		return slots
 	}
-	slots, _ = f.findBeside(a, least, func(r *backfillReservation) bool { return r.binds(a.members) && !r.admits(a.members, f.clock) })
+	slots, _ = f.findBeside(a, least, func(r *backfillReservation) bool { return r.binds(a.members) && !r.admits(a, f.clock) })
 	return slots
 }
 

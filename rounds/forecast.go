@@ -85,6 +85,9 @@ func (f *forecaster) secondsToTurn(j *job) float64 {
 		if o.spare && j.interactive() {
 			return 0
 		}
+		if o.spare && j.lag.slice > 0 {
+			wait = min(wait, j.secondsToNextLevel())
+		}
 		for mode := range modes {
 			if b := &o.balances[mode]; b.share != 0 {
 				wait = min(wait, f.mechanism.secondsToWin(j, b, f.cutoffs[o.offer.gpuType]))

@@ -65,7 +65,7 @@ func (g *gate) narrow(shape *placement.Shape, j *job) *placement.Shape {
 		return shape
 	}
 	if from := j.cycle.before; from != nil && from.taken {
-		return shape.Only(func(p *placement.Pool) bool { return g.mayMove(j, from, p) })
+		return shape.Only(func(p *placement.Pool) bool { return g.mayMove(j, from, shape.GPUs(), p) })
 	}
 	return g.keepOff(shape, g.closedTo(j))
 }
@@ -79,15 +79,15 @@ func (g *gate) keepOff(shape *placement.Shape, closed *placement.Region) *placem
 	return g.narrowed[key]
 }
 
-// mayMove reports whether a running job may go to a pool. It has GPUs already,
+// mayMove reports whether a running job may go to a pool, at some size. It has GPUs already,
 // so it passes nobody, unless it takes those that Slurm is gathering for a rival.
 // For one that has no planned start, those may be any that are idle.
-func (g *gate) mayMove(j *job, from *claim, p *placement.Pool) bool {
+func (g *gate) mayMove(j *job, from *claim, gpus int, p *placement.Pool) bool {
 	if g.rivals.refuse(j, p) {
 		return false
 	}
 	return from.isOn(p.Node()) || !slices.ContainsFunc(g.rivals.aheadOf(j), func(r rival) bool {
-		return r.usable.Has(p) && (g.rivals.planned.delayedBy(j, p.Node(), g.clock) || !r.planned && g.idle.Has(p))
+		return r.usable.Has(p) && (g.rivals.planned.delayedBy(j, gpus, p.Node(), g.clock) || !r.planned && g.idle.Has(p))
 	})
 }
 
@@ -98,6 +98,6 @@ func (g *gate) barsSwap(from, displaced *claim) bool {
 		return false
 	}
 	return slices.ContainsFunc(displaced.members, func(j *job) bool {
-		return j.claim == displaced && slices.ContainsFunc(from.place.Slots, func(s placement.Slot) bool { return !g.mayMove(j, displaced, s.Pool) })
+		return j.claim == displaced && slices.ContainsFunc(from.place.Slots, func(s placement.Slot) bool { return !g.mayMove(j, displaced, displaced.offer.gpus, s.Pool) })
 	})
 }

@@ -27,6 +27,8 @@ type jobHistory struct {
 	Submitted int64                  `json:"submitted"`
 	Served    float64                `json:"served,omitempty"`
 	Watched   float64                `json:"watched,omitempty"`
+	Lag       float64                `json:"lag,omitempty"`
+	LagLevel  int                    `json:"lag_level,omitempty"`
 	Types     map[string]typeHistory `json:"types,omitempty"`
 }
 
@@ -45,8 +47,11 @@ func encodeHistory(round int, unseen restored, jobs []*job, types placement.Type
 	h.Jobs = slices.SortedFunc(maps.Values(unseen), func(a, b jobHistory) int { return cmp.Compare(a.ID, b.ID) })
 	for _, j := range jobs {
 		saved := jobHistory{ID: j.id, Submitted: j.submitted, Served: j.service.served, Watched: j.service.watched, Types: map[string]typeHistory{}}
+		saved.Lag, saved.LagLevel = j.lag.seconds, j.lag.level
 		for _, o := range j.options {
-			if th := (typeHistory{o.balances[alone].credit, o.balances[paired].credit, o.received, o.tried}); th != (typeHistory{}) {
+			th := saved.Types[types[o.offer.gpuType]] // A job's sizes are saved as one.
+			th = typeHistory{th.Credit + o.balances[alone].credit, th.PairCredit + o.balances[paired].credit, th.Received + o.received, th.Tried || o.tried}
+			if th != (typeHistory{}) {
 				saved.Types[types[o.offer.gpuType]] = th
 			}
 		}
@@ -77,8 +82,9 @@ func (r restored) giveTo(j *job, types placement.Types) {
 		return
 	}
 	j.service.served, j.service.watched = max(saved.Served, 0), max(saved.Watched, 0)
-	for i := range j.options {
-		o := &j.options[i]
+	j.lag.seconds, j.lag.level = saved.Lag, min(max(saved.LagLevel, 0), highestLevel)
+	for t := range types {
+		o := &j.options[t]
 		th := saved.Types[types[o.offer.gpuType]]
 		o.balances[alone].credit, o.balances[paired].credit = th.Credit, th.PairCredit
 		o.received, o.tried = min(max(th.Received, 0), j.service.watched), th.Tried

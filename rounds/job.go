@@ -1,6 +1,7 @@
 package rounds
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"time"
@@ -24,8 +25,10 @@ type job struct {
 	order, observed int
 
 	// shape is the request as Slurm shows it.
-	shape   *placement.Shape
+	shape *placement.Shape
+	// options has one for each type at the size of shape, and then likewise for each of sizing.others.
 	options []option
+	sizing  sizing
 	// spare lists the offers that it may take beyond its shares, best first.
 	spare []offer
 	// misfit says why it can run nowhere; empty if it can.
@@ -43,6 +46,7 @@ type job struct {
 	claim, leaving *claim
 
 	service  service
+	lag      lag
 	misses   misses
 	backfill backfillWait
 	// expected is the last forecast of its next start.
@@ -75,8 +79,10 @@ type option struct {
 	// received is a fading sum of the seconds run here.
 	received float64
 	speed    Speed
-	// barred is set if the job fits here but is known not to run, and spare if job.spare lists the offer.
+	// barred is set if the job fits here but is known not to run, and spare if job.spare may list the offer.
 	barred, spare bool
+	// ruledOut is set if the job may not be given this size now, and refused while the policy is not to choose the offer.
+	ruledOut, refused bool
 	// trial is set while the job should run here to be measured, and tried once it has been given the GPUs.
 	trial, tried bool
 }
@@ -90,20 +96,19 @@ const (
 	modes
 )
 
-// option returns the job's prospects with an offer of a known type. A job is
-// offered each type at the one count that it asks for, so its credit outlasts
-// an edit of that count.
-func (j *job) option(o offer) *option { return &j.options[o.gpuType] }
+// option returns the job's prospects with an offer of a known type. Any count that is none of
+// its other sizes stands for the one that it asks for, so its credit outlasts an edit of that count.
+func (j *job) option(o offer) *option {
+	for s, shape := range j.sizing.others {
+		if shape.GPUs() == o.gpus {
+			return &j.options[(s+1)*j.sizing.types+o.gpuType]
+		}
+	}
+	return &j.options[o.gpuType]
+}
 
 // asked returns the offer of a type at the count that the job asks for.
 func (j *job) asked(gpuType int) offer { return offer{gpuType, j.shape.GPUs()} }
-
-// addOptions makes room for GPU types that are new.
-func (j *job) addOptions(types int) {
-	if missing := types - len(j.options); missing > 0 {
-		j.options = append(j.options, make([]option, missing)...)
-	}
-}
 
 func (o *option) bestFit() placement.Fit { return o.shape.BestFit(o.offer.gpuType) }
 
@@ -114,12 +119,16 @@ func (o *option) share() float64 { return o.balances[alone].share + o.balances[p
 func (j *job) region(nodes *placement.Map) *placement.Region {
 	if j.reach == nil {
 		var types []int
-		for t := range j.options {
-			if j.options[t].spare {
-				types = append(types, t)
+		var smallest *placement.Shape
+		for i := range j.options {
+			if o := &j.options[i]; o.spare {
+				if types = append(types, o.offer.gpuType); smallest == nil || o.offer.gpus < smallest.GPUs() {
+					smallest = o.shape
+				}
 			}
 		}
-		j.reach = nodes.RegionOf(j.shape, types)
+		slices.Sort(types)
+		j.reach = nodes.RegionOf(cmp.Or(smallest, j.shape), slices.Compact(types))
 	}
 	return j.reach
 }

@@ -6,7 +6,7 @@ import (
 	"github.com/gavel-slurm/gavel-slurm/rounds/internal/placement"
 )
 
-// A mechanism is all in which Credit and Paper differ.
+// A mechanism is all in which Credit, Paper and the following of a policy that resizes differ.
 type mechanism interface {
 	// rank appends all bids to an empty list, best first.
 	rank(bids []bid, b bidders) []bid
@@ -21,13 +21,19 @@ type mechanism interface {
 	secondsToWin(j *job, b *balance, cutoff float64) float64
 	// upgrades reports whether running jobs move to idle faster GPUs without a bid.
 	upgrades() bool
+	// review has the last word on a draft.
+	review(d *draft, jobs []*job, toClear map[string]string)
 }
 
 func (o Options) mechanism() mechanism {
-	if o.Mechanism == Paper {
+	credit := creditMechanism{round: o.Round, leastRun: o.MinRun, maxRestartShare: o.MaxRestartShare}
+	switch {
+	case o.resizes():
+		return directMechanism{credit}
+	case o.Mechanism == Paper:
 		return paperMechanism{round: o.Round.Seconds(), agnostic: o.Agnostic}
 	}
-	return creditMechanism{round: o.Round, leastRun: o.MinRun, maxRestartShare: o.MaxRestartShare}
+	return credit
 }
 
 // A minRun is the least time that a job keeps its GPUs, from the grant of its claim and from its start.

@@ -40,10 +40,10 @@ func plannedStartsOf(nodes []cluster.Node) plannedStarts {
 }
 
 // delayedBy reports whether a job that moved to a node now could outlast the start that is planned there.
-func (p plannedStarts) delayedBy(j *job, node string, now *clock) bool {
+func (p plannedStarts) delayedBy(j *job, gpus int, node string, now *clock) bool {
 	at, planned := p[node]
 	// Slurm takes the new limit in whole minutes, rounded up.
-	return planned && now.now.Add(cmp.Or(max(j.seen.TimeLeft, 0), forever)+j.standing.RestartCost+time.Minute).After(at)
+	return planned && now.now.Add(j.timeLeftAt(gpus)+j.standing.RestartCost+time.Minute).After(at)
 }
 
 // A move takes one running job to another offer.
@@ -127,7 +127,7 @@ func (r *moveRules) find(nodes *placement.Map, j *job, to *option) []placement.S
 		shape = shape.Only(func(p *placement.Pool) bool {
 			// Slurm has planned around a job that is still there, so it may always stay.
 			stays := j.leaving.isOn(p.Node()) && j.leaving.offer == to.offer
-			return stays || !r.planned.delayedBy(j, p.Node(), r.clock)
+			return stays || !r.planned.delayedBy(j, to.offer.gpus, p.Node(), r.clock)
 		})
 	}
 	return nodes.Find(shape, to.offer.gpuType, func(reach placement.Reach) bool {

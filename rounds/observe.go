@@ -57,11 +57,13 @@ func (p *Planner) observeJobs(seconds float64, readvise bool) (changed, moved bo
 	fixedCap := p.options.fixedCap(p.nodes.GPUs())
 	handOvers := handOvers{clock: &p.clock, types: p.nodes.Types(), byID: p.queue.byID}
 	accrual := newAccrual(&p.clock, p.mechanism, seconds)
+	resizes := p.options.resizes()
 	p.shapes.Begin(len(p.queue.jobs))
 	p.claimants, p.census = p.claimants[:0], census{}
 	for _, j := range p.queue.jobs {
-		if edited := j.noteEdits(p.shapes.Of(j.seen, j.shape)); edited || readvise {
-			changed = j.advise(p.nodes, p.advisor, p.mechanism) || edited || changed
+		edited := j.noteEdits(p.shapes.Of(j.seen, j.shape))
+		if edited = j.noteSizes(&p.shapes, resizes && !j.isFixed(&p.clock)) || edited; edited || readvise {
+			changed = j.advise(p.nodes, p.advisor, p.mechanism, p.options.Agnostic) || edited || changed
 		}
 		if j.arrived {
 			p.restored.giveTo(j, p.nodes.Types())
@@ -69,7 +71,9 @@ func (p *Planner) observeJobs(seconds float64, readvise bool) (changed, moved bo
 		moved = handOvers.follow(j) || moved
 		p.census.count(j)
 		changed = j.judge(&p.clock, fixedCap) || changed
-		accrual.book(j)
+		if accrual.book(j); resizes {
+			accrual.bookLag(j)
+		}
 		if j.arrived = false; j.claim != nil || j.leaving != nil {
 			p.claimants = append(p.claimants, j)
 		}

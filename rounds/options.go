@@ -34,6 +34,9 @@ type Options struct {
 	Agnostic bool
 	// SlurmOrder starts the jobs that have not run yet in the order of Slurm's priorities.
 	SlurmOrder bool
+	// Resizes is set if the policy gives each job one type at one of its Sizes, in place of
+	// shares of time. The rounds then follow it directly, whatever the Mechanism.
+	Resizes bool
 
 	// Mode Cooperative needs no shares, and has no cap on fixed jobs. It puts
 	// no job where it runs over MaxSlowdown times slower than on the GPUs that
@@ -63,6 +66,8 @@ func (o Options) check() error {
 	}
 	return nil
 }
+
+func (o Options) resizes() bool { return o.Resizes && o.Mode != cluster.Cooperative }
 
 // noCap is more GPUs than any cluster has.
 const noCap = math.MaxInt / 2

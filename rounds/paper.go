@@ -25,6 +25,8 @@ func (paperMechanism) creditLimit(*job) float64    { return math.Inf(1) }
 func (paperMechanism) overdueScore() float64       { return 0 }
 func (paperMechanism) upgrades() bool              { return false }
 
+func (paperMechanism) review(*draft, []*job, map[string]string) {}
+
 func (m paperMechanism) secondsToWin(_ *job, b *balance, _ float64) float64 {
 	return (1/b.share - 1) * m.round
 }

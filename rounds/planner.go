@@ -3,7 +3,7 @@
 //
 // A job, or a pair, bids for an offer, which is a GPU type and a count, and
 // wins a claim on the GPUs of some nodes. The bids are ranked by credit, the
-// time that a job is owed.
+// time that a job is owed, or else follow a policy that resizes.
 //
 // For each Snapshot, call Observe, then SetGroups and Allot if there is
 // anything new to give them, then Plan. To read the code, start at Observe
@@ -80,6 +80,16 @@ func (p *Planner) Allot(shares []Share) {
 	p.pairs, p.stale = allot(p.pairs[:0], &p.queue, p.nodes.Types(), shares), true
 }
 
+// SetSlices gives some jobs new slices, which a policy that resizes is held to.
+func (p *Planner) SetSlices(slices []Slice) {
+	jobs := cursor{queue: &p.queue}
+	for _, slice := range slices {
+		if j := jobs.seek(slice.Job); j != nil && usable(slice.Fraction) {
+			j.lag.slice = min(slice.Fraction, 1)
+		}
+	}
+}
+
 // Plan returns where each job of the last snapshot should be. Free GPUs are
 // filled at once; jobs are stopped only when a round has ended. The plan is
 // valid until the next call.
@@ -108,6 +118,9 @@ func (p *Planner) Round() (number int, ends time.Time) { return p.clock.number, 
 
 // Standing returns what a policy needs to know of the i-th job of the last snapshot.
 func (p *Planner) Standing(i int) Standing { return p.queue.jobs[i].standing }
+
+// Choice returns what a policy that resizes needs to know of that job besides.
+func (p *Planner) Choice(i int) Choice { return p.queue.jobs[i].choice(p.nodes.Types(), &p.clock) }
 
 // Ahead counts the waiting jobs, outside ones included, that come before the i-th job of the last plan
 // for GPUs that it could use, by their tier or by Slurm's order. It names the first few of them.

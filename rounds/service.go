@@ -85,10 +85,7 @@ func (a *accrual) book(j *job) {
 			s.unserved += o.share() * a.seconds
 		}
 	}
-	held := j.leaving
-	if held == nil && j.seen.State != cluster.Waiting {
-		held = j.claim
-	}
+	held := j.held()
 	if held == nil {
 		return
 	}
@@ -100,6 +97,14 @@ func (a *accrual) book(j *job) {
 		o.received += a.seconds
 		s.served += a.seconds
 	}
+}
+
+// held returns the claim whose GPUs the job has now, or nil.
+func (j *job) held() *claim {
+	if j.leaving == nil && j.seen.State != cluster.Waiting {
+		return j.claim
+	}
+	return j.leaving
 }
 
 func (a *accrual) bookPairs(pairs []pairShare) {

@@ -14,6 +14,8 @@ type Share struct {
 	Job, Partner cluster.JobID
 	GPUType      string
 	Fraction     float64
+	// GPUs is that of a Size of the job's Choice; 0 for the size of its request.
+	GPUs int
 }
 
 // A pairShare is the time that two jobs should spend on one GPU, and the seconds that they have since it was given.
@@ -49,7 +51,7 @@ func allot(pairs []pairShare, q *queue, types placement.Types, shares []Share) [
 			continue
 		}
 		a, b := jobs.seek(share.Job), jobs.seek(share.Partner)
-		ofA, ofB := optionForShare(a, t), optionForShare(b, t)
+		ofA, ofB := optionForShare(a, t, share.GPUs), optionForShare(b, t, 0)
 		if ofA != nil && ofB != nil && a != b {
 			ofA.balances[paired].share += share.Fraction
 			ofB.balances[paired].share += share.Fraction
@@ -57,6 +59,9 @@ func allot(pairs []pairShare, q *queue, types placement.Types, shares []Share) [
 		} else if o := cmp.Or(ofA, ofB); o != nil {
 			o.balances[alone].share += share.Fraction
 		}
+	}
+	for _, j := range q.jobs {
+		j.orderSpare()
 	}
 	// The order of the shares must not show in the plan.
 	slices.SortFunc(pairs, func(a, b pairShare) int {
@@ -67,9 +72,12 @@ func allot(pairs []pairShare, q *queue, types placement.Types, shares []Share) [
 }
 
 // optionForShare returns nil unless the job, which may be nil, can use a share of the type.
-func optionForShare(j *job, gpuType int) *option {
+func optionForShare(j *job, gpuType, gpus int) *option {
 	if j == nil || j.standing.LeftOut != "" {
 		return nil
+	}
+	if gpus > 0 && gpuType >= 0 {
+		return j.fastestWithin(gpuType, gpus)
 	}
 	return j.usableOption(gpuType)
 }

@@ -61,7 +61,7 @@ func (j *job) crowdedOut() bool { return j.misfit != "" && len(j.prospect.types)
 
 // mayStandBy reports whether the job waits, and nothing of its own keeps it from starting.
 func (j *job) mayStandBy(now *clock) bool {
-	return j.claim == nil && j.leaving == nil && j.status.state == cluster.Waiting && len(j.prospect.types) > 0 &&
+	return j.claim == nil && j.leaving == nil && j.status.state == cluster.Waiting && len(j.prospect.types) > 0 && !j.sizing.lacksRequest &&
 		(j.misses.count == 0 || !now.now.Before(j.misses.retryAt))
 }
 
@@ -79,7 +79,8 @@ func (j *job) gathers() bool { return j.crowdedOut() && j.shape.GPUs() > 1 }
 func standBy(in bidders, s *setting, reserved backfillReservations, fixed allowance) {
 	rs := s.rivals
 	for _, r := range reserved {
-		if j := r.owner; j.mayStandBy(in.clock) && fixed.take(j) {
+		// Slurm would start it at the size of its request.
+		if j := r.owner; j.mayStandBy(in.clock) && r.offer.gpus == j.shape.GPUs() && fixed.take(j) {
 			j.cycle.standsBy = &r.claim.placement
 		}
 	}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -135,6 +136,7 @@ func printShares(w io.Writer, problem policy.Problem, entries []policy.Entry) {
 		size[job.ID] = max(job.GPUs, 1)
 		var shares map[string]float64
 		if len(entries) > 0 && slices.Equal(entries[0].Jobs, []string{job.ID}) {
+			size[job.ID] = cmp.Or(entries[0].GPUs, size[job.ID])
 			shares, entries = entries[0].Shares, entries[1:]
 		}
 		entryRow([]string{job.ID}, shares)

@@ -62,6 +62,8 @@ type Job struct {
 type Span struct {
 	GPUType  string
 	From, To time.Duration
+	// GPUs is set if it differs from the job's, as it does once that is resized.
+	GPUs int
 	// Shared is set if another job ran on the same GPUs.
 	Shared bool
 }

@@ -169,7 +169,7 @@ func mixes(jobs []Job, types []swatch) []mix {
 	byType, total := map[string][]float64{}, map[string]float64{}
 	for _, job := range jobs {
 		for _, span := range job.Spans {
-			hours := float64(job.GPUs) * (span.To - span.From).Hours()
+			hours := float64(cmp.Or(span.GPUs, job.GPUs)) * (span.To - span.From).Hours()
 			if span.Shared {
 				hours /= 2
 			}

@@ -25,7 +25,7 @@ func (a *advisor) setOptions(options Options, needs policy.Needs) {
 // job, and no other job with the same estimator.Key gets it too.
 func (a *advisor) Traits(job *cluster.Job, gpuTypes []string) rounds.Traits {
 	traits := rounds.Traits{Speeds: make([]rounds.Speed, len(gpuTypes)), RestartCost: a.estimator.RestartCost(job)}
-	traits.Weight = a.options.userWeight(job.User)
+	traits.Weight, traits.Largest = a.options.userWeight(job.User), a.estimator.Largest(job)
 	for i, gpuType := range gpuTypes {
 		speed := a.estimator.Speed(job, gpuType)
 		traits.Speeds[i] = rounds.Speed{Packed: speed.Packed, Spread: speed.Spread, Relative: speed.Relative}

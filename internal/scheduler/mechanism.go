@@ -17,8 +17,8 @@ type mechanism interface {
 	allotsBetweenSolves() bool
 }
 
-func mechanismOf(options Options) mechanism {
-	if rounds.Mechanism(options.Mechanism) == rounds.Paper {
+func mechanismOf(options Options, needs policy.Needs) mechanism {
+	if rounds.Mechanism(options.Mechanism) == rounds.Paper && !needs.Sizes {
 		return paperMechanism{round: options.Round}
 	}
 	return creditMechanism{}

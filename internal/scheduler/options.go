@@ -81,10 +81,11 @@ func DefaultOptions() Options {
 }
 
 func (o *Options) forRounds() rounds.Options {
+	needs, _ := policy.NeedsOf(o.Policy) // check names an unknown one
 	return rounds.Options{
 		Mechanism: rounds.Mechanism(o.Mechanism), Round: o.Round, MinRun: o.MinRun,
 		MaxRestartShare: o.MaxRestartShare, MaxFixedShare: o.MaxFixedShare, Agnostic: o.Agnostic,
-		Mode: o.Mode, MaxSlowdown: o.MaxSlowdown, SlurmOrder: o.Priority == prioritySlurm,
+		Mode: o.Mode, MaxSlowdown: o.MaxSlowdown, SlurmOrder: o.Priority == prioritySlurm, Resizes: needs.Sizes,
 	}
 }
 

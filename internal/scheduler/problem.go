@@ -48,8 +48,13 @@ func buildProblem(q *queue, options *Options, needs policy.Needs, pairs *pairTab
 		if left := job.Profile.Deadline.Sub(in.at); needs.Deadlines && left > 0 {
 			entry.DeadlineSeconds = deadlineSeconds(left, options.Round, entry.RemainingSteps, &standing)
 		}
-		if usable := usableSpeeds(&standing, q.capacity); len(usable) > 0 {
-			entry.Throughputs, entry.Model = usable, candidates.add(job, &standing)
+		var usable bool
+		if needs.Sizes {
+			entry, usable = withChoice(entry, job, &standing, q.choice(i), q.capacity)
+		} else if speeds := usableSpeeds(&standing, q.capacity); len(speeds) > 0 {
+			entry.Throughputs, entry.Model, usable = speeds, candidates.add(job, &standing), true
+		}
+		if usable {
 			in.now.Jobs = append(in.now.Jobs, entry)
 			if in.tiers != nil {
 				in.tierOf = append(in.tierOf, standing.Tier)
@@ -63,7 +68,9 @@ func buildProblem(q *queue, options *Options, needs policy.Needs, pairs *pairTab
 	}
 	in.now.Pairs = candidates.pairs(q.capacity.GPUs)
 	in.now.Accounts = weights.accounts()
-	in.next.Accounts, in.groups = in.now.Accounts, weights.groups()
+	if in.next.Accounts = in.now.Accounts; !needs.Sizes { // Only credit is kept by groups.
+		in.groups = weights.groups()
+	}
 	if needs.Prices {
 		var unpricedNow, unpricedNext []string
 		in.now.Prices, unpricedNow = pricesOf(in.now.GPUs, options)

@@ -11,8 +11,9 @@ type queue struct {
 	// keptFree holds the nodes that the last plan cleared for an outside job.
 	keptFree map[string]string
 	capacity rounds.Capacity
-	// standing takes an index into snapshot.Jobs.
+	// These take an index into snapshot.Jobs.
 	standing func(int) rounds.Standing
+	choice   func(int) rounds.Choice
 }
 
 // available reports whether a node takes new work.

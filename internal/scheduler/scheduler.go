@@ -75,7 +75,12 @@ func (s *Scheduler) SetOptions(options Options) error {
 		s.planner.SetGroups(nil)
 		s.planner.Allot(nil)
 	}
-	s.options, s.needs, s.mechanism = options, needs, mechanismOf(options)
+	if needs.Sizes != s.needs.Sizes {
+		// Shares of time and choices of a size cannot stand in for each other.
+		s.solution = solution{}
+	}
+	options.Pairs = options.Pairs && !needs.Sizes
+	s.options, s.needs, s.mechanism = options, needs, mechanismOf(options, needs)
 	s.estimator.SetOptions(options.forEstimator())
 	s.pairs.reset()
 	s.advisor.setOptions(options, needs)
@@ -91,6 +96,7 @@ func (s *Scheduler) Decide(ctx context.Context, snapshot cluster.Snapshot) clust
 	if s.options.Mode != cluster.Cooperative {
 		if solved := s.solve(ctx, snapshot, news); solved || news.Changed && s.mechanism.allotsBetweenSolves() {
 			s.planner.Allot(s.shares(snapshot))
+			s.planner.SetSlices(s.solution.slices)
 		}
 	}
 	plan := s.planner.Plan()
@@ -141,7 +147,7 @@ func (s *Scheduler) solve(ctx context.Context, snapshot cluster.Snapshot, news r
 
 // solvesEachRound reports whether the mere passing of a round calls for a new solve.
 func (s *Scheduler) solvesEachRound() bool {
-	return s.needs.Steps || s.needs.Deadlines || s.needs.AccountPolicies && s.options.hasFTFAccount() || s.solves.Err != ""
+	return s.needs.Steps || s.needs.Sizes || s.needs.Deadlines || s.needs.AccountPolicies && s.options.hasFTFAccount() || s.solves.Err != ""
 }
 
 // factorsDrifted is asked only at a round's end, since usage changes all the time.
@@ -185,7 +191,7 @@ func (s *Scheduler) shares(snapshot cluster.Snapshot) []rounds.Share {
 
 // queueOf takes the snapshot that the rounds have last observed.
 func (s *Scheduler) queueOf(snapshot cluster.Snapshot) *queue {
-	return &queue{snapshot: snapshot, keptFree: s.keptFree, capacity: s.planner.Capacity(), standing: s.planner.Standing}
+	return &queue{snapshot: snapshot, keptFree: s.keptFree, capacity: s.planner.Capacity(), standing: s.planner.Standing, choice: s.planner.Choice}
 }
 
 // NextWake returns when Decide must next be called if nothing happens before.

@@ -15,6 +15,7 @@ import (
 // A solution is the policy's allocation, in the terms of the rounds.
 type solution struct {
 	shares []rounds.Share
+	slices []rounds.Slice
 	// solved holds the jobs that the policy considered, by problem.
 	solved [][]policy.Job
 	// missedDeadlines names the jobs whose deadlines it did not admit.
@@ -46,6 +47,9 @@ func (s *solution) add(ctx context.Context, solve solveFunc, problem policy.Prob
 		if err == nil {
 			s.solved, s.missedDeadlines = append(s.solved, problem.Jobs), append(s.missedDeadlines, allocation.MissedDeadlines...)
 			s.addShares(allocation.Entries)
+			for i, fraction := range allocation.Slices {
+				s.slices = append(s.slices, rounds.Slice{Job: parseID(problem.Jobs[i].ID), Fraction: fraction})
+			}
 			return nil
 		}
 		var refused policy.JobErrors
@@ -72,7 +76,7 @@ const leastShare = 1e-9
 func (s *solution) addShares(entries []policy.Entry) {
 	s.shares = slices.Grow(s.shares, 2*len(entries))
 	for _, entry := range entries {
-		share := rounds.Share{Job: parseID(entry.Jobs[0])}
+		share := rounds.Share{Job: parseID(entry.Jobs[0]), GPUs: entry.GPUs}
 		if len(entry.Jobs) > 1 {
 			share.Partner = parseID(entry.Jobs[1])
 		}

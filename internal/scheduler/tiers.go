@@ -1,8 +1,8 @@
 package scheduler
 
 import (
+	"cmp"
 	"context"
-	"maps"
 	"math"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
@@ -30,9 +30,7 @@ func (s *solution) addByTier(ctx context.Context, solve solveFunc, in solveInput
 			if in.tierOf[i] != tier.Tier {
 				continue
 			}
-			job.Throughputs = maps.Clone(job.Throughputs)
-			maps.DeleteFunc(job.Throughputs, func(gpuType string, _ float64) bool { return problem.GPUs[gpuType] < job.GPUs })
-			if len(job.Throughputs) > 0 {
+			if job = within(job, problem.GPUs); len(job.Throughputs) > 0 {
 				problem.Jobs = append(problem.Jobs, job)
 			} else {
 				leftNothing = append(leftNothing, job)
@@ -54,6 +52,6 @@ func addUse(used map[string]float64, jobs []policy.Job, shares []rounds.Share) {
 		gpus[parseID(jobs[i].ID)] = jobs[i].GPUs
 	}
 	for _, share := range shares {
-		used[share.GPUType] += share.Fraction * float64(gpus[share.Job])
+		used[share.GPUType] += share.Fraction * float64(cmp.Or(share.GPUs, gpus[share.Job]))
 	}
 }

@@ -96,7 +96,7 @@ func (e *engine) stop(j *job) {
 		return
 	}
 	j.wrapper.measure(e, j)
-	j.ran, j.stopped = j.ran+e.now-j.started, e.now
+	j.ran, j.stopped = j.ran+j.limitUsed(e.now), e.now
 	if j.partner != nil {
 		e.runBeside(j.partner, nil)
 	} else {
@@ -108,7 +108,8 @@ func (e *engine) stop(j *job) {
 // runBeside sets the pace of a placed job, alone if the partner is nil.
 func (e *engine) runBeside(j, partner *job) {
 	e.endSpan(j)
-	p := pace{steps: j.speeds[j.gpuType], gpus: float64(j.GPUs)}
+	sized := j.sized()
+	p := pace{steps: sized.speeds[j.gpuType], gpus: float64(sized.GPUs)}
 	j.partner, j.placement.Partner = partner, 0
 	if partner != nil {
 		j.placement.Partner = partner.id
@@ -122,7 +123,11 @@ func (e *engine) runBeside(j, partner *job) {
 		j.ends = max(e.now, j.ready)
 	}
 	if e.config.Timeline && j.measured {
-		j.spans = append(j.spans, report.Span{GPUType: j.placement.GPUType, From: e.now, To: never, Shared: partner != nil})
+		span := report.Span{GPUType: j.placement.GPUType, From: e.now, To: never, Shared: partner != nil}
+		if sized.GPUs != j.GPUs {
+			span.GPUs = sized.GPUs
+		}
+		j.spans = append(j.spans, span)
 	}
 }
 

@@ -38,7 +38,7 @@ type job struct {
 	// runs counts the starts so far. The last was at started, and its steps begin at ready.
 	runs           int
 	started, ready time.Duration
-	// ran is the length of the runs that have ended, the last of them when it was stopped.
+	// ran is the part of its time limit used by the runs that have ended, the last of them when it was stopped.
 	ran, stopped time.Duration
 	// standsBy is set while Gavel lets Slurm start it, on the type keptTo if that is set.
 	standsBy bool
@@ -69,6 +69,17 @@ type pace struct {
 }
 
 func (j *job) running() bool { return !j.placement.IsZero() }
+
+// sized returns the task at the size that it runs at, or else at the one asked for.
+func (j *job) sized() *task { return j.at(j.placement.GPUs()) }
+
+// limitRate is how fast the job uses up its time limit: more slowly if it has been shrunk.
+func (j *job) limitRate() float64 { return min(float64(j.sized().GPUs)/float64(j.GPUs), 1) }
+
+// limitUsed is the part of its time limit that the present run has used.
+func (j *job) limitUsed(now time.Duration) time.Duration {
+	return now - j.started - time.Duration(float64(now-j.started)*(1-j.limitRate()))
+}
 
 func (j *job) doneAt(now time.Duration) float64 {
 	return min(j.Steps, j.done+j.pace.steps*max(0, now-max(j.settled, j.ready)).Seconds())

@@ -50,7 +50,8 @@ func (f *fluid) schedule(ctx context.Context, e *engine) (time.Duration, error) 
 		for t, gpuType := range e.machines.types {
 			share, price := entry.Shares[gpuType], e.machines.prices[t]
 			if a == b {
-				paces[first].add(share, a.speeds[t], float64(a.GPUs), price)
+				sized := a.at(entry.GPUs)
+				paces[first].add(share, sized.speeds[t], float64(sized.GPUs), price)
 				continue
 			}
 			speeds := e.pairSpeeds(a, b, t)
@@ -83,10 +84,15 @@ func (f *fluid) pose(e *engine) {
 			ID:             strconv.Itoa(i),
 			GPUs:           j.GPUs,
 			Weight:         j.Weight,
-			Throughputs:    usableSpeeds(e, j),
+			Throughputs:    usableSpeeds(e, j.task),
 			Account:        account,
 			RemainingSteps: max(j.Steps-j.doneAt(e.now), 1e-9*j.Steps),
 			ElapsedSeconds: (e.now - j.Arrival).Seconds(),
+		}
+		for s := range j.sizes {
+			if size := &j.sizes[s]; size.GPUs != j.GPUs {
+				posed.Sizes = append(posed.Sizes, policy.Size{GPUs: size.GPUs, Throughputs: usableSpeeds(e, size)})
+			}
 		}
 		if f.noUsers {
 			posed.Slice = j.Weight
@@ -113,7 +119,7 @@ func (f *fluid) pose(e *engine) {
 func pairClass(key throughput.Key) string { return key.User + "/" + key.Model }
 
 // usableSpeeds leaves out the types that the job did not ask for or is too large for.
-func usableSpeeds(e *engine, j *job) map[string]float64 {
+func usableSpeeds(e *engine, j *task) map[string]float64 {
 	if !slices.Contains(j.speeds, 0) {
 		return j.declared
 	}

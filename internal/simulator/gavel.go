@@ -21,7 +21,7 @@ type gavel struct {
 	snapshot  cluster.Snapshot
 	// managed are the jobs of snapshot.Jobs, and outside those that wait for Slurm.
 	managed, outside []*job
-	pairs            bool
+	pairs, resizes   bool
 }
 
 func newGavel(s *Simulation, p Policy) (*gavel, error) {
@@ -34,6 +34,10 @@ func newGavel(s *Simulation, p Policy) (*gavel, error) {
 	}
 	if p.Pairs && !s.config.Estimate {
 		options.Throughputs = s.config.Throughputs
+	}
+	needs, _ := policy.NeedsOf(p.Name)
+	if needs.Sizes && !s.config.Estimate {
+		options.Throughputs = s.speedsBySize()
 	}
 	options.UserWeights = map[string]float64{}
 	for i := range s.tasks {
@@ -52,6 +56,7 @@ func newGavel(s *Simulation, p Policy) (*gavel, error) {
 		scheduler: decider,
 		snapshot:  cluster.Snapshot{Nodes: s.machines.nodes, Accounts: s.accounts()},
 		pairs:     p.Pairs,
+		resizes:   needs.Sizes,
 	}, err
 }
 
@@ -193,9 +198,12 @@ func (g *gavel) submit(e *engine, j *job) cluster.Job {
 		User:      j.owner(),
 		Account:   account,
 		Submitted: epoch.Add(j.Arrival),
-		Request:   cluster.Request{GPUs: j.GPUs, MinNodes: j.Nodes, MaxNodes: j.Nodes, Types: j.Types},
+		Request:   j.request(),
 		Profile:   cluster.Profile{Model: j.key.Model, Throughputs: j.declared, Steps: j.Steps},
 		Movable:   !j.Fixed,
+	}
+	for i := 0; g.resizes && i < len(j.sizes); i++ {
+		seen.Sizes, seen.Profile.Model = append(seen.Sizes, j.sizes[i].request()), j.scalingName()
 	}
 	if e.config.Estimate {
 		seen.Profile.Model, seen.Profile.Throughputs = fmt.Sprintf("job-%d", j.id), nil
@@ -214,7 +222,8 @@ func (j *job) timeLeft(now time.Duration) time.Duration {
 	}
 	left, needs := j.TimeLimit-j.ran, duration((j.Steps-j.done)/slices.Max(j.speeds))
 	if j.running() {
-		left, needs = left-(now-j.started), j.ends-now
+		left, needs = left-j.limitUsed(now), j.ends-now
+		left += time.Duration(float64(left) * (1/j.limitRate() - 1))
 	}
 	return max(left, needs, time.Second)
 }
@@ -224,6 +233,11 @@ func (g *gavel) refresh(e *engine, j *job, seen *cluster.Job) {
 	if j.running() {
 		seen.State, seen.Started, seen.Run = cluster.Running, epoch.Add(j.started), j.runs-1
 		j.wrapper.poll(e, j)
+	}
+	if seen.Sizes != nil {
+		if seen.Request, seen.AskedGPUs = j.sized().request(), 0; seen.Request.GPUs != j.GPUs {
+			seen.AskedGPUs = j.GPUs
+		}
 	}
 	seen.TimeLeft, seen.Progress = j.timeLeft(e.now), j.wrapper.progress
 	seen.Progress.Steps = j.doneAt(e.now)

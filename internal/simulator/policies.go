@@ -81,6 +81,8 @@ func (s *Simulation) newDriver(p Policy) (driver, error) {
 	switch {
 	case err != nil:
 		return nil, err
+	case p.Pairs && needs.Sizes:
+		return nil, fmt.Errorf("policy %s runs no two jobs on one GPU; leave out --pairs", p.Name)
 	case p.Fluid:
 		return newFluid(s, p), nil
 	}

@@ -37,7 +37,7 @@ type Result struct {
 // Outcome is what became of one job. Its Spans are kept only for a Timeline.
 type Outcome struct {
 	report.Job
-	// Alone is the job's run time on its fastest type.
+	// Alone is the job's run time on its fastest type, at the size that it asked for.
 	Alone time.Duration
 }
 

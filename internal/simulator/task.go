@@ -25,7 +25,19 @@ type task struct {
 	speeds []float64
 	// declared is what the job's owner would type. Like jobs share one map.
 	declared map[string]float64
+	// sizes has the job at each size that it can run at here, smallest first; nil if it is rigid.
+	sizes    []task
 	measured bool
+}
+
+// at returns the task at one of its sizes.
+func (t *task) at(gpus int) *task {
+	for i := range t.sizes {
+		if t.sizes[i].GPUs == gpus {
+			return &t.sizes[i]
+		}
+	}
+	return t
 }
 
 // binder turns jobs into tasks.
@@ -61,17 +73,11 @@ func (b *binder) bind(job workload.Job) (task, error) {
 	if job.GPUs == 0 {
 		return task{}, errors.New("it uses no GPU")
 	}
-	key, ok := b.lookUp(job)
-	if !ok {
-		return task{}, fmt.Errorf("no speed is known for %q on %s", job.Model, countGPUs(job.GPUs))
-	}
-	t := task{Job: job, key: key}
-	t.Weight = cmp.Or(t.Weight, 1)
-	t.Nodes = b.nodesFor(job)
-	t.declared = b.speedsOf(shape{key, t.Nodes})
-	if err := b.setSpeeds(&t); err != nil {
+	t, err := b.place(job)
+	if err != nil {
 		return task{}, err
 	}
+	t.Weight, t.sizes = cmp.Or(t.Weight, 1), b.sizesOf(job)
 	for _, run := range job.Runs {
 		t.Steps += run.Time.Seconds() * cmp.Or(t.declared[run.GPUType], b.meanSpeed(t.speeds))
 	}
@@ -85,6 +91,36 @@ func (b *binder) bind(job workload.Job) (task, error) {
 		t.Deadline = duration(t.SLO * shortest)
 	}
 	return t, nil
+}
+
+// place returns a task with the job's nodes and speeds.
+func (b *binder) place(job workload.Job) (task, error) {
+	key, ok := b.lookUp(job)
+	if !ok {
+		return task{}, fmt.Errorf("no speed is known for %q on %s", job.Model, countGPUs(job.GPUs))
+	}
+	t := task{Job: job, key: key}
+	t.Nodes = b.nodesFor(job)
+	t.declared = b.speedsOf(shape{key, t.Nodes})
+	err := b.setSpeeds(&t)
+	return t, err
+}
+
+// sizesOf leaves out the sizes that have no speed or no room. The others take as few nodes as hold them.
+func (b *binder) sizesOf(job workload.Job) (sizes []task) {
+	for _, gpus := range job.Sizes {
+		resized := job
+		if gpus != job.GPUs {
+			resized.GPUs, resized.Nodes = gpus, 0
+		}
+		if t, err := b.place(resized); err == nil && !job.Fixed {
+			sizes = append(sizes, t)
+		}
+	}
+	if len(sizes) < 2 {
+		return nil
+	}
+	return sizes
 }
 
 // lookUp prefers an entry for the job's owner to one for everybody.

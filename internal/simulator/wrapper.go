@@ -31,6 +31,9 @@ func (w *wrapper) measure(e *engine, j *job) {
 	}
 	if run := j.runs - 1; w.progress.Run != run || w.progress.GPUType == "" {
 		w.progress = cluster.Progress{Run: run, GPUType: j.placement.GPUType, StartSeconds: (j.ready - j.started).Seconds()}
+		if gpus := j.placement.GPUs(); gpus != j.GPUs {
+			w.progress.GPUs = gpus
+		}
 	}
 	steps := j.doneAt(e.now)
 	w.progress.RunSteps += (steps - w.steps) * max(0, 1+e.config.Noise*e.random.NormFloat64())

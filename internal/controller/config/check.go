@@ -37,6 +37,8 @@ func (c *Config) check(key string) error {
 		return oneOf(c.Policy, policy.Names()...)
 	case "priority":
 		return oneOf(c.Priority, "slurm", "gavel")
+	case "sharing":
+		return require(!c.Sharing || !c.Resizes(), fmt.Sprintf("the policy %s runs no two jobs on one GPU; remove this key", c.Policy))
 	case "prices":
 		if needs, _ := policy.NeedsOf(c.Policy); needs.Prices && len(c.Prices) == 0 {
 			return fmt.Errorf("is missing; %s needs a price for each GPU type, as in {v100: 2.48, k80: 0.45}", c.Policy)
@@ -51,6 +53,9 @@ func (c *Config) check(key string) error {
 	case "mechanism":
 		if c.Mechanism == "paper" && cluster.Mode(c.Mode) == cluster.Cooperative {
 			return errors.New("paper makes jobs take turns, which they do not in cooperative mode; remove this key")
+		}
+		if c.Mechanism == "paper" && c.Resizes() {
+			return fmt.Errorf("paper meets shares of time, which the policy %s does not give; remove this key", c.Policy)
 		}
 		return oneOf(c.Mechanism, "credit", "paper")
 	case "round":
@@ -79,6 +84,12 @@ func (c *Config) check(key string) error {
 		return oneOf(c.Log.Format, "text", "json")
 	}
 	return nil
+}
+
+// Resizes reports whether Gavel chooses the sizes of the jobs that list some.
+func (c *Config) Resizes() bool {
+	needs, _ := policy.NeedsOf(c.Policy)
+	return needs.Sizes && cluster.Mode(c.Mode) != cluster.Cooperative
 }
 
 func (t GPUType) check() error {

@@ -143,7 +143,7 @@ func (s *Study) readThroughputs(sizes []int) (notes []string, err error) {
 	o := &s.options
 	if o.ThroughputsFile == "" {
 		for _, job := range s.trace.Jobs {
-			sizes = append(sizes, max(1, job.GPUs))
+			sizes = append(append(sizes, max(1, job.GPUs)), job.Sizes...)
 		}
 		types := slices.Sorted(slices.Values(append(s.types(), s.typesRanOn()...)))
 		o.Throughputs, notes = workload.Catalogue(slices.Compact(types), slices.Compact(slices.Sorted(slices.Values(sizes))))

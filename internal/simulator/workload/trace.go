@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
 	"unicode"
@@ -25,6 +27,7 @@ var (
 		{Name: "user"},
 		{Name: "account"},
 		{Name: "nodes", Numeric: true},
+		{Name: "sizes"},
 		{Name: "types"},
 		{Name: "run_seconds", Numeric: true},
 		{Name: "ran_on"},
@@ -77,7 +80,7 @@ func readJob(row table.Row) (Job, error) {
 		Arrival:   c.duration("arrival_seconds"),
 		GPUs:      c.count("gpus", 1),
 		Nodes:     c.count("nodes", 0),
-		Types:     splitTypes(row.Text("types")),
+		Types:     splitList(row.Text("types")),
 		Steps:     c.amount("steps"),
 		Weight:    c.amount("weight"),
 		SLO:       max(0, c.number("slo")), // The authors write -1 for none.
@@ -85,6 +88,7 @@ func readJob(row table.Row) (Job, error) {
 		TimeLimit: c.duration("time_limit_seconds"),
 		Fixed:     c.flag("fixed"),
 	}
+	job.Sizes = c.sizes(job.GPUs)
 	if job.LeftToSlurm = c.flag("left_to_slurm"); job.LeftToSlurm {
 		job.Fixed = true
 	}
@@ -111,7 +115,7 @@ func readJob(row table.Row) (Job, error) {
 	return job, nil
 }
 
-func splitTypes(text string) []string {
+func splitList(text string) []string {
 	if text == "" {
 		return nil
 	}
@@ -158,6 +162,31 @@ func (c *cells) count(column string, missing int) int {
 	n, err := c.Count(column)
 	c.fail(err)
 	return n
+}
+
+// maxSizes is gavel-srun's.
+const maxSizes = 16
+
+// sizes returns nil for a job that has only the size that it asks for.
+func (c *cells) sizes(asked int) (sizes []int) {
+	text := c.Text("sizes")
+	for _, word := range splitList(text) {
+		size, err := strconv.Atoi(word)
+		if err != nil || size < 1 {
+			c.fail(c.Errorf("sizes is %q, but it must list numbers of GPUs, as in 1 2 4 8", text))
+		}
+		sizes = append(sizes, size)
+	}
+	slices.Sort(sizes)
+	switch sizes = slices.Compact(sizes); {
+	case len(sizes) > maxSizes:
+		c.fail(c.Errorf("sizes lists %d numbers; the limit is %d", len(sizes), maxSizes))
+	case len(sizes) > 0 && !slices.Contains(sizes, asked):
+		c.fail(c.Errorf("sizes is %q, which lacks the job's gpus of %d", text, asked))
+	case len(sizes) == 1:
+		return nil
+	}
+	return sizes
 }
 
 func (c *cells) flag(column string) bool {

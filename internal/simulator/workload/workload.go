@@ -28,6 +28,8 @@ type Job struct {
 	User, Account string
 	Arrival       time.Duration
 	GPUs          int
+	// Sizes lists, in rising order, the numbers of GPUs that it can run on; nil if only GPUs.
+	Sizes []int
 	// Nodes is the number of nodes asked for; 0 means as few as hold the job.
 	Nodes int
 	// Types lists the GPU types allowed; empty allows all.

@@ -39,8 +39,11 @@ func (c *Shapes) Begin(jobs int) {
 }
 
 // Of returns the shape of a job's request. That is its shape so far, which may be nil, unless the request has changed.
-func (c *Shapes) Of(j *cluster.Job, sofar *Shape) *Shape {
-	r, victims := &j.Request, j.Preemption.Victims
+func (c *Shapes) Of(j *cluster.Job, sofar *Shape) *Shape { return c.OfSize(j, &j.Request, sofar) }
+
+// OfSize is like Of, for any of the job's sizes.
+func (c *Shapes) OfSize(j *cluster.Job, r *cluster.Request, sofar *Shape) *Shape {
+	victims := j.Preemption.Victims
 	var was, allowed *nodeSet
 	if sofar != nil && len(sofar.allowed) > 0 {
 		was = sofar.allowed[0]
