@@ -14,6 +14,8 @@ type class struct {
 	members []int
 	// fastest is the highest speed alone, as the policy sees it.
 	fastest float64
+	// lag is the seconds by which a job of an ftf account is behind its slice; negative if it is ahead.
+	lag float64
 }
 
 // likeness is what a policy reads of a job, beside its size and speeds.

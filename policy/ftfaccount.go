@@ -2,6 +2,7 @@ package policy
 
 import (
 	"math"
+	"slices"
 
 	"github.com/gavel-slurm/gavel-slurm/policy/internal/lp"
 )
@@ -19,26 +20,38 @@ type finishing struct {
 	outlet
 	// isolated is what it gets on its slice of the account's part of the cluster.
 	isolated, reached float64
-	// age is the time behind a job over the time before it, in isolation.
-	age float64
+	// age is the time behind a job, and lag the class's, over the time before it in isolation.
+	age, lag float64
+}
+
+// sliceSpeeds returns, by class, a job's speed on its slice of its account's part of the cluster. It is nil without ftf accounts.
+func (m *model) sliceSpeeds() []float64 {
+	if !slices.ContainsFunc(m.accounts, func(a account) bool { return a.policy == AccountFTF }) {
+		return nil
+	}
+	parts, sizes := m.ownParts(), make([]float64, len(m.accounts))
+	for i := range m.jobs {
+		sizes[m.jobs[i].account] += m.jobs[i].slice
+	}
+	return m.byClass(func(c *class) float64 { return c.speedOn(m.total * parts[c.account] * c.slice / sizes[c.account]) })
 }
 
 // levelFinishTimes prepares the vessels of the ftf accounts' own jobs. They are by account.
 func (m *model) levelFinishTimes(vessels []vessel, reached []float64) {
-	slices := make([]float64, len(m.accounts))
-	for i := range m.jobs {
-		slices[m.jobs[i].account] += m.jobs[i].slice
-	}
-	for a, part := range m.ownParts() {
+	sliceSpeeds := m.sliceSpeeds()
+	for a := range m.accounts {
 		if m.accounts[a].policy != AccountFTF {
 			continue
 		}
 		f := &finishTimes{}
 		for _, o := range vessels[a].outlets {
 			class := &m.classes[o.to]
-			isolated, unit := class.speedOn(m.total*part*class.slice/slices[a]), float64(len(class.members))*class.service(1)
-			c := finishing{outlet: o, isolated: unit * isolated, reached: unit * reached[o.to], age: class.ElapsedSeconds * isolated / class.RemainingSteps}
-			f.classes, f.end = append(f.classes, c), max(f.end, (1+c.age)/(c.isolated/(c.reached+c.room)+c.age))
+			isolated, unit := sliceSpeeds[o.to], float64(len(class.members))*class.service(1)
+			c := finishing{
+				outlet: o, isolated: unit * isolated, reached: unit * reached[o.to],
+				age: class.ElapsedSeconds * isolated / class.RemainingSteps, lag: class.lag * isolated / class.RemainingSteps,
+			}
+			f.classes, f.end = append(f.classes, c), max(f.end, (1+max(c.age-c.lag, 0))/(c.isolated/(c.reached+c.room)+c.age))
 		}
 		vessels[a].finishes = f
 	}
@@ -51,7 +64,7 @@ func (j *job) speedOn(gpus float64) float64 {
 
 // needs is the service that the class lacks for a ratio of 1/y.
 func (c *finishing) needs(y float64) float64 {
-	if left := 1 + (1-y)*c.age; left > 0 {
+	if left := 1 + (1-y)*c.age - min(c.lag, c.age); left > 0 {
 		return min(max(c.isolated*y/left-c.reached, 0), c.room)
 	}
 	return c.room

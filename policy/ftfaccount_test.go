@@ -2,6 +2,7 @@ package policy_test
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 	"slices"
 	"testing"
@@ -89,4 +90,39 @@ func TestOneFTFAccountIsThePolicyFTF(t *testing.T) {
 			}
 		}
 	})
+}
+
+// Two equal jobs have had a slice of half a GPU each for 1,000 s, but one has run for 700 s and the other for 300.
+func TestAnFTFAccountMakesUpForAWait(t *testing.T) {
+	at := func(elapsed float64, done ...float64) policy.Problem {
+		p := policy.Problem{Policy: "hierarchical", GPUs: map[string]int{"a": 1}, Accounts: []policy.Account{{Name: "lab", Policy: "ftf"}}}
+		for i, steps := range done {
+			p.Jobs = append(p.Jobs, policy.Job{
+				ID: fmt.Sprint(i), Account: "lab", Throughputs: map[string]float64{"a": 1},
+				ElapsedSeconds: elapsed, DoneSteps: steps, RemainingSteps: 2000 - steps,
+			})
+		}
+		return p
+	}
+	var solver policy.Solver
+	for _, step := range []struct {
+		problem policy.Problem
+		want    float64
+	}{
+		{at(0, 0, 0), 0.5},
+		// Another queue in between erases nothing.
+		{withFTFAccounts(recipe{Seed: 1, Jobs: 1, Types: 1, Load: 1, Uniform: true, Accounts: 1, Depth: 1}.problem("hierarchical")), 1},
+		// Both then end after 4,000 s, as on their slices.
+		{at(1000, 700, 300), 1300.0 / 3000},
+	} {
+		a, err := solver.Solve(t.Context(), step.problem)
+		if err != nil {
+			t.Fatal(err)
+		}
+		var share float64
+		for _, part := range a.Entries[0].Shares {
+			share += part
+		}
+		near(t, "the first job's share", share, step.want)
+	}
 }

@@ -77,6 +77,7 @@ func Solve(ctx context.Context, problem Problem) (Allocation, error) {
 type Solver struct {
 	last memory
 	memo lp.Memo
+	past history
 }
 
 // Solve is like the function Solve, but starts from its last solution. That is
@@ -98,6 +99,7 @@ func (s *Solver) Solve(ctx context.Context, problem Problem) (Allocation, error)
 		return policy.assign(ctx, m)
 	}
 
+	s.past.follow(m)
 	uses, err := s.allocate(ctx, m, policy)
 	if err != nil {
 		return Allocation{}, fmt.Errorf("solving %s: %w", problem.Policy, err)

@@ -34,6 +34,8 @@ type Job struct {
 	Account        string  `json:"account,omitempty"`
 	RemainingSteps float64 `json:"remaining_steps,omitempty"`
 	ElapsedSeconds float64 `json:"elapsed_seconds,omitempty"`
+	// DoneSteps is 0 if not known. From its growth, a Solver learns how far a job of an ftf account lags its slice.
+	DoneSteps float64 `json:"-"`
 	// DeadlineSeconds counts from now; 0 means no deadline.
 	DeadlineSeconds float64 `json:"deadline_seconds,omitempty"`
 

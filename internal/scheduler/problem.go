@@ -109,7 +109,7 @@ func policyJob(job *cluster.Job, standing *rounds.Standing, now time.Time) polic
 	case steps > 0 && steps < maxSteps && !standing.Relative:
 		out.RemainingSteps = steps
 		if done := job.Progress.Steps; done > 0 {
-			out.RemainingSteps = max(steps-done, min(steps, 1))
+			out.RemainingSteps, out.DoneSteps = max(steps-done, min(steps, 1)), min(done, steps)
 		}
 	case job.TimeLeft > 0:
 		out.RemainingSteps = job.TimeLeft.Seconds() * standing.Fastest

@@ -32,7 +32,7 @@ func TestProblem(t *testing.T) {
 	want := policy.Problem{
 		Policy: "min-cost-slo", GPUs: map[string]int{"k80": 1, "v100": 3}, Prices: map[string]float64{"k80": 3, "v100": 3},
 		Jobs: []policy.Job{
-			{ID: "1", GPUs: 1, Weight: 2, Throughputs: map[string]float64{"k80": 1, "v100": 4}, RemainingSteps: 600, ElapsedSeconds: 60, DeadlineSeconds: 3535.4},
+			{ID: "1", GPUs: 1, Weight: 2, Throughputs: map[string]float64{"k80": 1, "v100": 4}, RemainingSteps: 600, DoneSteps: 400, ElapsedSeconds: 60, DeadlineSeconds: 3535.4},
 			{ID: "2", GPUs: 2, Weight: 1, Throughputs: map[string]float64{"v100": 4}, RemainingSteps: 400, ElapsedSeconds: 60},
 			{ID: "3", GPUs: 1, Weight: 1, Throughputs: map[string]float64{"k80": 1, "v100": 5}, RemainingSteps: 5 * 86400, ElapsedSeconds: 60},
 		},

@@ -17,6 +17,8 @@ type fluid struct {
 	solver  policy.Solver
 	problem policy.Problem
 	pairs   bool
+	// positions holds the places in the engine's active jobs, by the ids in the problem.
+	positions map[string]int
 	// noUsers is set if jobs belong to their accounts directly.
 	noUsers bool
 }
@@ -43,9 +45,7 @@ func (f *fluid) schedule(ctx context.Context, e *engine) (time.Duration, error) 
 	}
 	paces := make([]pace, len(e.active))
 	for _, entry := range allocation.Entries {
-		// The ids are the positions that pose wrote.
-		first, _ := strconv.Atoi(entry.Jobs[0])
-		last, _ := strconv.Atoi(entry.Jobs[len(entry.Jobs)-1])
+		first, last := f.positions[entry.Jobs[0]], f.positions[entry.Jobs[len(entry.Jobs)-1]]
 		a, b := e.active[first], e.active[last]
 		for t, gpuType := range e.machines.types {
 			share, price := entry.Shares[gpuType], e.machines.prices[t]
@@ -74,6 +74,7 @@ func (p *pace) add(share, speed, gpus, hourlyPrice float64) {
 
 func (f *fluid) pose(e *engine) {
 	f.problem.Jobs, f.problem.Pairs = f.problem.Jobs[:0], f.problem.Pairs[:0]
+	f.positions = make(map[string]int, len(e.active))
 	sharers := map[throughput.Key]bool{}
 	for i, j := range e.active {
 		account, parent := j.leaf()
@@ -81,12 +82,13 @@ func (f *fluid) pose(e *engine) {
 			account = parent
 		}
 		posed := policy.Job{
-			ID:             strconv.Itoa(i),
+			ID:             strconv.Itoa(int(j.id)),
 			GPUs:           j.GPUs,
 			Weight:         j.Weight,
 			Throughputs:    usableSpeeds(e, j.task),
 			Account:        account,
 			RemainingSteps: max(j.Steps-j.doneAt(e.now), 1e-9*j.Steps),
+			DoneSteps:      j.doneAt(e.now),
 			ElapsedSeconds: (e.now - j.Arrival).Seconds(),
 		}
 		for s := range j.sizes {
@@ -94,6 +96,7 @@ func (f *fluid) pose(e *engine) {
 				posed.Sizes = append(posed.Sizes, policy.Size{GPUs: size.GPUs, Throughputs: usableSpeeds(e, size)})
 			}
 		}
+		f.positions[posed.ID] = i
 		if f.noUsers {
 			posed.Slice = j.Weight
 		}
