@@ -30,7 +30,7 @@ func closeRecipe(seed uint64) recipe {
 
 // TestNearlyEqualSpeeds is where rounding does most harm: a hair of speed can be worth a whole GPU.
 func TestNearlyEqualSpeeds(t *testing.T) {
-	names := policy.Names()
+	names := sharePolicies()
 	for i := range uint64(*problems) {
 		seed := *firstSeed + i
 		name := names[seed%uint64(len(names))]

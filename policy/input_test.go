@@ -25,7 +25,7 @@ var badInputs = []struct{ name, old, new, want string }{
 	{"two problems", `}}]}`, `}}]}{}`, "line 3: there is more"},
 	{"a list", goodProblem, "[]", "expected an object, found a JSON array"},
 	{"no jobs", goodProblem, `{"policy":"las"}`, "jobs is missing"},
-	{"unknown policy", `"las"`, `"fair"`, `policy "fair" is unknown; choose one of fifo, ftf,`},
+	{"unknown policy", `"las"`, `"fair"`, `policy "fair" is unknown; choose one of elastic, fifo, ftf,`},
 	{"unknown key", `"prices"`, `"price"`, `unknown key "price"`},
 	{"unknown key of a job", `"id":"y"`, `"wieght":2,"id":"y"`, `job "y": unknown key "wieght"`},
 	{"unknown key of an account", `"name":"lab"`, `"name":"lab","share":2`, `account "lab": unknown key "share"`},

@@ -74,7 +74,7 @@ func near(t failer, what string, got, want float64) {
 }
 
 func forEachPolicy(t *testing.T, property func(t *rapid.T, name string)) {
-	for _, name := range policy.Names() {
+	for _, name := range sharePolicies() {
 		t.Run(name, rapid.MakeCheck(func(t *rapid.T) { property(t, name) }))
 	}
 }

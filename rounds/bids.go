@@ -98,7 +98,7 @@ func (c *claim) mayStay(round float64, advisor Advisor) bool {
 		return false
 	}
 	for _, j := range c.members {
-		if o := j.option(c.offer); o.barred || o.best > 0 && !o.mayBid(c.stayScore(round)) {
+		if o := j.option(c.offer); o.barred || j.mustResize(c) || o.best > 0 && !o.mayBid(c.stayScore(round)) {
 			return false
 		}
 	}

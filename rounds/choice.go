@@ -38,7 +38,9 @@ func (j *job) choice(types placement.Types, now *clock) Choice {
 			next = now.now
 		}
 		choice.GPUType, choice.GPUs = c.placement.GPUType, present.bestFit().Footprint
-		choice.Kept = c.stoppableAt(now).Sub(next) > slack
+		if choice.Kept = c.stoppableAt(now).Sub(next) > slack; !choice.Kept && j.mustResize(c) {
+			present = nil
+		}
 	}
 	refusing := j.sizing.refusals.hold(now) && slices.ContainsFunc(j.options, func(o option) bool { return o.spare && !o.refused })
 	for i := range j.options {
@@ -70,7 +72,7 @@ func (j *job) choice(types placement.Types, now *clock) Choice {
 func (j *job) fastestWithin(gpuType, gpus int) (best *option) {
 	for i := gpuType; i < len(j.options); i += j.sizing.types {
 		o := &j.options[i]
-		if (o.spare || j.runsAloneOn(o)) && o.bestFit().Footprint == gpus &&
+		if (o.spare || j.runsAloneOn(o) && !j.mustResize(j.claim)) && o.bestFit().Footprint == gpus &&
 			(best == nil || o.best > best.best || o.best == best.best && j.runsAloneOn(o)) {
 			best = o
 		}

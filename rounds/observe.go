@@ -47,6 +47,9 @@ func (p *Planner) Observe(snapshot cluster.Snapshot) News {
 	changed = changed || cameOrWent || p.readvise || relaid && !sameSizes(before, p.nodes)
 	p.stale = p.stale || changed || moved || reordered || relaid
 	p.stale = p.observeRanks(relaid) || p.stale
+	if p.options.resizes() && p.observeContests() {
+		p.stale, changed = true, true
+	}
 	p.readvise, p.restored = false, nil
 	return News{RoundEnded: p.clock.atRoundEnd, Changed: changed}
 }
@@ -109,6 +112,18 @@ func (p *Planner) observeRanks(relaid bool) (changed bool) {
 	}
 	// With rivals, the ranks also say who stands by.
 	return changed || p.order != before || p.census.reranked && (p.stale || len(p.rivals.list) > 0 || !p.cycle.draft.lines.holds(p.order))
+}
+
+// observeContests reports whether the outside queue has changed the sizes that any job may have.
+func (p *Planner) observeContests() (changed bool) {
+	for _, j := range p.queue.jobs {
+		if j.sizing.resizable && j.noteContest(&p.rivals, p.nodes) {
+			j.advise(p.nodes, p.advisor, p.mechanism, p.options.Agnostic)
+			j.judge(&p.clock, p.options.fixedCap(p.nodes.GPUs()))
+			changed = true
+		}
+	}
+	return changed
 }
 
 // gatherers returns the jobs that no backfill reservation can keep their place in Slurm's order, as outside jobs

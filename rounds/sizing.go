@@ -19,8 +19,10 @@ type sizing struct {
 	// types counts the options of each size.
 	types int
 	// offers lists all that it may be given, best first.
-	offers   []offer
-	refusals refusals
+	offers []offer
+	// contested lists the types of which a waiting outside job could use some GPUs that this one could.
+	contested []int
+	refusals  refusals
 }
 
 // noteSizes takes in the job's sizes, if it may be resized, and reports whether they are new.
@@ -49,6 +51,28 @@ func (j *job) noteSizes(shapes *placement.Shapes, may bool) (edited bool) {
 		j.claim.locatedOn = nil
 	}
 	return edited
+}
+
+// noteContest takes in the types on which the job must not grow past the size that it asked for,
+// lest it starve an outside job. It reports whether they are new.
+func (j *job) noteContest(rs *rivals, nodes *placement.Map) (changed bool) {
+	var contested []int
+	for i := 0; i < len(j.options) && len(rs.list) > 0; i++ {
+		o := &j.options[i]
+		if t := o.offer.gpuType; o.best > 0 && o.offer.gpus > askedGPUs(j.seen) && !slices.Contains(contested, t) {
+			region := nodes.RegionOf(o.shape, []int{t})
+			if slices.ContainsFunc(rs.list, func(r rival) bool { return r.id != j.id && region.MeetsOn(r.usable, t) }) {
+				contested = append(contested, t)
+			}
+		}
+	}
+	changed, j.sizing.contested = !slices.Equal(contested, j.sizing.contested), contested
+	return changed
+}
+
+// mustResize reports whether the job may no longer have the size of a claim, and can be given another.
+func (j *job) mustResize(c *claim) bool {
+	return j.option(c.offer).ruledOut && len(j.sizing.offers) > 0
 }
 
 // layOut gives the job an option for each of its sizes and each type. The map must be empty.
@@ -97,10 +121,12 @@ func (j *job) adviseSizes(nodes *placement.Map, advisor Advisor, largest int, ag
 				s.offers = appendSpare(s.offers, options, types, traits.Spare)
 			}
 		}
+		modest := max(copied.AskedGPUs, j.seen.Sizes[0].GPUs)
 		for i := range j.options {
-			if o := &j.options[i]; i < len(types) && s.lacksRequest || largest > 0 && o.offer.gpus > largest {
-				o.ruledOut, o.spare = true, false
-			}
+			o := &j.options[i]
+			o.ruledOut = i < len(types) && s.lacksRequest || largest > 0 && o.offer.gpus > largest ||
+				o.offer.gpus > modest && slices.Contains(s.contested, o.offer.gpuType)
+			o.spare = o.spare && !o.ruledOut
 		}
 		s.offers = slices.DeleteFunc(s.offers, func(of offer) bool { return j.option(of).ruledOut })
 		slices.SortStableFunc(s.offers, func(a, b offer) int {
