@@ -7,6 +7,8 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"runtime"
+	"sync"
 	"testing"
 
 	"github.com/gavel-slurm/gavel-slurm/policy"
@@ -40,10 +42,46 @@ func TestNearlyEqualSpeeds(t *testing.T) {
 	}
 }
 
+// These are the problems on which long runs have found a fault, in a policy or in HiGHS as the oracle.
+func TestHardSeeds(t *testing.T) {
+	for name, seeds := range map[string][]uint64{
+		"fifo":         {1177},
+		"ftf":          {30196},
+		"hierarchical": {17668, 70831, 73295, 84394},
+		"makespan":     {31893, 108387, 117583, 125503},
+		"min-cost-slo": {7708, 20633, 22327, 55503, 73807, 78284, 93013},
+		"sjf":          {40335},
+	} {
+		for _, seed := range seeds {
+			t.Run(fmt.Sprint(name, "/", seed), func(t *testing.T) { checkClose(t, closeRecipe(seed).problem(name)) })
+		}
+	}
+}
+
+// checkClose gives the last word to the precise solver. On such problems HiGHS may
+// find no answer, or call one optimal that breaks its rows.
 func checkClose(t *testing.T, p policy.Problem) {
-	w := newWhole(p)
+	w, a := newWhole(p), solve(t, p)
 	w.grain = 1e-7
-	w.checkAnswer(t, solve(t, p))
+	if !passes(func(t failer) { w.checkAnswer(t, a) }) {
+		w.precise = true
+		w.checkAnswer(t, a)
+	}
+}
+
+// quitter ends its goroutine at a failure.
+type quitter struct{}
+
+func (quitter) Fatalf(string, ...any) { runtime.Goexit() }
+
+func passes(check func(failer)) (passed bool) {
+	var done sync.WaitGroup
+	done.Go(func() {
+		check(quitter{})
+		passed = true
+	})
+	done.Wait()
+	return passed
 }
 
 func TestCloseCases(t *testing.T) {

@@ -24,6 +24,8 @@ type whole struct {
 	// top is each job's highest speed, alone or not. Throughput rows are in that unit.
 	top     []float64
 	options highs.Options
+	// precise takes the slow solver with many digits in place of HiGHS.
+	precise bool
 	// grain is the fraction of its speed that a job may lose, if its speeds are close enough to count as equal.
 	grain float64
 }
@@ -155,9 +157,37 @@ type answer struct {
 	sensitivity float64
 }
 
+type program interface {
+	AddRow(lower, upper float64, terms ...highs.Term) int
+	AddColumn(gain, lower, upper float64, terms ...highs.Term) int
+	Maximize(ctx context.Context) (highs.Solution, error)
+}
+
+type persistent struct{ *highs.Program }
+
+func (lp persistent) Maximize(ctx context.Context) (highs.Solution, error) {
+	s, err := lp.Program.Maximize(ctx)
+	// Nearly equal speeds can defeat one method and not another.
+	for _, method := range []highs.Options{
+		{"simplex_strategy": "4"}, {"simplex_scale_strategy": "0"}, {"simplex_strategy": "1"},
+		{"dual_feasibility_tolerance": "1e-8"}, {"solver": "ipm", "ipm_iteration_limit": "200"},
+	} {
+		if err != nil {
+			lp.Forget()
+			lp.Set(method)
+			s, err = lp.Program.Maximize(ctx)
+		}
+	}
+	return s, err
+}
+
 func (w *whole) try(ctx context.Context, q question) (answer, error) {
-	lp := highs.New(w.options)
-	defer lp.Close()
+	var lp program = new(precise)
+	if !w.precise {
+		fast := persistent{highs.New(w.options)}
+		defer fast.Close()
+		lp = fast
+	}
 	jobs := len(w.Jobs)
 	var level []highs.Term
 	for m := range jobs {
@@ -185,17 +215,6 @@ func (w *whole) try(ctx context.Context, q question) (answer, error) {
 		lp.AddColumn(1, 0, inf, level...)
 	}
 	s, err := lp.Maximize(ctx)
-	// Nearly equal speeds can defeat one method and not another.
-	for _, method := range []highs.Options{
-		{"simplex_strategy": "4"}, {"simplex_scale_strategy": "0"}, {"simplex_strategy": "1"},
-		{"dual_feasibility_tolerance": "1e-8"}, {"solver": "ipm", "ipm_iteration_limit": "200"},
-	} {
-		if err != nil {
-			lp.Forget()
-			lp.Set(method)
-			s, err = lp.Maximize(ctx)
-		}
-	}
 	if err != nil {
 		return answer{}, err
 	}

@@ -62,6 +62,8 @@ type Allocator struct {
 	engine   engine
 	// floor is the speed promised to each job of a class.
 	floor []float64
+	// overrun is the largest factor by which an answer has been over a limit.
+	overrun float64
 }
 
 // engine holds an allocation and solves linear programs over it.

@@ -17,6 +17,15 @@ var errNoNumbers = errors.New("the solver's answer is not finite; the problem's 
 // It is feasible, and cutBack says whether making it so took more than rounding explains.
 func (al *Allocator) Uses() (uses []Use, cutBack bool, err error) {
 	uses = al.engine.uses()
+	al.mend(uses)
+	if math.IsNaN(al.overrun) || math.IsInf(al.overrun, 0) {
+		return nil, false, errNoNumbers
+	}
+	return uses, al.overrun > 1+slight, nil
+}
+
+// mend gives each class its floor, and then takes off whatever is over a limit.
+func (al *Allocator) mend(uses []Use) {
 	// A floor that is below the solver's tolerance may have got nothing.
 	for c, have := range al.effectiveSpeeds(uses) {
 		class := &al.classes[c]
@@ -25,11 +34,7 @@ func (al *Allocator) Uses() (uses []Use, cutBack bool, err error) {
 			uses[c].Time[fastest] += (want - have) / class.Speed[fastest]
 		}
 	}
-	factor := al.scaleBack(uses)
-	if math.IsNaN(factor) || math.IsInf(factor, 0) {
-		return nil, false, errNoNumbers
-	}
-	return uses, factor > 1+slight, nil
+	al.overrun = max(al.overrun, al.scaleBack(uses))
 }
 
 // busy sums the time of each class's jobs.

@@ -34,6 +34,9 @@ func (al *Allocator) Fill(ctx context.Context, course Course) error {
 			al.engine.freeze(demand, ceiling)
 		}
 	}
+	if p, ok := al.engine.(*paired); ok {
+		return al.trade(ctx, p)
+	}
 	return nil
 }
 

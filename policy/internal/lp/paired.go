@@ -219,7 +219,12 @@ func (p *paired) solve(ctx context.Context, demand []float64) error {
 	for {
 		var err error
 		if p.solution, err = maximizeSomehow(ctx, p.program); err != nil {
-			return err
+			if ctx.Err() != nil || p.eased >= mostEase/20 {
+				return err
+			}
+			// The demand may lie on the very edge of what is feasible.
+			p.eased = max(10*p.eased, lpTolerance/10)
+			return p.solve(ctx, demand)
 		}
 		// Pairs are priced first, as the new thresholds have no duals yet.
 		if grown := p.addPairs(); !p.addThresholds(demand) && !grown {

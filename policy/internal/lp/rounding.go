@@ -11,7 +11,7 @@ import (
 // Grains are the relative differences within which two speeds of a job may count
 // as one. Trading between two such takes a basis that is nearly singular. The
 // first is for every problem, and the others for one that has failed at it.
-var Grains = [...]float64{1e-7, 1e-5, 1e-3}
+var Grains = [...]float64{1e-8, 1e-7, 1e-6, 1e-5, 1e-3}
 
 // coarsen makes one of a job's speeds, alone or in a pair, where they are within the grain.
 func coarsen(classes []Class, pairings []Pairing, grain float64) {
@@ -28,25 +28,34 @@ func coarsen(classes []Class, pairings []Pairing, grain float64) {
 	}
 }
 
-// roundTo rounds each speed to a known or an earlier one that is within the grain. It copies before it writes.
+// roundTo rounds each speed to a known one that is within the grain, or else up to another that is. It copies before it writes.
+//
+// Rounding up keeps all that is truly feasible, so it costs a job no more than the grain. A hair
+// that is rounded off could cost a whole GPU.
 func roundTo(known, speeds []float64, grain float64) []float64 {
-	copied := false
-	for t, speed := range speeds {
-		rounded := speed
-		for _, others := range [...][]float64{speeds[:t], known} {
-			if i := slices.IndexFunc(others, func(other float64) bool { return math.Abs(speed-other) <= grain*speed }); i >= 0 {
-				rounded = others[i]
+	near := func(speed, other float64) bool { return math.Abs(speed-other) <= grain*speed }
+	if !slices.ContainsFunc(speeds, func(speed float64) bool {
+		differs := func(other float64) bool { return other != speed && near(speed, other) }
+		return slices.ContainsFunc(speeds, differs) || slices.ContainsFunc(known, differs)
+	}) {
+		return speeds
+	}
+	kept, rounded := slices.Clone(known), slices.Clone(speeds)
+	for _, speed := range slices.Backward(slices.Sorted(slices.Values(speeds))) {
+		i := slices.Index(kept, speed)
+		if i < 0 {
+			i = slices.IndexFunc(kept, func(other float64) bool { return near(speed, other) })
+		}
+		if i < 0 {
+			i, kept = len(kept), append(kept, speed)
+		}
+		for t := range speeds {
+			if speeds[t] == speed {
+				rounded[t] = kept[i]
 			}
 		}
-		if rounded == speed {
-			continue
-		}
-		if !copied {
-			speeds, copied = slices.Clone(speeds), true
-		}
-		speeds[t] = rounded
 	}
-	return speeds
+	return rounded
 }
 
 // Strategy 0 takes the primal method after new columns, and the dual after new bounds.
@@ -56,13 +65,14 @@ var usualMethod = highs.Options{
 }
 
 // otherMethods are changes to the usual one, each on top of those before: none,
-// the primal method, scaling, the dual method, and HiGHS's own tolerances.
+// the primal method, scaling, the dual method, presolve, and HiGHS's own tolerances.
 var otherMethods = []highs.Options{
 	{},
 	{"simplex_strategy": "4"},
 	{"simplex_scale_strategy": "2"},
 	{"simplex_strategy": "1"},
-	{"primal_feasibility_tolerance": "1e-7", "dual_feasibility_tolerance": "1e-7"},
+	{"presolve": "on"},
+	{"presolve": "off", "primal_feasibility_tolerance": "1e-7", "dual_feasibility_tolerance": "1e-7"},
 }
 
 // maximizeSomehow solves a program that is feasible and bounded. If HiGHS fails,
