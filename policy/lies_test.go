@@ -8,6 +8,8 @@ import (
 	"slices"
 	"testing"
 
+	"gonum.org/v1/gonum/floats"
+
 	"github.com/gavel-slurm/gavel-slurm/policy"
 )
 
@@ -67,27 +69,58 @@ func bestLie(t failer, p policy.Problem, user string, tries int, random *rand.Ra
 	return best/honest - 1
 }
 
-// gains lists what each user gains by their best lie, on a number of clusters.
+// gainsOn lists what each user of one cluster gains by their best lie.
+func gainsOn(t failer, name string, users, seed, tries int) (gains []float64) {
+	random := rand.New(rand.NewPCG(uint64(seed), 3))
+	p := busyCluster(name, users, random)
+	for _, account := range p.Accounts {
+		gains = append(gains, bestLie(t, p, account.Name, tries, random))
+	}
+	return gains
+}
+
+// gains lists those of a number of clusters, in rising order.
 func gains(t failer, name string, users, clusters, tries int) (gains []float64) {
 	for seed := range clusters {
-		random := rand.New(rand.NewPCG(uint64(seed), 3))
-		p := busyCluster(name, users, random)
-		for _, account := range p.Accounts {
-			gains = append(gains, bestLie(t, p, account.Name, tries, random))
-		}
+		gains = append(gains, gainsOn(t, name, users, seed, tries)...)
 	}
 	slices.Sort(gains)
 	return gains
 }
 
-// A user with a twentieth of the jobs can still move a price a little.
+// The bound holds on most such clusters, but not on all. The next test shows why, and BenchmarkRareGains how often.
 func TestLyingGainsLittleInTheMarket(t *testing.T) {
-	all := gains(t, "market", 24, 2, 30)
-	if usual, most := all[len(all)*95/100], slices.Max(all); usual > 0.01 || most > 0.03 {
-		t.Errorf("a lie gains %.2f%%, and %.2f%% at the 95th percentile", 100*most, 100*usual)
+	if most := slices.Max(gains(t, "market", 24, 2, 60)); most > 0.01 {
+		t.Errorf("a lie gains %.2f%%", 100*most)
 	}
 	if gain := slices.Max(gains(t, "hierarchical", 24, 1, 30)); gain < 0.1 {
 		t.Errorf("the search is too weak: under hierarchical it gains only %.2f%%", 100*gain)
+	}
+}
+
+// No competitive equilibrium can bound the gain by the number of users alone. Here 3 of 24 users want the 6 GPUs of type b.
+// No job can run full time, so this is a linear Fisher market, which has just one set of prices (Eisenberg and Gale).
+func TestOneOfAFewBuyersMovesThePrice(t *testing.T) {
+	p := policy.Problem{Policy: "market", GPUs: map[string]int{"a": 42, "b": 6}}
+	for user := range 24 {
+		account, speeds := fmt.Sprint("u", user), map[string]float64{"a": 1, "b": 0.25}
+		if user < 3 {
+			speeds["b"] = 1
+		}
+		p.Accounts = append(p.Accounts, policy.Account{Name: account})
+		for job := range 4 {
+			p.Jobs = append(p.Jobs, policy.Job{ID: fmt.Sprint(account, ".", job), Account: account, Throughputs: speeds})
+		}
+	}
+	for _, claim := range []float64{1, 0.8} {
+		// The user buys both types, so their prices are as the speeds that it claims. All 24 budgets of 1 are spent.
+		priceA := 24 / (42 + 6*claim)
+		priceB := claim * priceA
+		onB := 6*priceB - 2
+		want := onB/priceB + (1-onB)/priceA // 2 for the truth, and 2.175 for the lie
+		if got := trueSpeed(t, p, "u0", map[string]float64{"a": 1, "b": claim}); math.Abs(got-want) > marketTolerance {
+			t.Errorf("with a claim of %v the user's speed is %v, want %v", claim, got, want)
+		}
 	}
 }
 
@@ -117,4 +150,20 @@ func BenchmarkLies(b *testing.B) {
 			})
 		}
 	}
+}
+
+// BenchmarkRareGains counts, of 100 clusters with 24 users under market, those on which some lie gains over 1%.
+func BenchmarkRareGains(b *testing.B) {
+	var clusters, users, most float64
+	for seed := range 100 {
+		all := gainsOn(b, "market", 24, seed, 60)
+		most = max(most, slices.Max(all))
+		if over := floats.Count(func(gain float64) bool { return gain > 0.01 }, all); over > 0 {
+			clusters, users = clusters+1, users+float64(over)
+		}
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(clusters, "clusters")
+	b.ReportMetric(users, "users")
+	b.ReportMetric(100*most, "most-%")
 }
