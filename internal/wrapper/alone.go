@@ -42,6 +42,7 @@ func runAlone(h host, spec *jobspec.Spec) int {
 		jobenv.ProgressFile+"="+control.Dir(scratch).ProgressFile(),
 		jobenv.RestartCount+"=0",
 		jobenv.GPUType+"=",
+		jobenv.Size+"=0",
 	), os.Stdout, os.Stderr)
 	process.AwaitExit()
 	return process.Status()

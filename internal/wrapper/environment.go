@@ -19,7 +19,6 @@ func gavelEnv(env jobenv.Env, dirs *workspace, v view, relaunches int) []string 
 	}
 	return []string{
 		jobenv.GPUType + "=" + gpuType,
-		jobenv.Size + "=" + strconv.Itoa(v.size()),
 		jobenv.MixedGPUs + "=" + string(mixed),
 		jobenv.CheckpointDir + "=" + dirs.checkpoints,
 		jobenv.RestartCount + "=" + strconv.Itoa(v.run+relaunches),

@@ -69,6 +69,7 @@ const (
 	pairFailure                // perhaps the other job on its GPU
 	diskFailure                // a full disk, on which its next run waits for room
 	typeFailure                // perhaps the GPU type to which it was moved
+	sizeFailure                // perhaps the size that it was given
 )
 
 // diagnose tells whether a program that has failed deserves another run in another place.
@@ -77,8 +78,8 @@ func (h *history) diagnose(v view, run failedRun) failure {
 	done := run.done || h.spec.Steps > 0 && run.measured.Steps >= h.spec.Steps
 	usualStart := time.Duration(call.StartSeconds * float64(time.Second))
 	atOnce := !done && max(run.measured.Steps-call.Steps, run.measured.RunSteps) <= firstSteps && run.lasted < firstTime+2*usualStart
-	// Only a job that was or is movable has declared its script safe to rerun.
-	safe := run.stoppable || len(call.Proven) > 0
+	// Only a job that was or is movable, or that lists sizes, has declared its script safe to rerun.
+	safe := run.stoppable || len(call.Proven) > 0 || v.size() != askedSize(call.State, v)
 	switch {
 	case !safe || !v.requeueable() || call.HasConcurrentCall():
 		return ownFailure
@@ -86,6 +87,8 @@ func (h *history) diagnose(v view, run failedRun) failure {
 		return diskFailure
 	case !v.leased:
 		return ownFailure
+	case !done && h.blamesSize(v, atOnce, run.outOfMemory):
+		return sizeFailure
 	case (v.lease.Shared || v.job.GPUs.Sharded()) && h.spec.Share && !call.Alone:
 		return pairFailure
 	case gpu == "" || slices.Contains(call.Barred, gpu) || !slices.ContainsFunc(call.Proven, func(other string) bool { return other != gpu }):
@@ -100,7 +103,7 @@ func (h *history) diagnose(v view, run failedRun) failure {
 }
 
 // recordFailure notes what must be different in the next run.
-func (h *history) recordFailure(kind failure, gpuType string, status int) {
+func (h *history) recordFailure(kind failure, v view, status int) {
 	switch kind {
 	case pairFailure:
 		h.call.Alone = true
@@ -110,8 +113,12 @@ func (h *history) recordFailure(kind failure, gpuType string, status int) {
 		h.call.Stalls++
 		h.tell(fmt.Sprintf("failed with status %d while %s; it resumes when there is room", status, noRoomNote))
 	case typeFailure:
-		h.call.Barred = append(h.call.Barred, gpuType)
-		h.tell(fmt.Sprintf("failed with status %d on %s, having run well elsewhere; that type is barred", status, gpuType))
+		h.call.Barred = append(h.call.Barred, v.gpuType())
+		h.tell(fmt.Sprintf("failed with status %d on %s, having run well elsewhere; that type is barred", status, v.gpuType()))
+	case sizeFailure:
+		h.call.BarredSizes = append(h.call.BarredSizes, v.size())
+		h.call.SizeNote = fmt.Sprintf("it failed with status %d on %s", status, gpuCount(v.size()))
+		h.tell(h.call.SizeNote + ", so that size is barred")
 	}
 	h.store()
 }

@@ -52,6 +52,8 @@ type fakeRecord struct {
 	adminComment, extra    string
 	// moreGPUs are on a second node.
 	moreGPUs string
+	// size is the number of GPUs of gpuType; 1 by default.
+	size int
 }
 
 // edit changes Slurm behind the wrapper's back.
@@ -136,7 +138,7 @@ func (r fakeRecord) show(details bool) string {
 		fmt.Sprintf("SubmitTime=%d", r.submitted.Unix()),
 		fmt.Sprintf("StartTime=%d EndTime=%d", r.started.Unix(), r.started.Add(r.limit).Unix()),
 		"NodeList=n1",
-		fmt.Sprintf("AllocTRES=cpu=1,gres/gpu=%d,gres/gpu:%s=1", 1+flag[r.moreGPUs != ""], r.gpuType),
+		fmt.Sprintf("AllocTRES=cpu=1,gres/gpu=%d,gres/gpu:%s=%d", max(1, r.size)+flag[r.moreGPUs != ""], r.gpuType, max(1, r.size)),
 	}
 	if details {
 		lines = append(lines, "  Nodes=n1 GRES=gpu:"+r.gpuType+":1(IDX:0)", "  Nodes=n2 GRES="+r.moreGPUs)

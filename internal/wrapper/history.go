@@ -10,6 +10,7 @@ import (
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord/jobspec"
 	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/jobdir"
+	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/jobenv"
 	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/progress"
 )
 
@@ -17,7 +18,7 @@ const (
 	// maxStalls is the number of runs in a row without progress after which a job is no longer moved.
 	maxStalls   = 3
 	stalledNote = "three restarts in a row got it no further, so it is no longer moved; check that it saves and resumes"
-	// maxWrongTypeStarts is how often a job is requeued from a wrong type before it is held.
+	// maxWrongTypeStarts is how often a job is requeued from a wrong type or size before it is held.
 	maxWrongTypeStarts = 3
 )
 
@@ -39,9 +40,9 @@ func (h *history) state() jobdir.State { return h.call.State }
 func (h *history) resumed(v view) bool { return h.call.First < v.run }
 
 // recordArrival keeps what only the first run can know.
-func (h *history) recordArrival(v view, task string) {
+func (h *history) recordArrival(v view, env jobenv.Env) {
 	if h.call.Work != "" && !h.resumed(v) {
-		h.call.Began, h.call.Task = time.Now(), cmp.Or(task, noTask)
+		h.call.Began, h.call.Task = time.Now(), cmp.Or(env.Get("SLURM_ARRAY_TASK_ID"), noTask)
 	}
 	h.call.Unconfirmed = false
 	if h.call.Submitted.IsZero() {
@@ -50,6 +51,7 @@ func (h *history) recordArrival(v view, task string) {
 	if whyUnfit(h.spec, v) == "" {
 		h.call.FirstType = cmp.Or(h.call.FirstType, v.gpuType())
 	}
+	h.recordAskedSize(v, env.InStep())
 	h.store()
 }
 
@@ -62,6 +64,8 @@ func (h *history) objection(v view) cause {
 		return causePause
 	case onWrongType(h.spec, h.call.State, v) || whyUnfit(h.spec, v) != "":
 		return causeWrongType
+	case whyWrongSize(h.spec, h.call.State, v) != "":
+		return causeWrongSize
 	}
 	return noCause
 }
@@ -83,17 +87,27 @@ func whyUnfit(spec *jobspec.Spec, v view) string {
 	return ""
 }
 
-// recordCheck counts the starts in a row on a wrong type, given this run's objection.
+// recordCheck counts the starts in a row on a wrong type or size, given this run's objection.
 func (h *history) recordCheck(v view, objection cause) {
 	switch {
 	case objection == causeWrongType:
 		h.call.WrongTypeStarts++
 		h.tell(fmt.Sprintf("started on %s, but %s", v.gpuType(), cmp.Or(whyUnfit(h.spec, v), "--same-type binds it to "+h.call.FirstType)))
 		h.store()
+	case objection == causeWrongSize:
+		h.call.WrongTypeStarts++
+		if h.tell(whyWrongSize(h.spec, h.call.State, v)); !v.leased || h.strandedHere() {
+			h.log.Printf("unless Gavel gives it that size, submit it again with %s and --checkpoint-dir %s",
+				gpuCount(rightSize(h.spec, h.call.State, v)), cmp.Or(h.spec.CheckpointDir, h.call.CheckpointDir()))
+		}
+		h.store()
 	case objection == noCause && v.requeueable():
 		h.call.WrongTypeStarts = 0
 	}
 }
+
+// strandedHere reports whether the job has been started so often where it cannot run that it is to be held.
+func (h *history) strandedHere() bool { return h.call.WrongTypeStarts > maxWrongTypeStarts }
 
 // recordSave notes a save that has ended in time. recordStop follows, and stores it.
 func (h *history) recordSave(took time.Duration, bytes int64, external []string) {
@@ -115,6 +129,7 @@ func (h *history) recordKilledSave() {
 // stoppedRun is a run that the wrapper has stopped.
 type stoppedRun struct {
 	gpuType  string
+	size     int
 	measured progress.Reading
 	// saved is set if its save ended in time, and unwritten if it left the
 	// checkpoints of earlier runs as they were.
@@ -138,6 +153,9 @@ func (h *history) recordStop(run stoppedRun) {
 	}
 	if ran := measured.StartSeconds > 0 || !countsSteps; ran && !slices.Contains(call.Proven, run.gpuType) {
 		call.Proven = append(call.Proven, run.gpuType)
+	}
+	if run.saved {
+		h.recordProvenSize(run.size)
 	}
 	if call.Steps, call.Inferred = measured.Steps, measured.Inferred; !measured.Inferred {
 		call.Furthest = max(call.Furthest, measured.Steps)

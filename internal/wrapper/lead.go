@@ -81,6 +81,10 @@ func (l *lead) run() int {
 		case running:
 			if why = l.watch(); why == noCause {
 				at = ending
+			} else if why == causeWrongSize { // it has not begun to train
+				l.process.KillAll()
+				l.history.recordCheck(l.link.view, why)
+				at = requeueing
 			} else if made, ok := l.requestStop(why); ok {
 				request, at = made, asking
 			}
@@ -135,7 +139,7 @@ func (l *lead) run() int {
 // runLead finds where the call stands, puts a lead together, and runs it.
 func runLead(h host, spec *jobspec.Spec, role jobspec.Role) int {
 	process, called := h.newProcess(), time.Now()
-	link := connect(h, process, slices.Contains(slices.Collect(maps.Values(spec.Throughputs)), 0))
+	link := connect(h, process, len(spec.Sizes) > 0 || slices.Contains(slices.Collect(maps.Values(spec.Throughputs)), 0))
 	if link.view.requeued() { // the directory is the next run's
 		h.log.Print("Slurm has requeued the job since this run was launched, so the program is not started")
 		return process.AwaitJobEnd()
@@ -159,13 +163,14 @@ func runLead(h host, spec *jobspec.Spec, role jobspec.Role) int {
 
 	history := &history{spec: spec, call: call, log: h.log}
 	introduce(h, spec, link.view, call, dirs)
-	history.recordArrival(link.view, h.env.Get("SLURM_ARRAY_TASK_ID"))
+	history.recordArrival(link.view, h.env)
 	overhead := measureOverhead(h.env, link.view, process.ScriptBegan())
 	link.launched = overhead.startUpBegan(h.env, called, history.resumed(link.view))
 	meter := progress.NewMeter(link.launched, call.Steps)
+	env := h.env.With(sizeEnv(h.env, spec, call.State, link.view)...)
 	l := &lead{
-		spec: spec, env: h.env, log: h.log, stderr: h.stderr, overhead: overhead,
-		viaSrun: role != jobspec.BatchScript && program.NeedsSrun(spec, h.env),
+		spec: spec, env: env, log: h.log, stderr: h.stderr, overhead: overhead,
+		viaSrun: role != jobspec.BatchScript && program.NeedsSrun(spec, env),
 		link:    link,
 		rules:   &stopRules{spec: spec, call: call},
 		history: history,

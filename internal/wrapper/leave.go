@@ -30,7 +30,7 @@ func (l *lead) end() (rerun bool) {
 	if kind == ownFailure {
 		return false
 	}
-	l.history.recordFailure(kind, v.gpuType(), l.process.Status())
+	l.history.recordFailure(kind, v, l.process.Status())
 	l.process.KillAll()
 	return true
 }
@@ -77,7 +77,7 @@ func (l *lead) outcome(markers control.Markers) outcome {
 // if the job cannot be requeued, and otherwise returns only when the run is over.
 func (l *lead) requeue(why cause) (status int, left bool) {
 	afresh := why == causeContinue || why == causeProgram && l.stopper.Markers()[control.Requeue]
-	hold := why == causeWrongType && l.history.state().WrongTypeStarts > maxWrongTypeStarts
+	hold := (why == causeWrongType || why == causeWrongSize) && l.history.strandedHere()
 	return l.link.leave(hold, func() jobrecord.Report {
 		report := l.report(jobrecord.Saved)
 		report.Afresh = afresh

@@ -43,8 +43,8 @@ type link struct {
 }
 
 // connect reads the job for the first time. If Slurm is away, the view has only the run.
-// If the GPU type matters, it waits for as long as that takes.
-func connect(h host, process *program.Process, typeMatters bool) *link {
+// If the GPUs' type or number matters, it waits for as long as that takes.
+func connect(h host, process *program.Process, gpusMatter bool) *link {
 	k := &link{slurm: h.slurm, env: h.env, log: h.log, process: process, view: view{run: h.env.Int("SLURM_RESTART_COUNT")}}
 	var err error
 	first := func() error {
@@ -58,7 +58,7 @@ func connect(h host, process *program.Process, typeMatters bool) *link {
 		}
 		return err
 	}
-	for k.retry(first); typeMatters && !isFinal(err) && !process.Terminated(); {
+	for k.retry(first); gpusMatter && !isFinal(err) && !process.Terminated(); {
 		k.retry(first)
 	}
 	return k

@@ -21,7 +21,12 @@ func (l *lead) listen(markers control.Markers) (news bool) {
 		l.history.recordSeveral()
 	}
 	noted := markers[control.Note] && l.history.recordNote(l.dirs.control.Text(control.Note))
-	return l.history.recordFirstCount(l.meter.Read()) || noted
+	resized := l.listenForSizes(markers)
+	return l.history.recordFirstCount(l.meter.Read()) || noted || resized
+}
+
+func (l *lead) listenForSizes(markers control.Markers) (news bool) {
+	return markers[control.Sizes] && l.history.recordProgramsSizes(l.dirs.control.Text(control.Sizes))
 }
 
 // inspect looks for what would make a stop fail. That is too dear for every poll, so it goes with each read of the job.

@@ -27,7 +27,7 @@ func openWorkspace(h host, spec *jobspec.Spec, role jobspec.Role, link *link) (*
 			return nil, nil, err
 		}
 	}
-	work := jobdir.Work{Name: spec.Name, Command: spec.Command, Env: h.env, Script: link.script}
+	work := jobdir.Work{Name: spec.Name, Command: spec.Command, Env: h.env, Resizable: len(spec.Sizes) > 0, Script: link.script}
 	if role == jobspec.BatchScript {
 		// Each node has the script at a path of its own, and no line of it has run yet.
 		work.Command, work.Env = append([]string{string(role)}, spec.Command[1:]...), nil

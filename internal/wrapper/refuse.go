@@ -15,6 +15,9 @@ const noRoomNote = "the checkpoint disk is full"
 // refuse ends a call whose program cannot be started, and returns the status to exit with.
 func refuse(link *link, spec *jobspec.Spec, err error) int {
 	if doubt, ok := errors.AsType[*jobdir.Doubt](err); ok {
+		if status, left := goBackInDoubt(link, spec, doubt); left {
+			return status
+		}
 		return endInDoubt(link, spec, doubt)
 	}
 	if jobdir.DiskFull(err) && link.view.requeueable() {
@@ -37,7 +40,7 @@ func refuse(link *link, spec *jobspec.Spec, err error) int {
 func endInDoubt(link *link, spec *jobspec.Spec, doubt *jobdir.Doubt) int {
 	link.log.Printf("%s. It may be the same work or not, so the job ends here and nothing is lost.", doubt.Why)
 	link.log.Print("Give each call a --name that is the same in every run, and submit the job again.")
-	link.log.Printf("To go on from the unfinished call's checkpoint, give that call --checkpoint-dir %s", doubt.Checkpoints)
+	link.log.Printf("To go on from the unfinished call's checkpoint, give that call --checkpoint-dir %s", doubt.Call.CheckpointDir())
 	link.publish(idleReport(link.view, spec, jobrecord.Exited, "stopped in doubt, which --name settles: "+doubt.Why))
 	if link.view.job.Batch && link.slurm.Cancel(link.view.job) == nil {
 		link.process.AwaitJobEnd()
@@ -52,5 +55,8 @@ func idleReport(v view, spec *jobspec.Spec, phase jobrecord.Phase, note string) 
 	report.Movable = phase == jobrecord.Saved && (report.Movable || last.Movable)
 	report.Paused, report.Barred, report.Finished, report.Steps = last.Paused, last.Barred, last.Finished, last.Steps
 	report.Deadline, report.GPUType, report.GPUs = cmp.Or(last.Deadline, report.Deadline), last.GPUType, last.GPUs
+	if last.Job != "" {
+		report.Sizes = last.Sizes
+	}
 	return report
 }

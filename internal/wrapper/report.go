@@ -26,7 +26,7 @@ func buildReport(phase jobrecord.Phase, spec *jobspec.Spec, v view, past jobdir.
 	report.Barred = past.Barred
 	report.Continues = report.Continues && (spec.Continue == 0 || past.Continued < spec.Continue)
 
-	report.GPUType, report.GPUs, report.Steps = v.gpuType(), v.size(), measured.Steps
+	report.GPUType, report.Steps = v.gpuType(), measured.Steps
 	report.StartSeconds, report.SaveSeconds = roundSeconds(measured.StartSeconds), roundSeconds(past.SaveSeconds)
 	if onWrongType(spec, past, v) {
 		report.GPUType = past.FirstType

@@ -26,6 +26,7 @@ const (
 	causeProgram   cause = "the program has begun to stop"
 	causeFailure   cause = "the program has failed"
 	causeWrongType cause = "the GPU type has changed"
+	causeWrongSize cause = "it cannot go on at this size"
 	causeContinue  cause = "the job continues past its time limit"
 )
 

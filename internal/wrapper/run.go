@@ -33,6 +33,9 @@ func (l *lead) start() error {
 	if unfit := whyUnfit(l.spec, v); unfit != "" {
 		return fmt.Errorf("started on %s, but %s, and the job cannot be requeued", v.gpuType(), unfit)
 	}
+	if wrong := whyWrongSize(l.spec, past, v); wrong != "" {
+		return fmt.Errorf("%s; and the job cannot be requeued", wrong)
+	}
 	if err := l.dirs.prepare(past, l.history.resumed(v)); err != nil {
 		return err
 	}
@@ -40,7 +43,8 @@ func (l *lead) start() error {
 	if err != nil {
 		return err
 	}
-	env := slices.Concat(gavelEnv(l.env, l.dirs, v, l.relaunches), adapted, frameworkEnv(l.env, l.spec, past, l.viaSrun), shimEnv(l.env, l.spec, l.dirs, v))
+	env := slices.Concat(gavelEnv(l.env, l.dirs, v, l.relaunches), sizeEnv(l.env, l.spec, past, v), adapted,
+		frameworkEnv(l.env, l.spec, past, l.viaSrun), shimEnv(l.env, l.spec, l.dirs, v))
 	env = append(env, l.process.ContainerEnv(l.spec.Command, env, l.dirs.job, l.dirs.checkpoints)...)
 	if err := writeTaskEnv(l.env, l.dirs.job, taskEnv{Env: env}); err != nil {
 		return err
@@ -81,6 +85,8 @@ func (l *lead) watch() cause {
 		switch {
 		case l.process.Terminated():
 			return noCause
+		case markers[control.Sizes] && whyWrongSize(l.spec, l.history.state(), l.link.view) != "":
+			return causeWrongSize
 		case markers.Stopping():
 			return cmp.Or(l.rules.wanted(l.link.view), causeProgram)
 		case l.programOver(markers):
@@ -125,5 +131,6 @@ func (l *lead) publish(phase jobrecord.Phase) { l.link.publish(l.report(phase)) 
 func (l *lead) report(phase jobrecord.Phase) jobrecord.Report {
 	v := l.link.view
 	report := buildReport(phase, l.spec, v, l.history.state(), l.meter.Read(), l.rules.obstacle(v))
+	report = withSizes(report, l.spec, l.history.state(), v)
 	return withOverhead(withTotal(report, l.dirs.control), l.overhead)
 }

@@ -151,8 +151,9 @@ func (l *lead) save(request stopRequest) saveEnd {
 	}
 	l.source.CloseOutput()
 	l.source.Sample()
+	l.listenForSizes(markers) // only a save shows whether the ranks' states are alike
 	l.history.recordStop(stoppedRun{
-		gpuType: l.link.view.gpuType(), measured: l.meter.Read(),
+		gpuType: l.link.view.gpuType(), size: l.link.view.size(), measured: l.meter.Read(),
 		saved: end == saveDone, unwritten: l.dirs.unwritten(),
 	})
 	l.prune()

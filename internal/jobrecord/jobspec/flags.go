@@ -35,7 +35,7 @@ func Define(flags *pflag.FlagSet) *Spec {
 	define("deadline", into(&s.Deadline, parseDeadline), "the `TIME` to finish by: 2030-01-31T18:00, or 36h from submission")
 	define("progress-regex", into(&s.ProgressRegex, parseRegex), "read the step count from the output, with the first group of `REGEX`")
 	define("gradient-size", into(&s.GradientBytes, parseSize), "the `SIZE` of one all-reduce, such as 400M")
-	define("sizes", into(&s.Sizes, parseSizes), "the job may be run on any of these GPU counts, as a `LIST` like 1,2,4,8")
+	define("sizes", into(&s.Sizes, ParseSizes), "the job may be run on any of these GPU counts, as a `LIST` like 1,2,4,8")
 	flags.BoolVar(&s.Share, "share", false, "the job may be paired with another job on its one GPU")
 	flags.BoolVar(&s.Spread, "spread", false, "the GPUs of --gpus may be split evenly over any number of nodes")
 	flags.BoolVar(&s.SameType, "same-type", false, "never change GPU type once started")

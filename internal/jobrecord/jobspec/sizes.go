@@ -11,7 +11,8 @@ import (
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
 )
 
-func parseSizes(text string) ([]int, error) {
+// ParseSizes reads a list such as "1,2,4", and sorts it.
+func ParseSizes(text string) ([]int, error) {
 	var sizes []int
 	for item := range strings.SplitSeq(text, ",") {
 		size, err := strconv.Atoi(strings.TrimSpace(item))

@@ -30,6 +30,7 @@ const (
 	Note  Marker = "note"  // news for the owner
 	Fixed Marker = "fixed" // why the program must not be stopped
 	Total Marker = "total" // the step count at which it will be done
+	Sizes Marker = "sizes" // the GPU counts at which it can go on, and on a second line why at no others
 )
 
 // The markers that pass between the wrapper and its own Python code.

@@ -10,8 +10,9 @@ import (
 
 // Doubt is the error for a call that may or may not be the work of one with checkpoints.
 type Doubt struct {
-	// Why says what keeps the two from being matched, and Checkpoints is the other's directory.
-	Why, Checkpoints string
+	// Why says what keeps the two from being matched, and Call is the other.
+	Why  string
+	Call *Call
 }
 
 func (d *Doubt) Error() string { return d.Why }
@@ -123,7 +124,7 @@ func choose(alike, ahead []*Call, own settings) (*Call, error) {
 	}
 	if finished != nil && unfinished != nil && unfinished.hasCheckpoints() {
 		why := fmt.Sprintf("this call cannot be told from %s, which has finished, or from %s, which has not", finished.Name(), unfinished.Name())
-		return nil, &Doubt{Why: why, Checkpoints: unfinished.CheckpointDir()}
+		return nil, &Doubt{Why: why, Call: unfinished}
 	}
 	return cmp.Or(unfinished, finished), nil
 }
@@ -142,7 +143,7 @@ func (w Work) doubt(ahead, sameCommand []*Call, own settings) error {
 			}
 			what = strings.Join(differences[:min(len(differences), 4)], ", ")
 		}
-		return &Doubt{Why: fmt.Sprintf("this call differs in %s from %s, which is unfinished", what, call.Name()), Checkpoints: call.CheckpointDir()}
+		return &Doubt{Why: fmt.Sprintf("this call differs in %s from %s, which is unfinished", what, call.Name()), Call: call}
 	}
 	return nil
 }

@@ -26,7 +26,7 @@ type State struct {
 	SaveSeconds  float64 `json:"save_seconds,omitempty"`
 
 	// FirstType is the GPU type of the first run, and WrongTypeStarts counts the
-	// latest starts in a row on another one, against --same-type.
+	// latest starts in a row on a type, or at a size, that the program must not have.
 	FirstType       string `json:"first_type,omitempty"`
 	WrongTypeStarts int    `json:"strays,omitempty"`
 	// Proven and Barred list the GPU types on which the program ran well, or failed at once.
@@ -66,4 +66,16 @@ type State struct {
 	CheckpointBytes int64 `json:"checkpoint_bytes,omitempty"`
 	// Written names the checkpoints that the call has made in a directory of the owner's.
 	Written []string `json:"written,omitempty"`
+
+	// The rest is kept for calls with --sizes.
+
+	// AskedSize is the GPU count that the owner asked for, and FirstSize that of the call's first run.
+	AskedSize int `json:"asked_size,omitempty"`
+	FirstSize int `json:"first_size,omitempty"`
+	// ProvenSizes lists those at which the program ran and saved, the latest first, and BarredSizes those at which it failed.
+	ProvenSizes []int `json:"proven_sizes,omitempty"`
+	BarredSizes []int `json:"barred_sizes,omitempty"`
+	// OnlySizes takes the place of --sizes, if that lists too many. SizeNote says why a size was last ruled out.
+	OnlySizes []int  `json:"only_sizes,omitempty"`
+	SizeNote  string `json:"size_note,omitempty"`
 }

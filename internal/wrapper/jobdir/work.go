@@ -19,6 +19,8 @@ type Work struct {
 	// Dir is the working directory.
 	Dir          string
 	Command, Env []string
+	// Resizable is set if the job's size may differ from run to run.
+	Resizable bool
 	// Script returns the job's batch script. It is called only if a variable has changed.
 	Script func() (string, error)
 }
@@ -26,6 +28,9 @@ type Work struct {
 var (
 	// rendezvous matches an option or a variable that says where ranks meet, which differs from run to run.
 	rendezvous = regexp.MustCompile(`(?i)(^|[-_.])(port|addr|address|ip|host|hostname|dist.url|init.method|rdzv.(id|endpoint))$`)
+	// ofTheSize matches an option or a variable that counts ranks, GPUs, nodes or CPUs.
+	ofTheSize = regexp.MustCompile(`(?i)(^|[-_.+])((n|num.?)?(procs?|processes|gpus?|devices|machines|cpus|workers|threads)(.per.(node|task|gpu))?|` +
+		`(n|num.?)nodes|ntasks(.per.node)?|world.?size)$`)
 	// ofThePlace matches the variables that follow from the nodes and their GPUs.
 	ofThePlace = regexp.MustCompile(`(?i)^(_|SLURM|SRUN_|PMIX?_|GAVEL_|NCCL_|GLOO_|UCX_|OMP_|MKL_|ZE_|TORCH_CUDA_)|` +
 		`^(OLDPWD|PWD|SHLVL|PATH|LD_LIBRARY_PATH|GPU_DEVICE_ORDINAL)$|VISIBLE_DEVICES$|TMP|SCRATCH|(^|_)(NODE|NODELIST|NODENAME|HOSTNAMES)$`)
@@ -47,7 +52,7 @@ func (w Work) digest() string {
 	words := slices.Clone(w.Command)
 	for i, word := range w.Command {
 		switch name, _, joined := strings.Cut(word, "="); {
-		case !rendezvous.MatchString(name):
+		case !rendezvous.MatchString(name) && !w.followsSize(name, valueAt(w.Command, i)):
 		case joined:
 			words[i] = name
 		case strings.HasPrefix(word, "-") && i+1 < len(words) && !strings.HasPrefix(words[i+1], "-"):
@@ -55,6 +60,20 @@ func (w Work) digest() string {
 		}
 	}
 	return jobspec.Digest(append([]string{w.Dir}, words...)...)
+}
+
+// followsSize reports whether a setting is a count that a resize changes.
+func (w Work) followsSize(name, value string) bool {
+	_, err := strconv.Atoi(value)
+	return w.Resizable && err == nil && ofTheSize.MatchString(name)
+}
+
+// valueAt returns the value that the ith word has, if it is an option.
+func valueAt(words []string, i int) string {
+	if _, value, joined := strings.Cut(words[i], "="); joined || i+1 == len(words) {
+		return value
+	}
+	return words[i+1]
 }
 
 // exact is a digest of the directory and the whole command.
@@ -80,7 +99,7 @@ func (w Work) settings() settings {
 		return found
 	}
 	for _, entry := range w.Env {
-		if name, value, _ := strings.Cut(entry, "="); !ofThePlace.MatchString(name) && !rendezvous.MatchString(name) {
+		if name, value, _ := strings.Cut(entry, "="); !ofThePlace.MatchString(name) && !rendezvous.MatchString(name) && !w.followsSize(name, value) {
 			found["$"+name] = jobspec.Digest(value)
 		}
 	}

@@ -13,6 +13,7 @@ const (
 	GPUType       = "GAVEL_GPU_TYPE"
 	Size          = "GAVEL_GPUS"
 	AskedSize     = "GAVEL_ASKED_GPUS"
+	Sizes         = "GAVEL_SIZES"
 	CheckpointDir = "GAVEL_CHECKPOINT_DIR"
 	RestartCount  = "GAVEL_RESTART_COUNT"
 	ProgressFile  = "GAVEL_PROGRESS_FILE"

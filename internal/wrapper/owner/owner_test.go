@@ -33,6 +33,13 @@ func TestDescribe(t *testing.T) {
   Restarts:  2
   Barred:    k80, where the program failed`,
 		},
+		"resized": {
+			job("RUNNING", jobrecord.Lease{GPUs: 4, AskedGPUs: 2}, jobrecord.Report{Phase: jobrecord.Running, Movable: true, GPUs: 4, Sizes: []int{1, 2, 4}}),
+			`is running on v1 (v100).
+  GPUs:      4 now; asked for 2; can run on 1,2,4
+  Restarts:  2
+  Movable:   yes`,
+		},
 		"on its way": {
 			job("RUNNING", jobrecord.Lease{}, jobrecord.Report{Phase: jobrecord.Running, Movable: true, Steps: 400, TotalSteps: 1000, RunSteps: 10, RunSeconds: 20}),
 			`is running on v1 (v100).

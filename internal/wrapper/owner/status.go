@@ -1,12 +1,14 @@
 package owner
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"strings"
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
+	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord/jobspec"
 	"github.com/gavel-slurm/gavel-slurm/internal/text/printable"
 	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/scontrol"
 )
@@ -44,6 +46,9 @@ func describe(job scontrol.Job, now time.Time) string {
 	}
 	if report.Steps > 0 {
 		add("Progress", "%s", progress(report))
+	}
+	if size := sizes(job, report); size != "" {
+		add("GPUs", "%s", size)
 	}
 	if job.Run > 0 {
 		add("Restarts", "%d", job.Run)
@@ -96,6 +101,26 @@ func headline(job scontrol.Job, report jobrecord.Report, now time.Time) string {
 		return "is " + job.State + "."
 	}
 	return printable.Line(waitOf(job, report, now).sentence)
+}
+
+// sizes is empty for a job that has only its own size.
+func sizes(job scontrol.Job, report jobrecord.Report) string {
+	var parts []string
+	lease, _ := job.Lease()
+	if size := cmp.Or(job.Size, lease.GPUs); job.State == "RUNNING" && size > 0 {
+		parts = append(parts, fmt.Sprintf("%d now", size))
+	} else if report.GPUs > 0 {
+		parts = append(parts, fmt.Sprintf("%d when it last ran", report.GPUs))
+	}
+	if lease.AskedGPUs > 0 {
+		parts = append(parts, fmt.Sprintf("asked for %d", lease.AskedGPUs))
+	} else if len(report.Sizes) == 0 {
+		return ""
+	}
+	if len(report.Sizes) > 0 {
+		parts = append(parts, "can run on "+jobspec.FormatSizes(report.Sizes))
+	}
+	return strings.Join(parts, "; ")
 }
 
 func progress(report jobrecord.Report) string {

@@ -36,6 +36,8 @@ type Job struct {
 	GPUs jobenv.GPUs
 	// Size counts them; 0 while that is not known.
 	Size int
+	// Tasks is the number that the job has asked for, or that Slurm has worked out.
+	Tasks int
 
 	AdminComment, Extra, Comment string
 }

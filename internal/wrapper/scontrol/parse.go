@@ -58,6 +58,7 @@ func parseJob(r record) Job {
 		job.State = "RUNNING"
 	}
 	job.Run, _ = strconv.Atoi(r.field("Requeue", "Restarts"))
+	job.Tasks, _ = strconv.Atoi(r.field("NumNodes", "NumTasks"))
 	if r.field("RunTime", "TimeLimit") != "UNLIMITED" {
 		job.End = parseTime(r.field("StartTime", "EndTime"))
 	}
