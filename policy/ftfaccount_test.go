@@ -93,6 +93,7 @@ func TestOneFTFAccountIsThePolicyFTF(t *testing.T) {
 }
 
 // Two equal jobs have had a slice of half a GPU each for 1,000 s, but one has run for 700 s and the other for 300.
+// The first had been held for a day before that.
 func TestAnFTFAccountMakesUpForAWait(t *testing.T) {
 	at := func(elapsed float64, done ...float64) policy.Problem {
 		p := policy.Problem{Policy: "hierarchical", GPUs: map[string]int{"a": 1}, Accounts: []policy.Account{{Name: "lab", Policy: "ftf"}}}
@@ -102,6 +103,7 @@ func TestAnFTFAccountMakesUpForAWait(t *testing.T) {
 				ElapsedSeconds: elapsed, DoneSteps: steps, RemainingSteps: 2000 - steps,
 			})
 		}
+		p.Jobs[0].ElapsedSeconds += 86400
 		return p
 	}
 	var solver policy.Solver
@@ -112,7 +114,7 @@ func TestAnFTFAccountMakesUpForAWait(t *testing.T) {
 		{at(0, 0, 0), 0.5},
 		// Another queue in between erases nothing.
 		{withFTFAccounts(recipe{Seed: 1, Jobs: 1, Types: 1, Load: 1, Uniform: true, Accounts: 1, Depth: 1}.problem("hierarchical")), 1},
-		// Both then end after 4,000 s, as on their slices.
+		// Both then end in 3,000 s, as on their slices.
 		{at(1000, 700, 300), 1300.0 / 3000},
 	} {
 		a, err := solver.Solve(t.Context(), step.problem)

@@ -11,9 +11,11 @@ type history struct {
 
 // progress is a job as of the last solve that had it.
 type progress struct {
-	// seconds is how long its steps so far would have taken on its slice, which was then as fast as sliceSpeed.
-	steps, seconds, sliceSpeed float64
-	solve                      int
+	steps, elapsed, sliceSpeed float64
+	// lag is the time since its first solve, less what its steps since then would have taken on its slice.
+	// So a wait for a dependency or a begin time earns nothing.
+	lag   float64
+	solve int
 }
 
 // keptSolves is how long a job that is not seen is remembered. One Solver may serve several queues in turn.
@@ -34,14 +36,16 @@ func (h *history) follow(m *model) {
 		}
 		for _, i := range class.members {
 			j := &m.jobs[i]
-			now := progress{sliceSpeed: speed, solve: h.solves}
+			now := progress{elapsed: j.ElapsedSeconds, sliceSpeed: speed, solve: h.solves}
+			if validNumber(j.DoneSteps) {
+				now.steps = j.DoneSteps
+			}
+			if last, ok := h.jobs[j.ID]; ok {
+				now.lag = last.lag + now.elapsed - last.elapsed - (now.steps-last.steps)/last.sliceSpeed
+			}
 			// A job that has counted no steps may be one that never does.
-			if j.DoneSteps > 0 && validNumber(j.DoneSteps) {
-				now.steps, now.seconds = j.DoneSteps, j.ElapsedSeconds
-				if last, ok := h.jobs[j.ID]; ok {
-					now.seconds = max(0, last.seconds+(now.steps-last.steps)/last.sliceSpeed)
-				}
-				class.lag += (j.ElapsedSeconds - now.seconds) / float64(len(class.members))
+			if now.steps > 0 {
+				class.lag += now.lag / float64(len(class.members))
 			}
 			h.jobs[j.ID] = now
 		}
