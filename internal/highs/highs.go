@@ -174,6 +174,7 @@ func (p *Program) solution() (Solution, error) {
 		Duals:     make([]float64, len(p.rowLower)),
 	}
 	C.Highs_getSolution(p.handle, doubles(s.Values), nil, nil, doubles(s.Duals))
+	s.Miss = p.miss(s.Values)
 	return s, nil
 }
 

@@ -27,17 +27,17 @@ func TestAProgramCanChangeBetweenSolves(t *testing.T) {
 
 	budget := p.AddRow(-inf, 4)
 	x := p.AddColumn(3, 0, inf, Term{budget, 2})
-	check("one column", Solution{6, []float64{2}, []float64{1.5}})
+	check("one column", Solution{6, []float64{2}, []float64{1.5}, 0})
 
 	y := p.AddColumn(2, 0, inf, Term{budget, 1})
 	p.AddRow(-inf, 1, Term{x, -1}, Term{y, 1})
-	check("a row over an old and a new column", Solution{7, []float64{1, 2}, []float64{5.0 / 3, 1.0 / 3}})
+	check("a row over an old and a new column", Solution{7, []float64{1, 2}, []float64{5.0 / 3, 1.0 / 3}, 0})
 
 	p.BoundRow(budget, -inf, 10)
 	p.BoundColumn(y, 0, 2)
 	p.SetGain(x, 1)
 	p.Forget()
-	check("new bounds and gains", Solution{8, []float64{4, 2}, []float64{0.5, 0}})
+	check("new bounds and gains", Solution{8, []float64{4, 2}, []float64{0.5, 0}, 0})
 }
 
 func TestErrors(t *testing.T) {
@@ -81,5 +81,16 @@ func TestASolveStopsWithItsContext(t *testing.T) {
 	defer cancel()
 	if _, err := p.Maximize(ctx); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("the error is %v", err)
+	}
+}
+
+func TestMissIsThatOfTheWorstRow(t *testing.T) {
+	var s shape
+	x := s.AddColumn(1, 0, inf, Term{s.AddRow(-inf, 4), 2})
+	s.AddRow(1, inf, Term{x, 1})
+	for value, want := range map[float64]float64{0: 1, 1.5: 0, 4.5: 0.5} {
+		if got := s.miss([]float64{value}); got != want {
+			t.Errorf("at %v the miss is %v, want %v", value, got, want)
+		}
 	}
 }

@@ -75,20 +75,24 @@ var otherMethods = []highs.Options{
 	{"presolve": "off", "primal_feasibility_tolerance": "1e-7", "dual_feasibility_tolerance": "1e-7"},
 }
 
-// maximizeSomehow solves a program that is feasible and bounded. If HiGHS fails,
-// it has run into a bad basis, which another way to the optimum may avoid.
+// maximizeSomehow solves a program that is feasible and bounded. If HiGHS fails or misses its rows, it has
+// run into a bad basis, which another way to the optimum may avoid. If all ways miss, the closest counts.
 func maximizeSomehow(ctx context.Context, program *highs.Program) (highs.Solution, error) {
-	solution, err := program.Maximize(ctx)
-	if err == nil {
-		return solution, nil
+	best, err := program.Maximize(ctx)
+	good := func() bool { return err == nil && best.Miss <= 10*lpTolerance }
+	if good() {
+		return best, nil
 	}
 	defer program.Set(usualMethod)
 	for _, method := range otherMethods {
 		program.Forget()
 		program.Set(method)
-		if solution, err = program.Maximize(ctx); err == nil {
+		if next, failure := program.Maximize(ctx); err != nil || failure == nil && next.Miss < best.Miss {
+			best, err = next, failure
+		}
+		if good() {
 			break
 		}
 	}
-	return solution, err
+	return best, err
 }
