@@ -90,7 +90,7 @@ class Cursor:
             first=self._first,
         )
 
-    def seek(self, mark: Bookmark) -> None:
+    def seek(self, mark: Bookmark, same_items: bool) -> None:
         """Brings a fresh loader to the bookmark. This disturbs the global generators."""
         stateful = mark["loader"] is not None
         if not stateful:
@@ -114,7 +114,7 @@ class Cursor:
             replayed = _replay.fingerprint(head[0]) if head else None
             _skip(chain(head, items), mark["index"])
         self.index, self._resumed, self._first = mark["index"], items, replayed
-        if "following" in mark:
+        if "following" in mark and same_items:
             then, now = ([first], [replayed]) if first and replayed else ([], [])
             self._unverified = [*then, mark["following"]], now
 

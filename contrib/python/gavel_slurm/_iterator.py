@@ -12,6 +12,7 @@ from typing import Any, Generic, TypeVar, cast
 
 from . import _frames, _loaders, _run, _state
 from ._cursor import Cursor
+from ._division import Division
 from ._members import Member, Tally
 
 T = TypeVar("T")
@@ -37,6 +38,8 @@ class GavelIterator(Generic[T]):
             accumulates gradients without PyTorch's optimizers needs it.
         save_every: The seconds between two checkpoints when there is no move, or 0
             for none. The default is 15 minutes, or longer if a save is slow.
+        accumulate: Each item is then a sequence of batches, over which the loop adds up
+            gradients. It has one, unless the job has fewer GPUs than it asked for.
     """
 
     def __init__(
@@ -48,6 +51,7 @@ class GavelIterator(Generic[T]):
         state: _state.Objects = (),
         stop_every: int = 1,
         save_every: float | timedelta | None = None,
+        accumulate: bool = False,
     ) -> None:
         if not (hasattr(loader, "__iter__") or hasattr(loader, "__getitem__")):
             raise TypeError(f"loader must be iterable, and {type(loader).__name__} is not")
@@ -60,7 +64,9 @@ class GavelIterator(Generic[T]):
         program_state = _state.State(load_checkpoint, save_checkpoint, state)
         self._loader = loader
         self._tally, self._serving = Tally(), False
-        self._run = _run.current()
+        self._run, self._accumulate, self._division = _run.current(), accumulate, None
+        if self._run and self._run.sizes.active:
+            self._division = Division(loader, program_state, self._run.sizes, accumulate)
         if self._run:
             caller = sys._getframe(1)
             self._member = Member(
@@ -72,6 +78,7 @@ class GavelIterator(Generic[T]):
                 tally=self._tally,
                 stop_every=stop_every,
                 save_every=save_every,
+                division=self._division,
             )
             self._run.add(self._member)
 
@@ -126,7 +133,12 @@ class GavelIterator(Generic[T]):
             for item in self._run.serve(self._member) if self._run else self._loader:
                 tally.served += 1
                 self._serving = True
-                yield item
+                if self._division and self._run:
+                    index = self._member.cursor.index - 1
+                    with self._division.step(item, index, self._run.updates) as divided:
+                        yield divided
+                else:
+                    yield cast(T, [item]) if self._accumulate else item
                 self._serving = False
         finally:
             self._serving = False

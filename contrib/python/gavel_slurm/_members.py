@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ._cursor import Cursor
+from ._division import Division
 from ._state import State
 
 
@@ -31,6 +32,7 @@ class Member:
     tally: Tally
     stop_every: int
     save_every: float | None
+    division: Division | None  # None unless the global batch is kept
     number: int = 0
     loop: object = None  # stands for its open pass
     knows_start: bool = False  # The program has asked where a pass starts.

@@ -14,8 +14,9 @@ from pathlib import Path
 from time import monotonic, sleep
 from typing import Any
 
-from . import _ranks
+from . import _ranks, _replicas
 from ._ranks import TO_SAVE, TO_STOP, Point
+from ._sizes import Sizes
 from ._store import CheckpointError, Store, sync_tree
 from ._wrapper import (
     COMPLETE,
@@ -42,15 +43,16 @@ class Mover:
     A place is what its caller stores beside the program's state, in order to go on from there.
     """
 
-    def __init__(self, identity: tuple[int, int]) -> None:
-        self._wrapper = Wrapper()
+    def __init__(self, identity: tuple[int, int], sizes: Sizes) -> None:
+        self._wrapper, self.sizes = Wrapper(), sizes
         self.ranks = _ranks.find(self._wrapper, identity, self._wanted)
         self._store = Store(self._wrapper.checkpoints, *identity)
         # A program that shares its call neither loads, saves nor reports.
         self._alone = self._may_save = self._wrapper.claim(self.ranks.rank)
+        sizes.arrive(*identity)
         # The checkpoint that is still to be loaded, and this rank's place in it.
         self.checkpoint = self._store.newest() if self._alone else None
-        self.place: Any = self.checkpoint and self._store.read_place(self.checkpoint)
+        self.place: Any = self.checkpoint and self._store.read_place(self.checkpoint, sizes.resized)
         self.steps = 0  # over all runs
         self.complete = False  # Set while the program has no loop that is known to be unfinished.
         self.save_every = _chosen_period()
@@ -120,11 +122,13 @@ class Mover:
         point: Point,
         write: Callable[[Path], Any],
         goes_on: Callable[[Any], bool] = lambda _: True,
+        contents: Callable[[], list[Any]] | None = None,
     ) -> None:
         """Saves if the ranks agree to, and exits if that was for a stop.
 
         write saves the program's state in a directory, and returns this rank's place. goes_on may
         then add to that. If it is false, the loop is at its end, and the next point is tried.
+        contents gives the state that all ranks must have alike, if another number is to load it.
         """
         if not self._may_save or not self.ranks.agree(point):
             return
@@ -133,7 +137,8 @@ class Mover:
         if stopping:
             self._went_on = True
             self._mark(SAVING)
-        saved = self._save(f"{self._wrapper.restarts}-{point[0]}-{point[1]}", write, goes_on)
+        name = f"{self._wrapper.restarts}-{point[0]}-{point[1]}"
+        saved = self._save(name, write, goes_on, contents)
         if saved and stopping:
             self._mark(SAVED)
             self.say(f"saved after step {self.steps}; the job will resume from there")
@@ -188,7 +193,11 @@ class Mover:
         return TO_SAVE if 0 < period <= monotonic() - self._saved_at else ""
 
     def _save(
-        self, name: str, write: Callable[[Path], Any], goes_on: Callable[[Any], bool]
+        self,
+        name: str,
+        write: Callable[[Path], Any],
+        goes_on: Callable[[Any], bool],
+        contents: Callable[[], list[Any]] | None,
     ) -> bool | None:
         """Tells whether every rank's part is published; None if the loop has turned out to end."""
         draft, places = self._store.draft(name), []
@@ -203,7 +212,7 @@ class Mover:
             if self.ranks.rank == 0:
                 for directory in self._unnamed:
                     sync_tree(directory)
-                self._store.publish(draft, self.steps)
+                self._store.publish(draft, self.steps, self.sizes.record())
 
         def all_did(stage: str, task: Callable[[], object]) -> bool:
             outcome = "ok"
@@ -218,6 +227,8 @@ class Mover:
         saved: bool | None = all_did("wrote", write_state)
         if saved and self.ranks.gather(f"next-{name}", str(goes_on(places[0]))) != {"True"}:
             saved = None
+        if saved and contents and self.sizes.active and self.ranks.count > 1:
+            self._compare_ranks(name, contents)
         saved = saved and all_did("placed", lambda: self._store.write_place(draft, places[0]))
         saved = saved and all_did("published", publish)
         if saved:
@@ -225,6 +236,17 @@ class Mover:
         else:
             shutil.rmtree(draft, ignore_errors=True)
         return saved
+
+    def _compare_ranks(self, name: str, contents: Callable[[], list[Any]]) -> None:
+        file_each = _replicas.has_file_for_each(self._store.draft(name), self.ranks.count)
+        try:
+            digest = _replicas.digest(contents())
+        except Exception:  # What cannot be compared may differ.
+            digest = str(self.ranks.rank)
+        if len(self.ranks.gather(f"state-{name}", digest)) > 1:
+            self.sizes.keep_present(_replicas.DIFFERS)
+        elif file_each:
+            self.sizes.keep_present(_replicas.FILE_EACH)
 
     def _report(self) -> bool:
         if self.steps == self._reported:

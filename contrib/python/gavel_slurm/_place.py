@@ -46,3 +46,4 @@ class Place(_Place010, total=False):
     served: dict[int, int]  # by member
     within: dict[int, dict[str, Any]]  # likewise
     ends: dict[int, End]  # by the passes until then
+    divisions: dict[int, dict[str, Any]]  # by member: what its global batches are known by

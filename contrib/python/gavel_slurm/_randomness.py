@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import random
 import sys
+from hashlib import blake2b
 from importlib import import_module
 from typing import Any
 
@@ -31,3 +32,34 @@ def restore(states: Randomness) -> None:
         torch.set_rng_state(states["torch"])
         if "cuda" in states and torch.cuda.is_available():
             torch.cuda.set_rng_state(states["cuda"])
+
+
+def digests() -> dict[str, str]:
+    return {kind: _digest(state) for kind, state in capture().items()}
+
+
+def fork(states: Randomness, kinds: set[str], rank: int) -> Randomness:
+    """Returns states in which some kinds are seeded anew, from their own and a rank."""
+    before = capture()
+    for kind in kinds:
+        seed = int(_digest((states[kind], rank)), 16)
+        if kind == "python":
+            random.seed(seed)
+        elif kind == "numpy":
+            import_module("numpy.random").seed(seed)
+        elif kind == "torch":
+            import_module("torch").default_generator.manual_seed(seed)
+        else:
+            import_module("torch").cuda.manual_seed(seed)
+    forked = {kind: state for kind, state in capture().items() if kind in kinds}
+    restore(before)
+    return states | forked
+
+
+def _digest(state: Any) -> str:
+    def plain(value: Any) -> Any:
+        if isinstance(value, tuple):
+            return [plain(each) for each in value]
+        return value.tolist() if hasattr(value, "tolist") else value
+
+    return blake2b(repr(plain(state)).encode(), digest_size=4).hexdigest()

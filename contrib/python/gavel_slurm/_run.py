@@ -21,6 +21,7 @@ from ._members import Member, save_states
 from ._mover import Mover
 from ._place import End, Epoch, Place
 from ._randomness import Randomness
+from ._sizes import Sizes
 from ._store import CheckpointError
 from ._updates import Updates
 from ._wrapper import is_present
@@ -43,6 +44,7 @@ class Run:
     """Serves the passes of all the program's iterators."""
 
     def __init__(self) -> None:
+        self.sizes = Sizes()
         self._members: dict[int, Member] = {}
         self._made = self._passes = self._peeks = 0
         self._leader: Member | None = None
@@ -58,14 +60,14 @@ class Run:
     @cached_property
     def _mover(self) -> Mover:
         # Made at the first pass, when the program has set up its ranks.
-        mover = Mover(_ranks.identify())
+        mover = Mover(_ranks.identify(), self.sizes)
         if mover.place and "bookmarks" not in mover.place:
             raise CheckpointError(f"{mover.checkpoint} is a framework's, and not an iterator's")
         self._ends.update((mover.place or {}).get("ends", {}))
         return mover
 
     @cached_property
-    def _updates(self) -> Updates:
+    def updates(self) -> Updates:
         return Updates()
 
     @property
@@ -124,6 +126,8 @@ class Run:
             if not self._depth:
                 self._restore_end()
             return
+        if self._leader and self.sizes.active:
+            self.sizes.keep_asked("it takes items from several iterators at once")
         member.loop = loop = object()
         self._leader = self._leader or member
         try:
@@ -140,7 +144,7 @@ class Run:
 
     def _take_steps(self, member: Member) -> Iterator[Any]:
         mover, ranks, cursor, passes = self._mover, self._mover.ranks, member.cursor, self._passes
-        updates, items = self._updates, self._begin(member)
+        updates, items = self.updates, self._begin(member)
         second = cursor.index + 1 if self._variables is None else -1
         frame = _advice.loop_frame()
         variables = _advice.Variables(frame) if frame and second >= 0 else None
@@ -186,7 +190,7 @@ class Run:
         return (
             member.between_updates()
             and member.cursor.index != member.cursor.length()
-            and not self._updates.accumulating(member.state.parts)
+            and not self.updates.accumulating(member.state.parts)
         )
 
     def _meet(self, member: Member, items: Iterator[Any]) -> Iterator[Any]:
@@ -200,8 +204,11 @@ class Run:
                 place["bookmarks"][member.number]["following"] = _replay.fingerprint(item)
             return bool(following)
 
-        self._mover.meet((self._passes, member.cursor.index), self._save, goes_on)
+        self._mover.meet((self._passes, member.cursor.index), self._save, goes_on, self._contents)
         return chain(following, items) if following else items
+
+    def _contents(self) -> list[Any]:
+        return [member.state.contents() for member in self._members.values()]
 
     def _close(self, member: Member, exhausted: bool = False) -> None:
         """Ends the member's pass, which a program that broke it off may still hold."""
@@ -223,6 +230,8 @@ class Run:
         """Checks that an iterator is the last run's, and sees to the model of the one before it."""
         if self._place and (then := self._place.get("within", {}).get(member.number)) is not None:
             _replay.compare(then, member.within, self._mover.tell)
+        if member.division and self.sizes.active:  # That is known now that there is a mover.
+            member.division.check()
         if self._depth or self._leader or not self._unstored or member.cursor.passes:
             return
         last, randomness = self._unstored
@@ -270,7 +279,7 @@ class Run:
     def _advise_on_unsaved(self) -> None:
         if self._variables:
             states = [member.state for member in self._members.values()]
-            if advice := _advice.on_unsaved(self._variables, self._updates.optimizers, states):
+            if advice := _advice.on_unsaved(self._variables, self.updates.optimizers, states):
                 self._mover.tell(advice)
 
     def _save(self, draft: Path) -> Place:
@@ -289,6 +298,7 @@ class Run:
             served={member.number: member.tally.served for member in members},
             within=self._within,
             ends=self._ends,
+            divisions={m.number: m.division.identity() for m in members if m.division},
         )
         try:
             place["states"] = save_states(members, draft, self._mover.ranks.rank)
@@ -304,7 +314,10 @@ class Run:
         began = monotonic()
         for number, member in self._members.items():
             if mark := place["bookmarks"].get(number):
-                member.cursor.seek(mark)
+                if member.division and self.sizes.resized:
+                    then = place["divisions"][number]
+                    _replay.compare(then, member.division.identity(), self._mover.tell)
+                member.cursor.seek(mark, same_items=not self.sizes.resized)
                 member.tally.served = place.get("served", {}).get(
                     number, mark["taken"] + mark["index"]
                 )
@@ -312,13 +325,14 @@ class Run:
             self._mover.say(f"finding the next item took {seconds:.0f} s; {_USE_STATEFUL}")
         # Loading comes last, to undo whatever the program and the loaders did on the way here.
         self._load(place["states"], checkpoint)
-        _randomness.restore(place["randomness"])
+        _randomness.restore(self.sizes.own(place["randomness"]))
         self._mover.steps, self._peeks = place["steps"], place["peeks"]
 
     def _load(self, numbers: list[int], directory: Path) -> None:
         for number in numbers:
             if number in self._members:
-                self._members[number].state.load(directory / str(number), self._mover.ranks.rank)
+                state, rank = self._members[number].state, self._mover.ranks.rank
+                state.load(directory / str(number), rank, replicated=self.sizes.active)
             else:
                 self._mover.say(f"not loading {directory}/{number}: its iterator does not exist")
 

@@ -55,6 +55,10 @@ class State:
         nested = (item.values() for item in self._objects if isinstance(item, dict))
         return [*self._objects, *(value for values in nested for value in values)]
 
+    def contents(self) -> list[Any]:
+        """Returns all that is saved, as far as it can be seen from here."""
+        return [*self._objects, *(part for part in self.parts if not self.holds(part))]
+
     def identity(self) -> object:
         """Is equal for two iterators that save the same things."""
         return self._load, self._save, [id(item) for item in self._objects]
@@ -69,8 +73,11 @@ class State:
         if self._save:
             self._save(str(directory))
 
-    def load(self, directory: Path, rank: int) -> None:
+    def load(self, directory: Path, rank: int, replicated: bool) -> None:
+        """If the state is replicated, a rank that did not save it gets rank 0's."""
         if self._objects:
+            if replicated and not _objects_file(directory, rank).exists():
+                rank = 0
             states = _read_objects(_objects_file(directory, rank))
             if len(states) != len(self._objects):
                 raise ValueError(

@@ -1,6 +1,6 @@
 """Checkpoints on disk, in this form:
 
-    ckpt-N/gavel.json      the format's version and the number of ranks
+    ckpt-N/gavel.json      the format's version, the number of ranks, and what a resize needs
     ckpt-N/place-R.pickle  where rank R stood, as plain data
     ckpt-N/I/              the state of the program's I-th GavelIterator
     gavel-finished-X/      the state at the end of an earlier loop, which a checkpoint names
@@ -15,6 +15,7 @@ import json
 import os
 import pickle
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -36,14 +37,17 @@ class Store:
         number = self._newest_number()
         return None if number < 0 else self._root / f"ckpt-{number}"
 
-    def read_place(self, checkpoint: Path) -> Any:
+    def read_place(self, checkpoint: Path, resized: bool) -> Any:
+        """After a resize, a new rank reads the place of an old one."""
         try:
             manifest = json.loads((checkpoint / _MANIFEST).read_bytes())
             if manifest["version"] != _VERSION:
                 raise ValueError(f"its format is {manifest['version']}, and ours is {_VERSION}")
-            if manifest["ranks"] != self._ranks:
+            if manifest["ranks"] != self._ranks and not resized:
                 raise ValueError(f"{manifest['ranks']} ranks saved it, and {self._ranks} run now")
-            return pickle.loads(self._place_file(checkpoint).read_bytes())
+            return pickle.loads(
+                _place_file(checkpoint, self._rank % manifest["ranks"]).read_bytes()
+            )
         except Exception as error:  # Unpickling damaged data can raise anything.
             raise CheckpointError(
                 f"cannot resume from {checkpoint}: {error}. "
@@ -59,11 +63,13 @@ class Store:
         return self._root / f"gavel-finished-{name}"
 
     def write_place(self, draft: Path, place: object) -> None:
-        self._place_file(draft).write_bytes(pickle.dumps(place, protocol=4))
+        _place_file(draft, self._rank).write_bytes(pickle.dumps(place, protocol=4))
 
-    def publish(self, draft: Path, steps: int) -> None:
+    def publish(self, draft: Path, steps: int, resizing: object) -> None:
         """Makes the draft the newest checkpoint, whole even after a power cut."""
-        manifest = {"version": _VERSION, "ranks": self._ranks}
+        manifest: dict[str, object] = {"version": _VERSION, "ranks": self._ranks}
+        if resizing:
+            manifest["resizing"] = resizing
         (draft / _MANIFEST).write_text(json.dumps(manifest) + "\n")
         sync_tree(draft)
         # Two saves can fall on one step, and a rename cannot replace a directory.
@@ -76,8 +82,17 @@ class Store:
         matches = (re.fullmatch(r"ckpt-(0|[1-9][0-9]*)", name) for name in names)
         return max((int(match[1]) for match in matches if match), default=-1)
 
-    def _place_file(self, checkpoint: Path) -> Path:
-        return checkpoint / f"place-{self._rank}.pickle"
+
+def _place_file(checkpoint: Path, rank: int) -> Path:
+    return checkpoint / f"place-{rank}.pickle"
+
+
+def newest_manifest(root: Path) -> dict[str, Any]:
+    """Is empty if there is no checkpoint, or one whose fault read_place will name."""
+    with suppress(OSError, ValueError, TypeError):
+        if checkpoint := Store(root, 0, 1).newest():
+            return dict(json.loads((checkpoint / _MANIFEST).read_bytes()))
+    return {}
 
 
 def sync_tree(directory: Path) -> None:

@@ -11,7 +11,7 @@ from pathlib import Path
 # Markers: empty files in GAVEL_CONTROL_DIR. The wrapper writes STOP, and we write the rest.
 READY, STOP, SAVING, SAVED, DONE = "ready", "stop", "saving", "saved", "done"
 # These hold a line of text.
-NOTE, FIXED, TOTAL = "note", "fixed", "total"
+NOTE, FIXED, TOTAL, SIZES = "note", "fixed", "total", "sizes"
 # These are for the wrapper of the same release, and an earlier one ignores them.
 ADAPTER, COMPLETE, SEVERAL = "gavel-adapter", "gavel-complete", "gavel-several"
 SAVE, UNSAFE, UPDATES = "gavel-save", "gavel-unsafe", "gavel-updates"

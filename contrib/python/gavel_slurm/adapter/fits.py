@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 from time import monotonic
 from typing import Any, TypedDict
 
 from .. import _frames, _replay
 from .._mover import Mover
+from .._sizes import Sizes
 from .._store import CheckpointError
-from .._wrapper import ADAPTER, Wrapper
+from .._wrapper import ADAPTER, READY, Wrapper
 
 
 class Record(TypedDict):
@@ -37,13 +39,17 @@ class Program:
         self._finished: list[tuple[str, Record]] = []
         self._declined = False
 
+    @cached_property
+    def sizes(self) -> Sizes:
+        return Sizes()
+
     def begin(self, identity: tuple[int, int], settings: dict[str, Any]) -> Fit | None:
         """Returns the next fit, or None if the adapter has no part in it."""
         if self._declined or _uses_iterator():
             return None
         if self._mover is None:
             Wrapper().mark(ADAPTER)  # From here on, the framework's own handler gets no signal.
-            self._mover = Mover(identity)
+            self._mover = Mover(identity, self.sizes)
             if self._mover.place and "fit" not in self._mover.place:
                 raise CheckpointError(f"{self._mover.checkpoint} is an iterator's checkpoint")
         return Fit(self._mover, self._finished, settings | _frames.enclosing())
@@ -52,10 +58,27 @@ class Program:
         """Leaves the job unmoved, since it has a fit that a later run could not restore."""
         if _uses_iterator():
             return
+        self.sizes.keep_asked(reason)
         self._declined = True
         (self._mover or Wrapper()).fix(reason)
         if self._mover:
             self._mover.checkpoint = None  # It trains from the start, which is no wrong result.
+
+    def refuse_sizes(self, original: Any, *args: Any, **kwargs: Any) -> Any:
+        """Stands around a fit that the adapter is not in charge of."""
+        if not _uses_iterator():
+            self.sizes.keep_asked("with --signal or --restartable, its global batch is not kept")
+        return original(*args, **kwargs)
+
+    def check_batch_is_kept(self) -> None:
+        """Is called when a program trains. One that sets the markers itself sees to its batch."""
+        if _uses_iterator():
+            if "gavel_slurm._sizes" not in sys.modules:
+                self.sizes.keep_asked("its gavel_slurm is too old to keep the global batch")
+        elif not self._mover and not Wrapper().has(READY):
+            self.sizes.keep_asked(
+                "nothing saves it; use GavelIterator, Lightning, Trainer or --signal"
+            )
 
 
 class Fit:

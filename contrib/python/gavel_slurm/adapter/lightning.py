@@ -14,10 +14,12 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from .. import _loaders, _randomness, _replay
+from .. import _loaders, _randomness, _replay, _sizes
 from .._store import CheckpointError
 from .._updates import Updates
+from . import lightning_sizes
 from .fits import Fit, program
+from .lightning_sizes import Division
 from .patching import around, changed_numbers, in_charge, numbers, unknown
 
 _FIRST, _LAST = (2, 2), (2, 6)
@@ -29,6 +31,8 @@ _current: list[Training] = []
 
 def adapt(module: ModuleType) -> None:
     if not in_charge():
+        if _sizes.listed():
+            around(module.Trainer, "fit", program.refuse_sizes)
         return
     package = module.__name__.removesuffix(".trainer.trainer")
     around(module.Trainer, "_run", lambda *args, **kwargs: _run(package, *args, **kwargs))
@@ -48,6 +52,7 @@ def adapt(module: ModuleType) -> None:
         # A version that lacks any of these is unknown, and so never has a Training.
         if hasattr(found := getattr(sys.modules.get(path), owner, None), name):
             around(found, name, _while_training(method))
+    lightning_sizes.adapt(package)
 
 
 def _while_training(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -73,11 +78,15 @@ def _run(package: str, original: Any, trainer: Any, model: Any, *args: Any, **kw
         args, kwargs = (), {"ckpt_path": str(fit.source / _FILE), **_trusting(original)}
     elif "hpc_ckpt_" in str(kwargs.get("ckpt_path")):
         fit.mover.tell(f"Lightning resumes from {kwargs['ckpt_path']}, which may be another job's")
-    _current.append(Training(fit, trainer, model))
+    sizes = fit.mover.sizes
+    division = Division(trainer, model, sizes) if sizes.active else None
+    _current.append(Training(fit, trainer, model, division))
+    lightning_sizes.current[:] = [division] if division else []
     try:
         return original(trainer, model, *args, **kwargs)
     finally:
         _current.clear()
+        lightning_sizes.current.clear()
 
 
 def _obstacle(trainer: Any, model: Any) -> str | None:
@@ -114,7 +123,10 @@ def _settings(model: Any) -> dict[str, Any]:
 
 
 def _of_the_node(key: str) -> bool:
-    return bool({"workers", "threads", "cpus", "port", "rank"} & set(key.lower().split("_")))
+    words = {"workers", "threads", "cpus", "port", "rank"}
+    if _sizes.listed() or program.sizes.active:
+        words |= {"gpus", "devices", "nodes", "world"}
+    return bool(words & set(key.lower().split("_")))
 
 
 def _trusting(load: Callable[..., Any]) -> dict[str, bool]:
@@ -125,8 +137,8 @@ def _trusting(load: Callable[..., Any]) -> dict[str, bool]:
 class Training:
     """One fit. Each public method stands around one of Lightning's, which is its argument."""
 
-    def __init__(self, fit: Fit, trainer: Any, model: Any) -> None:
-        self._fit, self._trainer, self._model = fit, trainer, model
+    def __init__(self, fit: Fit, trainer: Any, model: Any, division: Division | None) -> None:
+        self._fit, self._trainer, self._model, self._division = fit, trainer, model, division
         self._loop = trainer.fit_loop
         self._updates = Updates()
         self._first_numbers = numbers(model)
@@ -183,6 +195,8 @@ class Training:
 
     def advance(self, original: Callable[[], None]) -> None:
         mover = self._fit.mover
+        if self._division and not self._begun:
+            self._division.check()
         if self._pending:
             self._wind_forward(self._pending)
             self._pending = None
@@ -210,6 +224,7 @@ class Training:
         detail: dict[str, Any] = {
             "randomness": _randomness.capture(),
             "epoch": self._epoch,
+            "division": self._division.identity() if self._division else {},
             "loaders": [loader.state_dict() for loader in self._loaders()] if stateful else [],
             "prefetched": list(fetcher.batches) if stateful else [],
             "metrics": {name: value.cpu() for name, value in trainer.callback_metrics.items()},
@@ -244,6 +259,9 @@ class Training:
             fetcher.batches = detail["prefetched"]
             fetcher.fetched, fetcher.done = index + len(fetcher.batches), False
             self._epoch["batches"] = detail["epoch"]["batches"]
+        elif self._division and self._fit.mover.sizes.resized:
+            _replay.compare(detail["division"], self._division.identity(), self._fit.mover.tell)
+            self._replay(index, [])
         else:
             self._replay(index, detail["epoch"]["batches"])
         self._restore_rest(detail)
@@ -257,7 +275,7 @@ class Training:
                     f"the checkpoint was saved after {count} batches, but there are now {index}"
                 )
         then, now = ([seen for _, seen in batches] for batches in (first, self._epoch["batches"]))
-        _replay.verify(then, now, self._loaders(), self._fit.mover.tell)
+        _replay.verify(then, now[: len(then)], self._loaders(), self._fit.mover.tell)
 
     def _forget_restart(self) -> None:
         for loop in self._loop, self._loop.epoch_loop, self._loop.epoch_loop.val_loop:
@@ -270,7 +288,7 @@ class Training:
         metrics = {name: value.to(device) for name, value in detail["metrics"].items()}
         self._trainer._logger_connector._callback_metrics.update(metrics)
         vars(self._model).update(detail["numbers"])
-        _randomness.restore(detail["randomness"])
+        _randomness.restore(self._fit.mover.sizes.own(detail["randomness"]))
 
     def _loaders(self) -> list[Any]:
         return list(self._loop._combined_loader.flattened)

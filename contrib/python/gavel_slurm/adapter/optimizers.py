@@ -7,8 +7,9 @@ from time import monotonic
 from types import ModuleType
 from typing import Any
 
-from .. import _ranks
+from .. import _ranks, _sizes
 from .._wrapper import UPDATES, Wrapper
+from .patching import in_charge
 
 _REPORT_SECONDS = 1.0
 
@@ -27,6 +28,10 @@ class Counter:
         self._wrapper = Wrapper()
 
     def count(self, optimizer: Any, *_: object) -> None:
+        if self._steps == 0 and _sizes.listed() and in_charge():
+            from .fits import program  # Few programs need it, and all would wait for it.
+
+            program.check_batch_is_kept()
         counted = self._optimizer and self._optimizer()
         if counted is None:
             self._optimizer = weakref.ref(optimizer)

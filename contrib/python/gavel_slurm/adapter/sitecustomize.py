@@ -14,6 +14,7 @@ _ADAPTERS = {
     "transformers.trainer": "trainer",
     "submitit.core.job_environment": "submitit",
     "torch.optim.optimizer": "optimizers",
+    "torch.utils.data.distributed": "samplers",
 }
 
 _HERE = os.path.dirname(os.path.abspath(__file__))

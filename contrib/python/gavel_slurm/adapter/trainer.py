@@ -11,7 +11,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from .. import _randomness, _replay
+from .. import _randomness, _replay, _sizes
+from . import trainer_sizes
 from .fits import Fit, program
 from .patching import around, changed_numbers, in_charge, numbers, unknown
 
@@ -33,12 +34,15 @@ _SUMS = "_total_loss_scalar", "_globalstep_last_logged"
 def adapt(module: ModuleType) -> None:
     if in_charge():
         around(module.Trainer, "train", _train)
+        trainer_sizes.adapt(module)
         if hasattr(module, "skip_first_batches"):
             around(module, "skip_first_batches", _skip_in_same_epoch)
         # With several ranks on CPUs, Trainer loads onto "cpu:0", which PyTorch does not know.
         sys.modules["torch.serialization"].register_package(
             99, lambda _: None, lambda storage, place: storage if place == "cpu:0" else None
         )
+    elif _sizes.listed():
+        around(module.Trainer, "train", program.refuse_sizes)
 
 
 def _skip_in_same_epoch(original: Any, loader: Any, *args: Any, **kwargs: Any) -> Any:
@@ -73,7 +77,7 @@ def _train(original: Any, trainer: Any, *args: Any, **kwargs: Any) -> Any:
         return original_event(event, *event_args, **event_kwargs)
 
     # A callback would do, but for the user's own, which must not hear of a step that is not taken.
-    with _setting(handler, call_event=call_event), training.arguments():
+    with _setting(handler, call_event=call_event), training.arguments(), training.attributes():
         output = original(*call.args, **call.kwargs)
     in_full = trainer.state.global_step >= trainer.state.max_steps
     fit.finish(lambda directory: training.save(directory) | {"output": output}, in_full)
@@ -111,11 +115,24 @@ class Training:
         self._epochs = 0  # begun in this run
         # The step at which the epoch began, or the run if that was later.
         self._began_at = -1
+        self._sizes = fit.mover.sizes
+        self._division = (
+            trainer_sizes.Division(trainer, self._sizes) if self._sizes.active else None
+        )
 
     def arguments(self) -> Any:
         """Returns a context in which a resumed run neither repeats data nor evaluates once more."""
         changes = {"ignore_data_skip": False, "eval_on_start": False} if self._fit.source else {}
-        return _setting(self._trainer.args, **changes)
+        divided = self._division.arguments() if self._division else {}
+        return _setting(self._trainer.args, **changes, **divided)
+
+    def attributes(self) -> Any:
+        """Returns a context in which Trainer keeps the global batch."""
+        changes = self._division.attributes() if self._division else {}
+        if self._fit.source and self._sizes.resized:  # Its own files are for the old ranks.
+            randomness = self._sizes.own(self._fit.detail["randomness"])
+            changes["_load_rng_state"] = lambda _: _randomness.restore(randomness)
+        return _setting(self._trainer, **changes)
 
     def before(self, event: str) -> None:
         state = self._trainer.state
@@ -125,6 +142,8 @@ class Training:
             self._fit.reach(lambda: state.global_step != self._began_at, self.save)
         elif event == "on_step_end":
             self._fit.mover.steps += 1
+            if self._division:
+                self._division.end_step()
         elif event == "on_epoch_begin":
             self._begin_epoch()
 
@@ -132,6 +151,8 @@ class Training:
         trainer, mover = self._trainer, self._fit.mover
         self._epochs += 1
         self._began_at = trainer.state.global_step
+        if self._division:
+            self._division.begin_epoch(is_first=self._epochs == 1)
         if self._epochs == 1:
             if self._fit.source:
                 self._restore_rest(self._fit.detail)
