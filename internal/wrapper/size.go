@@ -81,6 +81,7 @@ func gpuCount(size int) string {
 // withSizes adds the sizes to a report. That of a run at a wrong size names the one to go back to, and has no speed.
 func withSizes(report jobrecord.Report, spec *jobspec.Spec, past jobdir.State, v view) jobrecord.Report {
 	report.Sizes, report.GPUs = usableSizes(spec, past, v), rightSize(spec, past, v)
+	report.Model = cmp.Or(past.Model, report.Model)
 	if report.GPUs != v.size() {
 		report.RunSteps, report.RunSeconds = 0, 0
 	}
@@ -114,6 +115,7 @@ func (h *history) recordAskedSize(v view, underSrun bool) {
 	}
 	asked := askedSize(h.call.State, v)
 	h.call.AskedSize, h.call.FirstSize = asked, cmp.Or(h.call.FirstSize, v.size())
+	h.call.Model = cmp.Or(h.call.Model, h.spec.Report(v.job.Submitted).Model)
 	if err := h.spec.CheckAsked(asked); err != nil {
 		h.recordSizes([]int{asked}, err.Error())
 	} else if underSrun {

@@ -54,10 +54,12 @@ func TestSizes(t *testing.T) {
 			j.command = []string{"train", "--nproc-per-node", "1", "trainer.devices=1"}
 			j.runAt(1, resizable, trainer{})
 			j.reportsSizes(1, 1, 2, 4)
+			model := j.report().Model
 			j.command = []string{"train", "--nproc-per-node", "4", "trainer.devices=4"}
 			j.resize(4)
 			j.run(resizable, picky{trainer: trainer{steps: 12}})
 			j.reportsSizes(4, 1, 2, 4)
+			j.equal("the model", model, j.report().Model)
 		}, `
 			0s log: restart 1 on v100; checkpoints are in ROOT/7/call-1/checkpoint
 			0s log: the command differs from the last run's in an address or the like, and is taken to be the same work; --name would say so for certain

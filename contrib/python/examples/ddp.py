@@ -1,6 +1,8 @@
 """DistributedDataParallel with one Slurm task for each GPU, and a checkpoint format of its own.
 
-gavel-srun --nodes=2 --ntasks-per-node=1 --gpus-per-task=1 -- python ddp.py
+gavel-srun --sizes 1,2,4,8 --ntasks=2 --gpus-per-task=1 -- python ddp.py
+
+With --sizes, the global batch is at every size what it is on the two GPUs that were asked for.
 """
 
 import argparse
@@ -25,7 +27,7 @@ if "RANK" not in os.environ:
     os.environ.setdefault("MASTER_ADDR", nodes[0])
     os.environ.setdefault("MASTER_PORT", str(20000 + int(os.environ["SLURM_JOB_ID"]) % 10000))
     os.environ["RANK"] = os.environ["SLURM_PROCID"]
-    os.environ["WORLD_SIZE"] = os.environ["SLURM_NTASKS"]
+    os.environ["WORLD_SIZE"] = os.environ.get("SLURM_NTASKS", "1")
 
 device = "cuda" if torch.cuda.is_available() else "cpu"
 if device == "cuda":
@@ -53,14 +55,15 @@ def load(directory: str) -> None:
 
 
 loader = DataLoader(data, batch_size=32, sampler=DistributedSampler(data), num_workers=1)
-loader = GavelIterator(loader, load_checkpoint=load, save_checkpoint=save)
+loader = GavelIterator(loader, load_checkpoint=load, save_checkpoint=save, accumulate=True)
 
 for epoch in loader.epochs(args.epochs):
     loader.sampler.set_epoch(epoch)
-    for inputs, labels in loader:
-        loss = nn.functional.cross_entropy(model(inputs.to(device)), labels.to(device))
+    for parts in loader:
         optimizer.zero_grad()
-        loss.backward()
+        for inputs, labels in parts:  # There are several only on fewer GPUs than were asked for.
+            loss = nn.functional.cross_entropy(model(inputs.to(device)), labels.to(device))
+            loss.backward()
         optimizer.step()
     if dist.get_rank() == 0:
         print(f"epoch {epoch}: loss {loss.item():.4f}", flush=True)

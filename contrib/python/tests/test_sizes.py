@@ -95,7 +95,7 @@ class Model(pl.LightningModule):
 
 data, model = TensorDataset(points, torch.arange(len(points))), Model()
 trainer = pl.Trainer(
-    max_epochs=3, devices=ranks, accumulate_grad_batches=1, gradient_clip_val=0.5, logger=False,
+    max_epochs=3, devices=int(os.environ["GAVEL_ASKED_GPUS"]), accumulate_grad_batches=1, gradient_clip_val=0.5, logger=False,
     val_check_interval=3, num_sanity_val_steps=0, enable_progress_bar=False,
     enable_model_summary=False, enable_checkpointing=False,
     plugins=[TorchElasticEnvironment()] if ranks > 1 else [])

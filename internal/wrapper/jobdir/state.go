@@ -72,6 +72,8 @@ type State struct {
 	// AskedSize is the GPU count that the owner asked for, and FirstSize that of the call's first run.
 	AskedSize int `json:"asked_size,omitempty"`
 	FirstSize int `json:"first_size,omitempty"`
+	// Model is the first run's, since the default is a digest of a command that may hold the size.
+	Model string `json:"model,omitempty"`
 	// ProvenSizes lists those at which the program ran and saved, the latest first, and BarredSizes those at which it failed.
 	ProvenSizes []int `json:"proven_sizes,omitempty"`
 	BarredSizes []int `json:"barred_sizes,omitempty"`

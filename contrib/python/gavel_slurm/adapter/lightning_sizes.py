@@ -14,7 +14,7 @@ from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
-from .. import _losses, _replicas, _shares
+from .. import _losses, _replicas, _shares, _sizes
 from .._shares import Shares
 from .._sizes import Sizes
 from .patching import around
@@ -33,6 +33,25 @@ def adapt(package: str) -> None:
         # A version that lacks any of these is unknown, and so never has a Division.
         if hasattr(found := getattr(sys.modules.get(f"{package}.{path}"), owner, None), name):
             around(found, name, method)
+    if _sizes.listed():
+        around(sys.modules[f"{package}.trainer.trainer"].Trainer, "__init__", _with_all_gpus)
+        # Lightning would take one task for one rank, and leave the other GPUs idle.
+        if os.environ.get("SLURM_NTASKS") == "1" and os.environ["GAVEL_GPUS"] != "1":
+            connector = sys.modules[f"{package}.trainer.connectors.accelerator_connector"]
+            connector.SLURMEnvironment.detect = staticmethod(lambda: False)
+
+
+def _with_all_gpus(original: Any, trainer: Any, **options: Any) -> None:
+    """Gives this run's GPUs and nodes to a Trainer that names those which were asked for."""
+    size, asked = int(os.environ["GAVEL_GPUS"]), int(os.environ["GAVEL_ASKED_GPUS"])
+    nodes = int(os.environ.get("SLURM_JOB_NUM_NODES", "1"))
+    devices = options.get("devices", "auto")
+    if size != asked and str(devices) in ("auto", "-1"):
+        options["num_nodes"] = nodes
+    elif size != asked and str(devices).isdigit():
+        if int(devices) * options.get("num_nodes", 1) == asked:
+            options.update(devices=size // nodes, num_nodes=nodes)
+    original(trainer, **options)
 
 
 def _prepare(original: Any, connector: Any, loader: Any, shuffle: bool, mode: Any) -> Any:
