@@ -31,9 +31,10 @@ mode: cooperative
 ## In cooperative mode, how many times slower a moved job may run. With 1, none loses.
 # max_slowdown: 1
 
-## The policy of full mode: las, hierarchical, market, ftf, fifo, sjf, srpt, makespan,
+## The policy of full mode: las, hierarchical, market, elastic, ftf, fifo, sjf, srpt, makespan,
 ## max-throughput, min-cost or min-cost-slo. las is fair per job; hierarchical and market
-## follow Slurm's fair-share tree; srpt ends jobs soonest on average.
+## follow Slurm's fair-share tree; srpt ends jobs soonest on average; elastic follows the tree
+## too, and chooses the number of GPUs for each job that said gavel-srun --sizes.
 policy: las
 ## slurm: past usage, QOS and the order of Slurm's queue count, as slurm.conf asks. gavel: they do not.
 # priority: slurm

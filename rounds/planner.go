@@ -122,6 +122,17 @@ func (p *Planner) Standing(i int) Standing { return p.queue.jobs[i].standing }
 // Choice returns what a policy that resizes needs to know of that job besides.
 func (p *Planner) Choice(i int) Choice { return p.queue.jobs[i].choice(p.nodes.Types(), &p.clock) }
 
+// Fits returns, for each size of that job, the types that have room for it in an empty cluster.
+func (p *Planner) Fits(i int) map[int][]string {
+	fits := map[int][]string{}
+	for _, o := range p.queue.jobs[i].options {
+		if o.bestFit().Reach.Nodes > 0 {
+			fits[o.offer.gpus] = append(fits[o.offer.gpus], p.nodes.Types()[o.offer.gpuType])
+		}
+	}
+	return fits
+}
+
 // Ahead counts the waiting jobs, outside ones included, that come before the i-th job of the last plan
 // for GPUs that it could use, by their tier or by Slurm's order. It names the first few of them.
 func (p *Planner) Ahead(i int) (count int, first []cluster.JobID) {

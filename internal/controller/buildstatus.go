@@ -95,10 +95,10 @@ func describeJob(job cluster.Job, decision cluster.Decision, explained scheduler
 	j := status.Job{
 		ID: job.Label, Name: job.Name, User: job.User, Account: job.Account, Model: job.Profile.Model,
 		GPUs: job.Request.GPUs, State: job.State.String(), Reason: cmp.Or(explained.LeftOut, decision.Reason),
-		Movable: job.Movable, Place: place(job.Placement, labels), Planned: place(decision.Placement, labels),
+		Movable: job.Movable, Place: place(&job, job.Placement, labels), Planned: place(&job, decision.Placement, labels),
 		GivenType: job.GivenType, Expected: decision.Expected, Weight: explained.Weight, Target: explained.Target, Received: explained.Received,
 		StandsBy: decision.StandBy, QOS: job.QOS, Rank: rank(job.Rank), Weighing: status.Weighing(explained.Weighing),
-		Speeds:   make(map[string]status.Speed, len(explained.Speeds)),
+		Speeds: speeds(explained.Speeds), AskedGPUs: job.AskedGPUs, TargetGPUs: explained.TargetGPUs,
 		Restarts: job.Run, RestartSeconds: explained.RestartCost.Seconds(),
 		Steps: job.Progress.Steps, TotalSteps: job.Profile.Steps,
 		Deadline: job.Profile.Deadline, MissedDeadline: explained.MissedDeadline,
@@ -115,13 +115,21 @@ func describeJob(job cluster.Job, decision cluster.Decision, explained scheduler
 	if job.State == cluster.Running {
 		j.Started = job.Started
 	}
-	for gpuType, speed := range explained.Speeds {
-		j.Speeds[gpuType] = status.Speed{StepsPerSecond: speed.Packed, Source: speed.Source, Relative: speed.Relative}
+	for _, size := range explained.SizeSpeeds {
+		j.Sizes = append(j.Sizes, status.Size{GPUs: size.GPUs, Speeds: speeds(size.Speeds)})
 	}
 	return j
 }
 
-func place(p cluster.Placement, labels map[cluster.JobID]string) *status.Place {
+func speeds(assumed map[string]scheduler.Speed) map[string]status.Speed {
+	shown := make(map[string]status.Speed, len(assumed))
+	for gpuType, speed := range assumed {
+		shown[gpuType] = status.Speed{StepsPerSecond: speed.Packed, Source: speed.Source, Relative: speed.Relative}
+	}
+	return shown
+}
+
+func place(job *cluster.Job, p cluster.Placement, labels map[cluster.JobID]string) *status.Place {
 	if p.IsZero() {
 		return nil
 	}
@@ -129,7 +137,9 @@ func place(p cluster.Placement, labels map[cluster.JobID]string) *status.Place {
 	for _, slot := range p.Slots {
 		place.Nodes = append(place.Nodes, slot.Node)
 	}
-	place.Nodes = slices.Compact(place.Nodes)
+	if place.Nodes = slices.Compact(place.Nodes); len(job.Sizes) > 0 || job.AskedGPUs != 0 {
+		place.GPUs = p.GPUs()
+	}
 	return place
 }
 
@@ -176,7 +186,7 @@ func sumAccounts(tree []cluster.Account, weighings map[string]scheduler.Weighing
 	for _, job := range jobs {
 		for a, depth := byName[job.Account], 0; a != nil && depth < len(tree); a, depth = byName[a.Parent], depth+1 {
 			a.Jobs++
-			a.TargetGPUs += float64(job.GPUs) * job.Target.Total()
+			a.TargetGPUs += float64(cmp.Or(job.TargetGPUs, job.GPUs)) * job.Target.Total()
 			a.ReceivedGPUs += float64(job.GPUs) * job.Received.Total()
 			if job.Place != nil {
 				a.UsedGPUs += job.GPUs

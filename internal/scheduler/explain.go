@@ -36,13 +36,22 @@ type JobExplanation struct {
 	// Target is the share of time that the policy gives the job, by GPU type,
 	// alone or in a pair. Received is the share that it had in recent rounds.
 	Target, Received map[string]float64
-	// Speeds has an entry for each type that the job fits on.
+	// TargetGPUs is the size that a policy which resizes has chosen; 0 for that of the request.
+	TargetGPUs int
+	// Speeds has an entry for each type that the job fits on, and SizeSpeeds the same for each of its Sizes, if it is resized.
 	Speeds      map[string]Speed
+	SizeSpeeds  []SizeSpeeds
 	RestartCost time.Duration
 	// MissedDeadline is set if the policy could not admit the job's deadline.
 	MissedDeadline bool
 	// LeftOut says why the job takes no share; empty if it takes one.
 	LeftOut string
+}
+
+// SizeSpeeds is what is assumed of one job at one size, by GPU type.
+type SizeSpeeds struct {
+	GPUs   int
+	Speeds map[string]Speed
 }
 
 // A Weighing holds the factors whose product is the weight of a job or an account.
@@ -86,6 +95,12 @@ func (s *Scheduler) Explain() Explanation {
 	for _, id := range s.solution.missedDeadlines {
 		late[parseID(id)] = true
 	}
+	chosen := map[cluster.JobID]int{}
+	for _, share := range s.solution.shares {
+		if share.GPUs > 0 {
+			chosen[share.Job] = share.GPUs
+		}
+	}
 	for i := range s.snapshot.Jobs {
 		job, standing := &s.snapshot.Jobs[i], s.planner.Standing(i)
 		passed := !job.Profile.Deadline.IsZero() && !job.Profile.Deadline.After(s.snapshot.Time)
@@ -107,9 +122,26 @@ func (s *Scheduler) Explain() Explanation {
 		for _, gpuType := range standing.Fits {
 			o.Speeds[gpuType] = s.estimator.Speed(job, gpuType)
 		}
+		if s.needs.Sizes && len(job.Sizes) > 0 {
+			o.TargetGPUs, o.SizeSpeeds = chosen[job.ID], s.speedsBySize(job, s.planner.Fits(i))
+		}
 		explained.Jobs = append(explained.Jobs, o)
 	}
 	return explained
+}
+
+// speedsBySize takes the types that the job fits on at each size.
+func (s *Scheduler) speedsBySize(job *cluster.Job, fits map[int][]string) (sizes []SizeSpeeds) {
+	resized := *job
+	resized.AskedGPUs = cmp.Or(job.AskedGPUs, job.Request.GPUs)
+	for _, resized.Request = range job.Sizes {
+		size := SizeSpeeds{GPUs: resized.Request.GPUs, Speeds: map[string]Speed{}}
+		for _, gpuType := range fits[size.GPUs] {
+			size.Speeds[gpuType] = s.estimator.Speed(&resized, gpuType)
+		}
+		sizes = append(sizes, size)
+	}
+	return sizes
 }
 
 func (s *Scheduler) weighJob(job *cluster.Job, weight float64) Weighing {

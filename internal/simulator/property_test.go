@@ -6,12 +6,14 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
 
+	"github.com/gavel-slurm/gavel-slurm/internal/report"
 	"github.com/gavel-slurm/gavel-slurm/internal/simulator/workload"
 	"github.com/gavel-slurm/gavel-slurm/internal/throughput"
 	"github.com/gavel-slurm/gavel-slurm/policy"
@@ -26,7 +28,7 @@ func TestMain(m *testing.M) {
 }
 
 func drawCase(t *rapid.T) (workload.Trace, Config, string) {
-	names := slices.Concat(baselines, policy.Names(), []string{"las-agnostic", "las-pairs"})
+	names := slices.Concat(baselines, policy.Names(), []string{"las-agnostic", "las-pairs", "elastic", "elastic", "elastic-agnostic"})
 	name := rapid.SampledFrom(names).Draw(t, "policy")
 	config := Config{
 		GPUs:        map[string]int{"v100": rapid.IntRange(4, 6).Draw(t, "v100"), "k80": rapid.IntRange(0, 5).Draw(t, "k80")},
@@ -59,6 +61,7 @@ func drawCase(t *rapid.T) (workload.Trace, Config, string) {
 			Fixed:   rapid.IntRange(0, 5).Draw(t, "fixed") == 5,
 		})
 		trace.Jobs[i].LeftToSlurm = trace.Jobs[i].Fixed && rapid.Bool().Draw(t, "left to Slurm")
+		trace.Jobs[i].Sizes = rapid.SampledFrom([][]int{nil, {1, 2, 4}}).Draw(t, "sizes")
 		arrival += time.Duration(rapid.IntRange(0, 600).Draw(t, "gap")) * time.Second
 	}
 	return trace, config, name
@@ -75,7 +78,11 @@ func TestEveryPolicyFinishesEveryJobWithinTheHardware(t *testing.T) {
 			t.Fatalf("%d of %d jobs finished", len(result.Jobs), len(trace.Jobs))
 		}
 		for i, job := range result.Jobs {
-			if job.JCT() < job.Alone-time.Microsecond || job.Spans[0].From < job.Submitted || job.Spans[len(job.Spans)-1].To != job.End {
+			resized := slices.ContainsFunc(job.Spans, func(s report.Span) bool { return s.GPUs != 0 })
+			if resized && (!strings.HasPrefix(name, "elastic") || trace.Jobs[i].Sizes == nil || trace.Jobs[i].Fixed) {
+				t.Fatalf("job %d was resized: %+v", i, job.Spans)
+			}
+			if job.JCT() < job.Alone-time.Microsecond && !resized || job.Spans[0].From < job.Submitted || job.Spans[len(job.Spans)-1].To != job.End {
 				t.Fatalf("job %d has an impossible history: %+v", i, job)
 			}
 			for k, span := range job.Spans {
@@ -146,6 +153,8 @@ func inUse(result Result, gpuType string, at time.Duration) float64 {
 			case span.GPUType != gpuType || at < span.From || at >= span.To:
 			case span.Shared:
 				gpus += float64(job.GPUs) / 2
+			case span.GPUs != 0:
+				gpus += float64(span.GPUs)
 			default:
 				gpus += float64(job.GPUs)
 			}

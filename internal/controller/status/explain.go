@@ -36,7 +36,7 @@ func (s Status) Explain(id string, now time.Time) (string, error) {
 }
 
 func (s Status) explain(t *text, j Job, now time.Time) {
-	t.line("Job %s (%s) of %s asks for %s.", j.ID, j.Name, j.User, count(j.GPUs, "GPU"))
+	t.line("Job %s (%s) of %s asks for %s%s.", j.ID, j.Name, j.User, count(cmp.Or(j.AskedGPUs, j.GPUs), "GPU"), j.otherSizes())
 	t.line("")
 	t.line("Now:       %s", j.present(now))
 	t.line("Why:       %s.", j.Reason)
@@ -66,6 +66,9 @@ func (s Status) explain(t *text, j Job, now time.Time) {
 	if len(j.Speeds) > 0 {
 		t.table(j.speedTable(s.cooperative()))
 	}
+	if len(j.Sizes) > 0 {
+		t.table(j.sizeTable())
+	}
 	if weights := s.weightTable(j.Account); len(weights.Rows) > 0 {
 		t.table(weights)
 	}
@@ -92,6 +95,8 @@ func (j Job) future(now time.Time, cooperative bool) string {
 	switch {
 	case stays && j.Movable && cooperative:
 		return "It keeps running. At the end of a round it may move to other GPUs."
+	case stays && j.Movable && len(j.Sizes) > 0:
+		return "It keeps running. At the end of a round it may be resized, moved or stopped."
 	case stays && j.Movable:
 		return "It keeps its GPUs until a round ends with another job owed them more."
 	case stays:

@@ -60,7 +60,7 @@ func (r *Recent) run(name string) report.Run {
 		}
 		for _, run := range h.Runs {
 			job.Spans = append(job.Spans, report.Span{
-				GPUType: run.GPUType, From: max(0, run.From.Sub(r.From)), To: run.To.Sub(r.From), Shared: run.Shared,
+				GPUType: run.GPUType, GPUs: run.GPUs, From: max(0, run.From.Sub(r.From)), To: run.To.Sub(r.From), Shared: run.Shared,
 			})
 		}
 		run.Jobs = append(run.Jobs, job)

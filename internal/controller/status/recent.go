@@ -35,11 +35,13 @@ type History struct {
 
 // Run is one start of a job.
 type Run struct {
-	Number  int       `json:"number"`
-	GPUType string    `json:"gpu_type"`
-	Shared  bool      `json:"shared,omitempty"`
-	From    time.Time `json:"from"`
-	To      time.Time `json:"to"`
+	Number  int    `json:"number"`
+	GPUType string `json:"gpu_type"`
+	// GPUs is set if the run was at another size than was asked for.
+	GPUs   int       `json:"gpus,omitempty"`
+	Shared bool      `json:"shared,omitempty"`
+	From   time.Time `json:"from"`
+	To     time.Time `json:"to"`
 }
 
 // Observe adds a snapshot.
@@ -54,7 +56,7 @@ func (r *Recent) Observe(snapshot cluster.Snapshot) {
 		history := r.Jobs[job.ID]
 		if job.State == cluster.Running || job.State == cluster.Stopping {
 			if history == nil {
-				history = &History{ID: job.Label, Name: job.Name, User: job.User, GPUs: job.Request.GPUs, Submitted: job.Submitted}
+				history = &History{ID: job.Label, Name: job.Name, User: job.User, GPUs: cmp.Or(job.AskedGPUs, job.Request.GPUs), Submitted: job.Submitted}
 				r.Jobs[job.ID] = history
 			}
 			history.extend(job, now)
@@ -72,7 +74,11 @@ func (h *History) extend(job *cluster.Job, now time.Time) {
 		if from.IsZero() || from.After(now) {
 			from = now
 		}
-		h.Runs = append(h.Runs, Run{Number: job.Run, GPUType: job.Placement.GPUType, From: from})
+		run := Run{Number: job.Run, GPUType: job.Placement.GPUType, From: from}
+		if job.AskedGPUs != 0 {
+			run.GPUs = job.Request.GPUs
+		}
+		h.Runs = append(h.Runs, run)
 	}
 	run := &h.Runs[len(h.Runs)-1]
 	run.To, run.Shared = now, run.Shared || job.Placement.Partner != 0

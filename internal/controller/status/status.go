@@ -80,9 +80,11 @@ type Job struct {
 	Account string `json:"account"`
 	Model   string `json:"model,omitempty"`
 	GPUs    int    `json:"gpus"`
-	State   string `json:"state"`
-	Reason  string `json:"reason"`
-	Movable bool   `json:"movable"`
+	// AskedGPUs is set while the job is at another size than its owner asked for.
+	AskedGPUs int    `json:"asked_gpus,omitempty"`
+	State     string `json:"state"`
+	Reason    string `json:"reason"`
+	Movable   bool   `json:"movable"`
 	// WhyFixed says why the job cannot be moved.
 	WhyFixed string `json:"why_fixed,omitempty"`
 	// Place is where the job is, and Planned where it should be.
@@ -107,6 +109,9 @@ type Job struct {
 	Target   Shares           `json:"target,omitempty"`
 	Received Shares           `json:"received,omitempty"`
 	Speeds   map[string]Speed `json:"speeds,omitempty"`
+	// Sizes lists those that a resizable job may be given now, and TargetGPUs is the one that Target is for.
+	Sizes      []Size `json:"sizes,omitempty"`
+	TargetGPUs int    `json:"target_gpus,omitempty"`
 	// UnknownTypes are the names in its --throughputs that match no GPU type.
 	UnknownTypes []string `json:"unknown_types,omitempty"`
 
@@ -150,6 +155,8 @@ func (s Shares) Total() float64 {
 type Place struct {
 	GPUType string   `json:"gpu_type"`
 	Nodes   []string `json:"nodes"`
+	// GPUs is set for a job that is resized.
+	GPUs int `json:"gpus,omitempty"`
 	// Partner is the id of the job on the same GPU.
 	Partner string `json:"partner,omitempty"`
 }
@@ -160,6 +167,12 @@ type Speed struct {
 	Source         string  `json:"source"`
 	// Relative is set if the figure only compares GPU types.
 	Relative bool `json:"relative,omitempty"`
+}
+
+// Size is a number of GPUs that a job can run on, with its speeds there by type.
+type Size struct {
+	GPUs   int              `json:"gpus"`
+	Speeds map[string]Speed `json:"speeds"`
 }
 
 // Account sums the jobs beneath one vertex of the fair-share tree.

@@ -140,6 +140,9 @@ func (s Status) cautions(now time.Time) []string {
 
 func (p Place) String() string {
 	text := p.GPUType + " on " + strings.Join(p.Nodes, ",")
+	if p.GPUs > 0 {
+		text = strconv.Itoa(p.GPUs) + " " + text
+	}
 	if p.Partner != "" {
 		text += " with job " + p.Partner
 	}

@@ -28,6 +28,8 @@ func check(snapshot cluster.Snapshot, plan cluster.Plan) error {
 			err = errors.New("no reason is given")
 		case d.StandBy && (!d.Placement.IsZero() || job.State != cluster.Waiting):
 			err = errors.New("it stands by, but does not wait")
+		case d.StandBy && !d.Kept.IsZero() && d.Kept.GPUs() != job.Request.GPUs:
+			err = errors.New("it stands by at another size than that of its request")
 		case !stays && job.State == cluster.Running && !job.Movable:
 			err = errors.New("it is stopped, but not movable")
 		case !stays && slices.ContainsFunc(d.Placement.Slots, func(s cluster.Slot) bool { return plan.KeptFree[s.Node] != "" }):
@@ -54,10 +56,21 @@ func nodeNamed(snapshot cluster.Snapshot, name string) cluster.Node {
 	return cluster.Node{Closed: "unknown"}
 }
 
+// requestAt returns the one of the job's sizes that a new placement has, or else its request.
+func requestAt(job *cluster.Job, placement cluster.Placement) *cluster.Request {
+	i := slices.IndexFunc(job.Sizes, func(r cluster.Request) bool { return r.GPUs == placement.GPUs() })
+	if i < 0 {
+		return &job.Request
+	}
+	return &job.Sizes[i]
+}
+
 // honours checks a new placement against the job's request.
 func honours(snapshot cluster.Snapshot, job *cluster.Job, placement cluster.Placement) error {
-	r, nodes := &job.Request, len(placement.Slots)
+	r, nodes := requestAt(job, placement), len(placement.Slots)
 	switch {
+	case len(job.Sizes) > 0 && job.Movable && r == &job.Request:
+		return errors.New("the size is not allowed")
 	case job.State == cluster.Blocked:
 		return errors.New("it is blocked")
 	case len(r.Types) > 0 && !slices.Contains(r.Types, placement.GPUType):
@@ -118,6 +131,7 @@ func overflow(snapshot cluster.Snapshot, victims []cluster.JobID, placementOf fu
 		cpus, memoryMB, exclusive := 0, int64(0), false
 		for i := range snapshot.Jobs {
 			job, placement := &snapshot.Jobs[i], placementOf(i)
+			r := requestAt(job, placement)
 			for _, slot := range placement.Slots {
 				if slot.Node != node.Name || slices.Contains(victims, job.ID) {
 					continue
@@ -126,9 +140,9 @@ func overflow(snapshot cluster.Snapshot, victims []cluster.JobID, placementOf fu
 					gpus[placement.GPUType] += slot.GPUs
 				}
 				here[job.ID] = placement.Partner
-				cpus += job.Request.CPUsPerNode + slot.GPUs*job.Request.CPUsPerGPU
-				memoryMB += job.Request.MemoryMBPerNode + int64(slot.GPUs)*job.Request.MemoryMBPerGPU
-				exclusive = exclusive || job.Request.Exclusive
+				cpus += r.CPUsPerNode + slot.GPUs*r.CPUsPerGPU
+				memoryMB += r.MemoryMBPerNode + int64(slot.GPUs)*r.MemoryMBPerGPU
+				exclusive = exclusive || r.Exclusive
 			}
 		}
 		full := cpus > node.CPUs || memoryMB > node.MemoryMB || exclusive && len(here) > 1

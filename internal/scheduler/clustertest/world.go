@@ -47,11 +47,16 @@ type Record struct {
 	ByType map[string]time.Duration
 	// Runs holds the length of each run so far.
 	Runs []time.Duration
+	// Sizes holds the GPUs of each run that Gavel has started, and GPUSeconds the sum over all runs.
+	Sizes      []int
+	GPUSeconds float64
 	// FirstStart is zero if it never ran.
 	FirstStart time.Time
 	// changed is when its state last changed.
 	changed time.Time
 	outside bool
+	// asked is its request as submitted, while it is at another size.
+	asked cluster.Request
 }
 
 // New returns a world with those nodes and no jobs.
@@ -78,6 +83,18 @@ func (w *World) Submit(gpus int, edits ...func(*cluster.Job)) cluster.JobID {
 		w.records[id].Runs = []time.Duration{0}
 	}
 	return id
+}
+
+// Sized makes a job resizable. It must follow the edits of the request, which each size copies.
+func Sized(sizes ...int) func(*cluster.Job) {
+	return func(job *cluster.Job) {
+		job.Sizes = nil
+		for _, gpus := range sizes {
+			r := job.Request
+			r.GPUs = gpus
+			job.Sizes = append(job.Sizes, r)
+		}
+	}
 }
 
 // Job returns an unfinished job, or nil.
@@ -136,6 +153,7 @@ func (w *World) Step() {
 		r := w.records[job.ID]
 		if job.State == cluster.Running {
 			r.Ran += w.Tick
+			r.GPUSeconds += w.Tick.Seconds() * float64(job.Placement.GPUs())
 			r.ByType[job.Placement.GPUType] += w.Tick
 			r.Runs[len(r.Runs)-1] += w.Tick
 		}
@@ -157,15 +175,23 @@ func (w *World) stop(job *cluster.Job, want cluster.Placement) {
 	case job.State == cluster.Running:
 		job.State, r.changed = cluster.Stopping, w.Time
 	case job.State == cluster.Starting:
-		job.State, job.Placement = cluster.Waiting, cluster.Placement{}
+		w.unplace(job)
 	}
 	if job.State == cluster.Stopping && w.Time.Sub(r.changed) >= w.StopDelay {
 		w.requeue(job)
 	}
 }
 
-func (w *World) requeue(job *cluster.Job) {
+// unplace has a job wait, at the size that it asked for.
+func (w *World) unplace(job *cluster.Job) {
 	job.State, job.Placement = cluster.Waiting, cluster.Placement{}
+	if job.AskedGPUs != 0 {
+		job.Request, job.AskedGPUs = w.records[job.ID].asked, 0
+	}
+}
+
+func (w *World) requeue(job *cluster.Job) {
+	w.unplace(job)
 	if job.Run++; !job.Rank.Queued.IsZero() {
 		job.Rank.Queued = w.Time
 	}
@@ -180,6 +206,10 @@ func (w *World) start(job *cluster.Job, d cluster.Decision) {
 			return
 		}
 		job.State, r.changed = cluster.Starting, w.Time
+		if want.GPUs() != job.Request.GPUs {
+			r.asked = job.Request
+			job.Request, job.AskedGPUs = *requestAt(job, want), r.asked.GPUs
+		}
 	}
 	delay := w.StartDelay
 	if len(d.Preempts) > 0 {
@@ -187,7 +217,7 @@ func (w *World) start(job *cluster.Job, d cluster.Decision) {
 	}
 	if job.State == cluster.Starting && !r.Stuck && w.Time.Sub(r.changed) >= delay {
 		w.preempt(d.Preempts)
-		job.State, job.Started = cluster.Running, w.Time
+		job.State, job.Started, r.Sizes = cluster.Running, w.Time, append(r.Sizes, job.Placement.GPUs())
 		if r.Runs = append(r.Runs, 0); r.FirstStart.IsZero() {
 			r.FirstStart = w.Time
 		}

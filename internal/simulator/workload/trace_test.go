@@ -23,6 +23,7 @@ func TestParseTrace(t *testing.T) {
 		"the authors' seven":  {"\ngan\tcd x\t-n\t1\t100\t0.0\t1\nlstm\t-\t-n\t1\t2500\t90.5\t2\n", two},
 		"the authors' ten":    {"gan\t-\t-\t-\t1\t100\t4\t2\t-1.000000\t7\n", []Job{{ID: "line 1", Model: "gan", GPUs: 4, Steps: 100, Weight: 2}}},
 		"the authors' with ;": {"My jobs\r\ngan;-;-;-;1;100;1;1;1,5;0\r\n", []Job{{ID: "line 2", Model: "gan", GPUs: 1, Steps: 100, Weight: 1, SLO: 1.5}}},
+		"sizes":               {"model,arrival,steps,gpus,sizes\nm,0,1,2,\"4,2, 1\"\nm,0,1,2,2\n", []Job{{ID: "line 2", Model: "m", GPUs: 2, Steps: 1, Sizes: []int{1, 2, 4}}, {ID: "line 3", Model: "m", GPUs: 2, Steps: 1}}},
 		"rows in no order":    {"id,model,arrival,steps\nb,m,9,1\na,m,4,1\n", []Job{{ID: "a", Model: "m", GPUs: 1, Steps: 1}, {ID: "b", Model: "m", GPUs: 1, Steps: 1, Arrival: 5 * time.Second}}},
 		"the optional columns": {
 			"id,model,arrival,run_seconds,ran_on,gpus,nodes,types,user,account,deadline_seconds,time_limit_seconds,fixed\n" +
@@ -60,6 +61,8 @@ func TestParseTraceNamesTheCause(t *testing.T) {
 		"not a number":     {header + "gan,NaN,1", `f:2: arrival_seconds is "NaN", which is not a number`},
 		"milliseconds":     {header + "gan,1700000000000,1", "more than a century; is it in seconds?"},
 		"half a GPU":       {header + "gan,0,1,0.5", `f:2: gpus is "0.5", which is not a count`},
+		"a range of sizes": {"model,arrival,steps,sizes\ngan,0,1,1-4", `f:2: sizes is "1-4", but it must list numbers of GPUs`},
+		"other sizes only": {"model,arrival,steps,sizes\ngan,0,1,2 4", `f:2: sizes is "2 4", which lacks the job's gpus of 1`},
 		"no weight":        {header + "gan,0,1,1,0", "f:2: weight must be above 0"},
 		"two deadlines":    {header + "gan,0,1,1,1,2,60", "f:2: slo and deadline_seconds both"},
 		"ambiguous number": {"model;arrival;steps\ngan;0;1.234", `f:2: steps is "1.234", which could mean`},
