@@ -42,6 +42,8 @@ type Speed struct {
 	// Relative is set if the figures only compare types, and say nothing of
 	// how long a step takes.
 	Relative bool
+	// Upside is the fraction by which a resizable job may prove faster than a guess, as far as it pays to find out.
+	Upside float64
 	// Source is "measured", "site file", "pooled", "declared", "estimated" or "site default".
 	Source string
 }
@@ -119,7 +121,12 @@ func (e *Estimator) separate(jobs []*cluster.Job, now time.Time) {
 
 // Speed returns what to assume of the job on one GPU type, at the size of its Request.
 func (e *Estimator) Speed(job *cluster.Job, gpuType string) Speed {
-	return e.predictor.jobSpeeds(job).on(gpuType)
+	speeds := e.predictor.jobSpeeds(job)
+	speed := speeds.on(gpuType)
+	if speeds.scaling != nil && speed.Source == fromSimilar {
+		speed.Upside = speeds.scaling.upside(e.predictor, job, gpuType, speed.Packed)
+	}
+	return speed
 }
 
 // Largest returns the most GPUs that the job should be given for now; 0 if it has one size.

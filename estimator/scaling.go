@@ -14,6 +14,9 @@ const (
 	// Beyond the sizes that are known, the last exponent that was seen is kept within these.
 	// The least is above 0, so that one poor size does not rule out the next unseen.
 	leastExponent, mostExponent = 0.2, 1
+	// A guess may well be too low by guessError. A job acts on all of that hope if it
+	// has yet to run for triesToRepay times as long as a try takes, and on less if less.
+	guessError, triesToRepay = 1.3, 50
 )
 
 // A scaling says how one job's speed changes with its size, at an unchanged global batch. It is
@@ -111,6 +114,23 @@ func (sc *scaling) guess(at setting, gpus int) estimate {
 		e.source = fromSimilar
 	}
 	return e
+}
+
+// upside has a long job try what may be better than it looks. Speed is often no smooth function of
+// the size: one that is poor, for how its GPUs are linked, can lie between two good ones.
+func (sc *scaling) upside(p *predictor, job *cluster.Job, gpuType string, guess float64) float64 {
+	gpus, hope := job.Request.GPUs, guess*guessError
+	var left float64
+	for _, k := range sc.known {
+		if measured := p.measured.find(k.key); measured != nil && measured.Seconds > 0 {
+			left = max(left, secondsLeft(job, measured, max(k.best(), guess)))
+		}
+		if e, ok := findEstimate(k.known, setting{GPUType: gpuType}); ok && k.key.GPUs < gpus {
+			hope = max(hope, e.speed*math.Exp(usualExponent*logRatio(gpus, k.key.GPUs)))
+		}
+	}
+	try := (p.options.Round + 2*p.restartCost(job)).Seconds()
+	return math.Pow(hope/guess, min(left/try/triesToRepay, 1)) - 1
 }
 
 // largest returns twice the greatest size that is known, asked for or held, or the job's next size if that is more.

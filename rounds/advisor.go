@@ -38,4 +38,6 @@ type Speed struct {
 	Packed, Spread float64
 	// Relative is set if the figures only compare types.
 	Relative bool
+	// Upside is the fraction that a policy which resizes is to add to the speed, until the job has been tried there.
+	Upside float64
 }

@@ -28,6 +28,17 @@ type Size struct {
 // trialLead is how much faster than the present one a type that is to be tried is made to look.
 const trialLead = 1.25
 
+// promise returns the speed that the policy is told of, beside the job's present option, which may be nil.
+func (o *option) promise(present *option) float64 {
+	switch {
+	case o.tried || o == present:
+		return o.best
+	case o.trial && present != nil:
+		return max(trialLead*max(o.best, present.best), o.best*(1+o.speed.Upside))
+	}
+	return o.best * (1 + o.speed.Upside)
+}
+
 func (j *job) choice(types placement.Types, now *clock) Choice {
 	choice := Choice{Boost: math.Pow(levelBoost, float64(j.lag.level))}
 	var present *option
@@ -48,10 +59,7 @@ func (j *job) choice(types placement.Types, now *clock) Choice {
 		if o != present && (!o.spare || o.refused && refusing) {
 			continue
 		}
-		speed, gpus, name := o.best, o.bestFit().Footprint, types[o.offer.gpuType]
-		if o.trial && !o.tried && present != nil {
-			speed = trialLead * max(speed, present.best)
-		}
+		speed, gpus, name := o.promise(present), o.bestFit().Footprint, types[o.offer.gpuType]
 		s := slices.IndexFunc(choice.Sizes, func(s Size) bool { return s.GPUs == gpus })
 		if s < 0 {
 			s, choice.Sizes = len(choice.Sizes), append(choice.Sizes, Size{GPUs: gpus, Throughputs: make(map[string]float64, len(types))})

@@ -91,7 +91,7 @@ func (d *draft) spareMove(j *job, toClear map[string]string) bool {
 	if from == nil || from == to || !from.cycle.open || !j.placed() || from.mode() != alone || from.firstOn(toClear) != "" {
 		return false
 	}
-	if there := j.option(to.offer); there.trial || j.mustResize(from) || there.best >= j.option(from.offer).best {
+	if there := j.option(to.offer); there.trial || there.speed.Upside > 0 || j.mustResize(from) || there.best >= j.option(from.offer).best {
 		return false
 	}
 	d.nodes.Vacate(&to.place)

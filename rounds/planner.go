@@ -63,6 +63,9 @@ func (p *Planner) SetOptions(options Options) error {
 		return err
 	}
 	p.options, p.mechanism = options, options.mechanism()
+	for i := 0; i < len(p.queue.jobs) && !options.resizes(); i++ {
+		p.queue.jobs[i].lag = lag{}
+	}
 	p.clock.setRound(options.Round)
 	p.Readvise()
 	return nil

@@ -12,6 +12,8 @@ import (
 // sizing is what a job has for being resized. It is empty for a rigid job, but for types.
 type sizing struct {
 	resizable bool
+	// fresh is set until it first runs. Slurm bills a job for life by its first start, so that is never above the size asked for.
+	fresh bool
 	// others are the shapes of its Sizes, but for that of its request, which is same. LacksRequest is set if there is none.
 	others       []*placement.Shape
 	same         *placement.Shape
@@ -32,7 +34,9 @@ func (j *job) noteSizes(shapes *placement.Shapes, may bool) (edited bool) {
 		return false
 	}
 	before, same := s.others, s.same
-	s.resizable, s.others, s.same, edited = may, s.others[:0], nil, may != s.resizable
+	fresh := j.seen.Run == 0 && j.seen.State != cluster.Running && j.seen.State != cluster.Stopping
+	edited = may != s.resizable || fresh != s.fresh
+	s.resizable, s.fresh, s.others, s.same = may, fresh, s.others[:0], nil
 	for i := 0; may && i < len(j.seen.Sizes); i++ {
 		r := &j.seen.Sizes[i]
 		if r.GPUs == j.seen.Request.GPUs {
@@ -125,7 +129,7 @@ func (j *job) adviseSizes(nodes *placement.Map, advisor Advisor, largest int, ag
 		for i := range j.options {
 			o := &j.options[i]
 			o.ruledOut = i < len(types) && s.lacksRequest || largest > 0 && o.offer.gpus > largest ||
-				o.offer.gpus > modest && slices.Contains(s.contested, o.offer.gpuType)
+				o.offer.gpus > modest && (s.fresh || slices.Contains(s.contested, o.offer.gpuType))
 			o.spare = o.spare && !o.ruledOut
 		}
 		s.offers = slices.DeleteFunc(s.offers, func(of offer) bool { return j.option(of).ruledOut })

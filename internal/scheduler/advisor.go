@@ -28,7 +28,7 @@ func (a *advisor) Traits(job *cluster.Job, gpuTypes []string) rounds.Traits {
 	traits.Weight, traits.Largest = a.options.userWeight(job.User), a.estimator.Largest(job)
 	for i, gpuType := range gpuTypes {
 		speed := a.estimator.Speed(job, gpuType)
-		traits.Speeds[i] = rounds.Speed{Packed: speed.Packed, Spread: speed.Spread, Relative: speed.Relative}
+		traits.Speeds[i] = rounds.Speed{Packed: speed.Packed, Spread: speed.Spread, Relative: speed.Relative, Upside: speed.Upside}
 	}
 	traits.Spare = a.spareTypes(job.ID, gpuTypes, traits.Speeds)
 	// A trial may be on slower GPUs, which cooperative mode has promised to avoid.

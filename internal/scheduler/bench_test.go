@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"testing"
@@ -12,11 +13,23 @@ import (
 
 // BenchmarkTick times one call of Decide, solve included, with 10,000 jobs of
 // distinct speeds on 1,000 GPUs.
-func BenchmarkTick(b *testing.B) { benchmarkTicks(b, busyCluster) }
+func BenchmarkTick(b *testing.B) { benchmarkTicks(b, "las", busyCluster) }
+
+// BenchmarkTickResizing does the same under elastic, with four sizes for each job.
+func BenchmarkTickResizing(b *testing.B) {
+	benchmarkTicks(b, "elastic", func(jobs, gpus int) cluster.Snapshot {
+		snapshot := busyCluster(jobs, gpus)
+		for i := range snapshot.Jobs {
+			clustertest.Sized(1, 2, 4, 8)(&snapshot.Jobs[i])
+			snapshot.Jobs[i].Profile.Model = fmt.Sprint("m", i)
+		}
+		return snapshot
+	})
+}
 
 // BenchmarkTickAtASite does the same with priorities, two tiers, and as many outside jobs waiting for a third of the nodes.
 func BenchmarkTickAtASite(b *testing.B) {
-	benchmarkTicks(b, func(jobs, gpus int) cluster.Snapshot {
+	benchmarkTicks(b, "las", func(jobs, gpus int) cluster.Snapshot {
 		snapshot, random, nodes := busyCluster(jobs, gpus), rand.New(rand.NewPCG(3, 4)), map[string]bool{}
 		snapshot.Multifactor.Total = 1000
 		for _, node := range snapshot.Nodes[:len(snapshot.Nodes)/3] {
@@ -34,7 +47,7 @@ func BenchmarkTickAtASite(b *testing.B) {
 	})
 }
 
-func benchmarkTicks(b *testing.B, newCluster func(jobs, gpus int) cluster.Snapshot) {
+func benchmarkTicks(b *testing.B, policyName string, newCluster func(jobs, gpus int) cluster.Snapshot) {
 	for _, event := range []struct {
 		name  string
 		apply func(*cluster.Snapshot)
@@ -44,7 +57,9 @@ func benchmarkTicks(b *testing.B, newCluster func(jobs, gpus int) cluster.Snapsh
 		{"arrival", func(s *cluster.Snapshot) { s.Jobs[len(s.Jobs)-1].ID++ }},
 	} {
 		b.Run(event.name, func(b *testing.B) {
-			scheduler, err := New(DefaultOptions())
+			options := DefaultOptions()
+			options.Policy = policyName
+			scheduler, err := New(options)
 			if err != nil {
 				b.Fatal(err)
 			}
@@ -56,6 +71,8 @@ func benchmarkTicks(b *testing.B, newCluster func(jobs, gpus int) cluster.Snapsh
 					job.State, job.Placement = cluster.Running, d.Placement
 					if d.Placement.IsZero() {
 						job.State = cluster.Waiting
+					} else if gpus := d.Placement.GPUs(); gpus != job.Request.GPUs {
+						job.AskedGPUs, job.Request.GPUs = cmp.Or(job.AskedGPUs, job.Request.GPUs), gpus
 					}
 				}
 			}

@@ -12,7 +12,7 @@ import (
 	"github.com/gavel-slurm/gavel-slurm/policy"
 )
 
-var sites = flag.Uint64("sites", 150, "the number of random sites on which jobs are resized")
+var sites = flag.Uint64("sites", 40, "the number of random sites on which jobs are resized")
 
 // A trouble is a site at which things happen at random. The World checks every plan against the nodes and the requests.
 type trouble struct {

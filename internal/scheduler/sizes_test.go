@@ -47,8 +47,8 @@ func TestAJobGrowsIntoAnEmptyClusterAndShrinksForOthers(t *testing.T) {
 	s := elasticSite(t, gpuNode("a", "v100", 4), gpuNode("b", "v100", 4))
 	id := s.Submit(1, sized(1, 2, 4, 8))
 	s.Job(id).Sizes[3].MinNodes = 2
-	s.reach(t, 8, 8)
-	if got := s.Record(id).Sizes; !slices.Equal(got, []int{2, 4, 8}) || !strings.HasSuffix(s.Decision(id).Reason, "with 8 GPUs") {
+	s.reach(t, 10, 8)
+	if got := s.Record(id).Sizes; !slices.Equal(got, []int{1, 2, 4, 8}) || !strings.HasSuffix(s.Decision(id).Reason, "with 8 GPUs") {
 		t.Errorf("it ran on %v, and the reason is %q", got, s.Decision(id).Reason)
 	}
 	first := s.Submit(4)
@@ -81,7 +81,7 @@ func TestWhoKeepsTheSizeAskedFor(t *testing.T) {
 func TestAJobLeavesASizeThatIsRuledOut(t *testing.T) {
 	s := elasticSite(t, gpuNode("a", "v100", 4))
 	id := s.Submit(2, sized(1, 2, 4))
-	s.reach(t, 1, 4)
+	s.reach(t, 4, 4)
 	s.Job(id).Sizes = s.Job(id).Sizes[:1]
 	s.reach(t, 3, 1)
 }
@@ -89,7 +89,7 @@ func TestAJobLeavesASizeThatIsRuledOut(t *testing.T) {
 func TestGrowthDoesNotStarveAnOutsideJob(t *testing.T) {
 	s := elasticSite(t, gpuNode("a", "v100", 4))
 	s.Submit(2, sized(1, 2, 4), func(j *cluster.Job) { j.Rank.Priority = 9 })
-	s.reach(t, 1, 4)
+	s.reach(t, 4, 4)
 	outside := s.SubmitOutside(2)
 	s.reach(t, 3, 2)
 	if s.OutsideJob(outside).State != cluster.Running {
@@ -115,13 +115,13 @@ func TestAHigherTierTakesItsSizeFirst(t *testing.T) {
 	s.Submit(4, sized(1, 2, 4))
 	s.reach(t, 1, 4)
 	s.Submit(2, sized(1, 2, 5), func(j *cluster.Job) { j.Rank.Tier = 1 })
-	s.reach(t, 4, 1, 5)
+	s.reach(t, 6, 1, 5)
 }
 
 func TestAJobWithItsNodeToItselfUsesAllOfIt(t *testing.T) {
 	s := elasticSite(t, gpuNode("a", "v100", 4))
 	s.Submit(1, func(j *cluster.Job) { j.Request.Exclusive = true }, sized(1, 2, 4))
-	s.reach(t, 4, 4)
+	s.reach(t, 7, 4)
 }
 
 func TestAJobStaysSmallIfItIsMeasuredToBeNoFasterWhenLarge(t *testing.T) {
@@ -135,9 +135,9 @@ func TestAJobStaysSmallIfItIsMeasuredToBeNoFasterWhenLarge(t *testing.T) {
 		}
 		return decide(snapshot)
 	}
-	s.Run(20 * shortRound)
+	s.Run(200 * shortRound)
 	s.reach(t, 0, 2)
-	if got := s.Record(id).Sizes; !slices.Contains(got, 4) || len(got) > 5 {
+	if got := s.Record(id).Sizes; !slices.Contains(got, 4) || !slices.Contains(got, 8) || len(got) > 7 {
 		t.Errorf("it ran on %v", got)
 	}
 }

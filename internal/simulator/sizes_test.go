@@ -18,10 +18,10 @@ func linear(gpus int) Config {
 }
 
 func TestOnlyElasticResizes(t *testing.T) {
-	// No speed is known at 8.
+	// No speed is known at 8, and the first round is at the size asked for.
 	trace := jobs(t, "gpus,sizes", "m,0,14400,1,1 2 4 8")
 	for name, want := range map[string]time.Duration{
-		"elastic": time.Hour, "elastic-fluid": time.Hour,
+		"elastic": 6*time.Minute + (4*time.Hour-6*time.Minute)/4, "elastic-fluid": time.Hour,
 		"las": 4 * time.Hour, "fluid": 4 * time.Hour, "cooperative": 4 * time.Hour, "slurm": 4 * time.Hour, "gandiva": 4 * time.Hour, "allox": 4 * time.Hour,
 	} {
 		if got := simulate(t, trace, linear(8), name); got.Jobs[0].JCT() != want || got.GPUHours != 4 {

@@ -71,6 +71,8 @@ func honours(snapshot cluster.Snapshot, job *cluster.Job, placement cluster.Plac
 	switch {
 	case len(job.Sizes) > 0 && job.Movable && r == &job.Request:
 		return errors.New("the size is not allowed")
+	case len(job.Sizes) > 0 && job.Run == 0 && job.State == cluster.Waiting && r.GPUs > max(job.Request.GPUs, job.Sizes[0].GPUs):
+		return errors.New("its first run is above the size that it asked for")
 	case job.State == cluster.Blocked:
 		return errors.New("it is blocked")
 	case len(r.Types) > 0 && !slices.Contains(r.Types, placement.GPUType):

@@ -52,7 +52,7 @@ func (j *Job) worth(option int) float64 {
 // over, and the answer is worth no less than the present options, so jobs move only for a gain.
 func Solve(ctx context.Context, p Problem) ([]int, error) {
 	start := newPacking(p)
-	prices, err := findPrices(ctx, start)
+	prices, mix, err := findPrices(ctx, start)
 	if err != nil {
 		return nil, err
 	}
@@ -62,9 +62,12 @@ func Solve(ctx context.Context, p Problem) ([]int, error) {
 		best.stay()
 		best.fill()
 	}
-	for _, order := range start.orders(prices) {
-		rounded := start.clone()
-		rounded.choose(order, prices)
+	// Each way of rounding does badly on some problems, but seldom on the same.
+	bySurplus, byLead := start.orders(prices)
+	dealt, chosen := start.clone(), start.clone()
+	dealt.deal(bySurplus, mix, prices)
+	chosen.choose(byLead, prices)
+	for _, rounded := range []*packing{chosen, dealt} {
 		if rounded.fill(); best == nil || rounded.exceeds(best) {
 			best = rounded
 		}

@@ -85,6 +85,21 @@ func TestAnswersAreCloseToTheRelaxation(t *testing.T) {
 	}
 }
 
+func TestASampleIsEnoughToPriceVeryManyJobs(t *testing.T) {
+	const copies = 400
+	for seed := range uint64(5) {
+		p := draw(rand.New(rand.NewPCG(seed, 2)), 128, 3, 60)
+		bound := copies * relaxed(t, p)
+		p.Jobs = slices.Repeat(p.Jobs, copies)
+		for gpuType := range p.Capacity {
+			p.Capacity[gpuType] *= copies
+		}
+		if _, worth := solve(t, p); worth < 0.995*bound {
+			t.Errorf("seed %d: the answer has %.4f of the relaxation's worth", seed, worth/bound)
+		}
+	}
+}
+
 func TestAnswersAreFeasibleLeaveNoUsefulGPUIdleAndSettle(t *testing.T) {
 	for seed := range uint64(2000) {
 		random := rand.New(rand.NewPCG(seed, 1))

@@ -3,6 +3,8 @@ package knapsack
 import (
 	"cmp"
 	"slices"
+
+	"gonum.org/v1/gonum/floats"
 )
 
 // A packing is an answer in the making.
@@ -98,8 +100,7 @@ func (j *Job) surplus(option int, prices []float64) float64 {
 
 // orders returns two in which the jobs that want anything at the prices may choose. By surplus, those who must
 // run somewhere come first. By the lead of their best option over the next, those who are torn come last.
-func (k *packing) orders(prices []float64) [2][]turn {
-	var bySurplus, byLead []turn
+func (k *packing) orders(prices []float64) (bySurplus, byLead []turn) {
 	for _, i := range k.open {
 		j := &k.jobs[i]
 		var best, next float64
@@ -115,7 +116,7 @@ func (k *packing) orders(prices []float64) [2][]turn {
 			bySurplus, byLead = append(bySurplus, turn{key: best, job: i}), append(byLead, turn{key: (best - next) / float64(gpus), job: i})
 		}
 	}
-	return [2][]turn{sortTurns(bySurplus), sortTurns(byLead)}
+	return sortTurns(bySurplus), sortTurns(byLead)
 }
 
 // choose lets each job take the option with most surplus that still fits; on a tie, of the type with most room.
@@ -132,6 +133,29 @@ func (k *packing) choose(order []turn, prices []float64) {
 			k.give(t.job, best)
 		}
 	}
+}
+
+// deal shares the jobs out among the columns of the mix, in proportion, and each takes what it wished for there.
+// Like jobs, which stand together in the order, are thus split over their options as the relaxation splits them.
+func (k *packing) deal(order []turn, mix []column, prices []float64) {
+	if len(mix) == 0 {
+		return
+	}
+	room, owed := slices.Clone(k.free), make([]float64, len(mix))
+	var unserved []turn
+	for _, t := range order {
+		for c := range mix {
+			owed[c] += mix[c].part
+		}
+		c := floats.MaxIdx(owed)
+		owed[c]--
+		if wish := k.jobs[t.job].wish(mix[c].prices, room); wish != None && k.fits(t.job, wish) {
+			k.give(t.job, wish)
+		} else if wish != None {
+			unserved = append(unserved, t)
+		}
+	}
+	k.choose(unserved, prices)
 }
 
 // fill gives the GPUs that are left to whoever gains most for each, until nobody gains.
