@@ -43,6 +43,7 @@ linters:
           list-mode: lax
           allow:
             - github.com/gavel-slurm/gavel-slurm/policy/internal/lp$
+            - github.com/gavel-slurm/gavel-slurm/policy/internal/knapsack$
             - github.com/gavel-slurm/gavel-slurm/internal/highs$
         policy/internal/lp:
           files: ["!$test", "${base-path}/policy/internal/lp/*.go"]
@@ -50,6 +51,9 @@ linters:
           list-mode: lax
           allow:
             - github.com/gavel-slurm/gavel-slurm/internal/highs$
+        policy/internal/knapsack:
+          files: ["!$test", "${base-path}/policy/internal/knapsack/*.go"]
+          deny: *ours
         rounds:
           files: ["!$test", "${base-path}/rounds/*.go"]
           deny: *ours
