@@ -80,6 +80,7 @@ func newCluster(options Options, client client, settings rest.Settings, clock cl
 	c.enactor = enact.New(c.writes, limits, refusals, setbacks)
 	c.SetRound(options.Round)
 	c.SetMode(options.Mode)
+	c.SetResize(options.Resize)
 	c.SetGPUMemory(options.GPUMemory)
 	return c
 }
@@ -89,6 +90,9 @@ func (c *Cluster) SetRound(round time.Duration) { c.round = cmp.Or(round, 6*time
 
 // SetMode changes Options.Mode.
 func (c *Cluster) SetMode(mode cluster.Mode) { c.mode = cmp.Or(mode, cluster.Full) }
+
+// SetResize changes Options.Resize.
+func (c *Cluster) SetResize(resize bool) { c.builder.Resizes = resize }
 
 // SetGPUMemory changes Options.GPUMemory.
 func (c *Cluster) SetGPUMemory(bytes map[string]float64) { c.writes.Site.SetGPUMemory(bytes) }
@@ -177,9 +181,15 @@ func (c *Cluster) LastHeard(ctx context.Context) (Heartbeat, error) {
 // ReleaseAll lifts every begin time and hold of Gavel's, in any partition, restores every pending
 // job's request, and ends every move. It needs nothing but Slurm. An error names
 // the jobs that could not be freed; the others are freed all the same.
-func (c *Cluster) ReleaseAll(ctx context.Context) (Released, error) {
+func (c *Cluster) ReleaseAll(ctx context.Context) (Released, error) { return c.release(ctx, false) }
+
+// RestoreAll is ReleaseAll, and also has each job that runs at another size than
+// it asked for save and requeue itself. It waits for that, and then restores the job.
+func (c *Cluster) RestoreAll(ctx context.Context) (Released, error) { return c.release(ctx, true) }
+
+func (c *Cluster) release(ctx context.Context, restoreSizes bool) (Released, error) {
 	c.view = nil
-	jobs, err := enact.ReleaseAll(ctx, c.writes, c.mode, c.round)
+	jobs, err := enact.ReleaseAll(ctx, c.writes, c.mode, c.round, restoreSizes)
 	var released Released
 	for _, j := range jobs.Freed {
 		released.Freed = append(released.Freed, listed(j, ""))

@@ -24,7 +24,7 @@ const schedules = 2000
 // When the faults end, either every job runs to its end, or a controller that
 // knows nothing gives every job back as it was submitted.
 func TestModel(t *testing.T) {
-	moves := 0
+	moves, resizes := 0, 0
 	for seed := range uint64(schedules) {
 		if !t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			m := newModel(t, seed)
@@ -37,6 +37,11 @@ func TestModel(t *testing.T) {
 			for _, j := range m.Jobs {
 				moves += int(j.RestartCnt)
 			}
+			if slices.ContainsFunc(m.Writes, func(write string) bool {
+				return strings.Contains(write, "pin it to 2 ") || strings.Contains(write, "pin it to 1 ")
+			}) {
+				resizes++
+			}
 			if t.Failed() {
 				t.Log(strings.Join(m.Writes, "\n"))
 			}
@@ -44,8 +49,8 @@ func TestModel(t *testing.T) {
 			return
 		}
 	}
-	if moves < schedules {
-		t.Errorf("only %d restarts in %d schedules: the model hardly moves a job", moves, schedules)
+	if moves < schedules || resizes < schedules/50 {
+		t.Errorf("only %d restarts in %d schedules, and resizes in %d: the model hardly moves a job", moves, schedules, resizes)
 	}
 }
 
@@ -63,6 +68,7 @@ func newModel(t *testing.T, seed uint64) *model {
 	if m.chance(20) {
 		m.RequeueDelay = 0
 	}
+	m.options.Resize = true
 	m.controller = m.connect()
 	for range 4 {
 		m.arrive()
@@ -91,6 +97,8 @@ func (m *model) arrive() {
 			func() { j.Hold("JobHeldUser") },
 			func() { j.EligibleTime = rest.N(m.Clock.Unix() + 20) },
 			func() { j.Dependency = "afterok:1(unfulfilled)" },
+			func() { j.Sizes, j.MemoryPerNode = []int{1, 2}, rest.N(500) },
+			func() { j.Sizes, j.TRESPerJob, j.TimeLimit = []int{1, 2}, "gres/gpu:2", rest.N(60) },
 			func() {}, func() {}, func() {}, func() {},
 		}
 		kinds[m.random.IntN(len(kinds))]()
@@ -198,9 +206,9 @@ func (m *model) decide(snapshot cluster.Snapshot, shuffle bool) cluster.Plan {
 	old := m.plan
 	m.plan = map[cluster.JobID]cluster.Placement{}
 	place := func(j cluster.Job, p cluster.Placement) {
-		if _, done := m.plan[j.ID]; !done && !p.IsZero() && j.State != cluster.Blocked && free[p.Slots[0].Node] >= j.Request.GPUs {
+		if _, done := m.plan[j.ID]; !done && !p.IsZero() && j.State != cluster.Blocked && free[p.Slots[0].Node] >= p.GPUs() {
 			m.plan[j.ID] = p
-			free[p.Slots[0].Node] -= j.Request.GPUs
+			free[p.Slots[0].Node] -= p.GPUs()
 		}
 	}
 	for _, j := range snapshot.Jobs {
@@ -217,6 +225,9 @@ func (m *model) decide(snapshot cluster.Snapshot, shuffle bool) cluster.Plan {
 		j := snapshot.Jobs[i]
 		for _, k := range m.random.Perm(len(m.Nodes)) {
 			n, r := m.Nodes[k], j.Request
+			if len(j.Sizes) > 0 {
+				r = j.Sizes[m.random.IntN(len(j.Sizes))]
+			}
 			if (len(r.Types) == 0 || slices.Contains(r.Types, n.GPUType)) && (r.Nodes == nil || r.Nodes[n.Name]) && !slices.ContainsFunc(r.Required, func(name string) bool { return name != n.Name }) {
 				place(j, on(n, r.GPUs))
 			}
@@ -288,7 +299,7 @@ func (s standstill) Sleep(d time.Duration) { s.Clock = s.Clock.Add(d) }
 // releaseAll checks that Slurm alone is enough to set every job free.
 func (m *model) releaseAll() {
 	// Jobs move on while it works, so it takes a cluster at rest to leave nothing.
-	if _, err := m.connect().ReleaseAll(m.t.Context()); err != nil {
+	if _, err := m.connect().RestoreAll(m.t.Context()); err != nil {
 		m.t.Fatal(err)
 	}
 	for _, j := range m.Jobs {

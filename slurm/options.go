@@ -27,6 +27,8 @@ type Options struct {
 
 	// Mode says which jobs Gavel may write to; Full if zero.
 	Mode cluster.Mode
+	// Resize lists each job's Sizes in the Snapshot, for a policy that chooses among them.
+	Resize bool
 
 	Partitions []string
 	// If either pilot list is set, only the jobs of those users, and of those

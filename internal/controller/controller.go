@@ -206,6 +206,7 @@ func (c *controller) reload() {
 	}
 	c.slurm.SetRound(next.Round)
 	c.slurm.SetMode(cluster.Mode(next.Mode))
+	c.slurm.SetResize(next.Resizes())
 	c.slurm.SetGPUMemory(next.SlurmOptions().GPUMemory)
 	c.nextRoundAt = time.Time{}
 	c.log.Info().Str("mode", next.Mode).Str("policy", next.Policy).Stringer("round", next.Round).Msg("config reloaded")

@@ -30,7 +30,7 @@ func Release(ctx context.Context, out io.Writer, cfg config.Config, ifSilent tim
 			return err
 		}
 	}
-	released, err := cluster.ReleaseAll(ctx)
+	released, err := cluster.RestoreAll(ctx)
 	_, printErr := io.WriteString(out, summarize(released))
 	return errors.Join(err, printErr)
 }

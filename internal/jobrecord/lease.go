@@ -12,7 +12,7 @@ type Lease struct {
 	GPUType string `json:"type,omitempty"`
 	// GPUMemory is the bytes of one GPU of that type, by the config; 0 if it is not known.
 	GPUMemory float64 `json:"gpu_mem,omitempty"`
-	// GPUs is the size that the run was given, and AskedGPUs the owner's. Both are 0 if those are the same.
+	// GPUs is the size of the pin, and AskedGPUs the owner's. Both are 0 if those are the same.
 	GPUs      int `json:"gpus,omitempty"`
 	AskedGPUs int `json:"asked_gpus,omitempty"`
 	// Shared is set if the run was placed on a GPU beside another job.
@@ -20,6 +20,9 @@ type Lease struct {
 	// StopUntil orders the run to checkpoint and requeue itself. The order
 	// lapses at that time, so nobody stops for a controller that is gone.
 	StopUntil int64 `json:"stop_until,omitempty"`
+	// Exempt is set if the controller has written this run's time limit. That exempts the
+	// job from MaxWall and MaxTime, until the wrapper writes it again as the job's owner.
+	Exempt bool `json:"exempt,omitempty"`
 	// RoundSeconds is the length of a round, which paces the wrapper's reports.
 	RoundSeconds float64 `json:"round,omitempty"`
 	// Reason and Expected tell the owner why the job waits, and until about when.
@@ -118,4 +121,17 @@ type Request struct {
 	TimeMin   int64 `json:"time_min,omitempty"`
 	// Partition may list several. A lease has it only if the pin changes it.
 	Partition string `json:"partition,omitempty"`
+	// Size is in a lease only if the pin changes the count of GPUs.
+	Size Size `json:"size,omitzero"`
+}
+
+// Size holds the fields that only a resize rewrites.
+type Size struct {
+	Tasks int64 `json:"tasks,omitempty"`
+	// ExactTasks is set if Tasks was asked for, and is not Slurm's guess.
+	ExactTasks   bool  `json:"exact_tasks,omitempty"`
+	TasksPerNode int64 `json:"node_tasks,omitempty"`
+	CPUsPerTask  int64 `json:"task_cpus,omitempty"`
+	// MemoryMB is for each node; 0 if memory goes by the CPU or by the GPU.
+	MemoryMB int64 `json:"node_mem,omitempty"`
 }

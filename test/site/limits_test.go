@@ -8,7 +8,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gavel-slurm/gavel-slurm/cluster"
 	"github.com/gavel-slurm/gavel-slurm/test/sandbox"
+	"github.com/gavel-slurm/gavel-slurm/test/scripted"
 )
 
 const quickRounds = "round: 2s\nrestart_cost: 200ms\n"
@@ -219,6 +221,9 @@ func TestWallLimitsBindAJobThatWasMoved(t *testing.T) {
 	if verdict := slurmsVerdict(s, grpWall); verdict != "PENDING QOSGrpWallLimit" {
 		t.Errorf("after the release, the job over GrpWall is %s", verdict)
 	}
+	if verdict := slurmsVerdict(s, maxWall); verdict != "PENDING QOSMaxWallDurationPerJobLimit" {
+		t.Errorf("after the release, the job over MaxWall is %s", verdict)
+	}
 }
 
 func TestNoJobIsStoppedForAStartThatALimitBars(t *testing.T) {
@@ -277,4 +282,28 @@ func TestAUsersJobsTakeTurnsUnderALimit(t *testing.T) {
 		}
 	}
 	checkNoMiss(t, s)
+}
+
+func TestMaxWallBindsAJobThatLostItsTurn(t *testing.T) {
+	t.Parallel()
+	s := sandbox.Start(t, sandbox.Options{Nodes: []string{"v1"}})
+	c := scripted.Start(t, s)
+	id := startOnIdleNodes(s, true, func() []string { return []string{s.Submit(sandbox.Training{Model: gainer, GPUs: 1, Sbatch: "-t 30"})} })[0]
+	turn := func(until func() bool) {
+		c.Place(id, "v100", "v1", 1)
+		s.Await("its turn to be over", func() bool { return c.Seen(id).State == cluster.Running && c.Seen(id).Movable && until() })
+		c.Place(id, "", "", 0)
+		s.AwaitJob(id, "to wait again", func(j sandbox.Job) bool { return j.Parked() && j.RequiredNodes == "" })
+	}
+	// Only a whole minute of earlier runs changes a time limit.
+	turn(func() bool { return c.Seen(id).TimeLeft < 29*time.Minute-5*time.Second })
+	turn(func() bool { return minutesAllowed(t, s.Job(id)) < 30 })
+	c.Stop()
+
+	s.Run("root", `sacctmgr -i modify qos normal set MaxWall=10`)
+	slurmsVerdict(s, plain(s, "alice", "--gpus=1 -t 20 --begin=now+2"))
+	s.Slurmctl("release", "--all")
+	if verdict, minutes := slurmsVerdict(s, id), minutesAllowed(t, s.Job(id)); verdict != "PENDING QOSMaxWallDurationPerJobLimit" || minutes != 30 {
+		t.Errorf("after the release it is %s, with a limit of %d minutes", verdict, minutes)
+	}
 }

@@ -28,6 +28,7 @@ func (c *Config) SlurmOptions() slurm.Options {
 		Timeout:           c.Slurm.Timeout,
 		RequestsPerSecond: c.Slurm.RequestsPerSecond,
 		Mode:              cluster.Mode(c.Mode),
+		Resize:            c.Resizes(),
 		Partitions:        c.Partitions,
 		PilotUsers:        c.Pilot.Users,
 		PilotAccounts:     c.Pilot.Accounts,

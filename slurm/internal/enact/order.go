@@ -20,6 +20,9 @@ func (w *writer) orderStop(ctx context.Context, j *jobcache.Job, e explanation, 
 		}
 	}
 	l := explainedLease(j.Record, e)
+	if err := w.restoreLimit(ctx, j, &l); err != nil {
+		return err
+	}
 	l.StopUntil, l.Started = w.now().Add(record.OrderLife).Unix(), j.Record.Raw.StartTime.Int()
 	if l.Move.Stage == jobrecord.Planned {
 		l.Move.Stage = jobrecord.Underway
@@ -47,6 +50,11 @@ func (w *writer) withdrawOrder(ctx context.Context, j *jobcache.Job) error {
 		}
 		if err := w.writeLease(ctx, j, l, "withdraw the order to stop"); err != nil {
 			return err
+		}
+		if l.Exempt {
+			if err := w.shortenLimit(ctx, j); err != nil {
+				return err
+			}
 		}
 	}
 	return w.unhold(ctx, j, "it runs on")

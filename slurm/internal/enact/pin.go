@@ -33,12 +33,15 @@ func (w *writer) unpin(ctx context.Context, j *jobcache.Job, e explanation) erro
 		}
 	}
 	if j.Record.Pinned() {
+		if err := w.keepShortLimit(ctx, j); err != nil {
+			return err
+		}
 		if err := w.changeRequest(ctx, j, record.UnpinUpdate(j.Record), j.Record.Asked, "restore its request"); err != nil {
 			return err
 		}
 	}
 	l := record.WithoutRun(explainedLease(j.Record, e))
-	l.Asked, l.Pinned, l.Held = nil, nil, j.Record.HeldByGavel()
+	l.Asked, l.Pinned, l.GPUs, l.AskedGPUs, l.Held = nil, nil, 0, 0, j.Record.HeldByGavel()
 	return w.writeLease(ctx, j, l, "its request is its owner's again")
 }
 

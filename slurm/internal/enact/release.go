@@ -36,17 +36,22 @@ type releaser struct {
 	released Released
 	// denied has an error for each job that Slurm denies access to. Trying again would not help.
 	denied []error
-	// resumed is set when a job in a cooperative move has been let start, which counts as progress.
+	// resumed is set when a job in a cooperative move has been let start, or a resized one is stopping. Both count as progress.
 	resumed bool
+	// signalled has when each resized job was last told to stop. It is nil if those are to run on.
+	signalled map[cluster.JobID]time.Time
 }
 
 // ReleaseAll lifts every begin time and hold of Gavel's, restores every pending job's request,
-// and takes down the guards. It needs no Snapshot.
-func ReleaseAll(ctx context.Context, config Config, mode cluster.Mode, round time.Duration) (Released, error) {
+// and takes down the guards. It needs no Snapshot. With restoreSizes, it first stops the jobs that run at another size than they asked for.
+func ReleaseAll(ctx context.Context, config Config, mode cluster.Mode, round time.Duration, restoreSizes bool) (Released, error) {
 	if err := config.Jobs.PollAll(ctx); err != nil {
 		return Released{}, err
 	}
 	r := releaser{config: config, write: newWriter(config, mode, round), guards: newGuards(config)}
+	if restoreSizes {
+		r.signalled = map[cluster.JobID]time.Time{}
+	}
 	err := r.freeAll(ctx)
 	if !fatal(ctx, err) {
 		err = errors.Join(err, r.guards.removeAll(ctx))
@@ -128,6 +133,8 @@ func (r *releaser) free(ctx context.Context, j *jobcache.Job, last bool) error {
 		if err = r.write.giveBack(ctx, j, explanation{}); err == nil {
 			r.released.Freed = append(r.released.Freed, read)
 		}
+	case !last && r.signalled != nil && mayStopForSize(read, r.write.now()):
+		err = cmp.Or(r.stopForSize(ctx, j), errInFlight)
 	case !last && (leaving || read.Moving() && read.Ordered() && r.write.now().Before(read.OrderEnd())):
 		// A wrapper may have begun to save, and not said so yet.
 		return errInFlight

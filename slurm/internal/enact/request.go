@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/gavel-slurm/gavel-slurm/cluster"
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/jobcache"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/record"
@@ -37,12 +38,25 @@ func (w *writer) changeRequest(ctx context.Context, j *jobcache.Job, u rest.JobU
 	return nil
 }
 
+// pinTo returns a job's pin to a placement, and notes its size in a lease.
+func (c *chooser) pinTo(j *jobcache.Job, p cluster.Placement, l *jobrecord.Lease) jobrecord.Request {
+	r, target := j.Record, c.site.Node(p.Slots[0].Node).Target(p.GPUType)
+	if p.GPUs() == r.Demand.GPUs {
+		return r.PinTo(p, target)
+	}
+	l.GPUs, l.AskedGPUs = p.GPUs(), r.Demand.GPUs
+	return r.Resize(p, target, c.view.Rules.DemandAt(j, p.GPUs()))
+}
+
 // pin saves the owner's request in a lease, and then narrows it. The lease has the pin as it was sent.
 func (w *writer) pin(ctx context.Context, j *jobcache.Job, l jobrecord.Lease, pin jobrecord.Request, where string) error {
 	asked := j.Record.Asked
 	// Slurm exempts a job from the limits on whatever an administrator has changed.
 	lifted := w.site.LiftedFor(j.Record)
-	if lifted.Counts {
+	if l.GPUs == 0 {
+		asked.Size, pin.Size = jobrecord.Size{}, jobrecord.Size{}
+	}
+	if l.GPUs == 0 && (lifted.Nodes || lifted.CPUs) {
 		pin = record.WithoutCounts(pin, asked)
 	}
 	if lifted.Time {
@@ -54,7 +68,7 @@ func (w *writer) pin(ctx context.Context, j *jobcache.Job, l jobrecord.Lease, pi
 	if pin.Partition == asked.Partition {
 		asked.Partition, pin.Partition = "", ""
 	}
-	l.Asked, l.Pinned = &asked, &pin
+	l.Asked, l.Pinned, l.Exempt = &asked, &pin, pin.TimeLimit != asked.TimeLimit
 	if err := w.writeLease(ctx, j, l, "save its request, and lease it "+where); err != nil {
 		return err
 	}

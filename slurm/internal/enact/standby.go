@@ -44,9 +44,13 @@ func (c *chooser) wantedStandBy(a *jobAction) standBy {
 			return kept
 		}
 		return standBy{}
-	case !a.want.StandBy || a.seen.State != cluster.Waiting || !rules.MayStandBy(r):
+	case !a.want.StandBy || a.seen.State != cluster.Waiting || !rules.MayStandBy(a.job):
 		return standBy{partitions: rules.Elsewhere(a.job)}
 	case kept.GPUType != "":
+		if kept.GPUs() != r.Demand.GPUs {
+			// A job stands by at the size that it asks for, which its owner may just have changed.
+			kept.Slots = nil
+		}
 		return standBy{rules.PartitionFor(a.job, kept), kept}
 	}
 	return standBy{partitions: r.Asked.Partition}
@@ -62,7 +66,8 @@ func (b standBy) holdsFor(r *record.Job) bool {
 		slices.Equal(record.SortedHosts(r.Raw.RequiredNodes), nodes)
 }
 
-// pinFor returns the request with which a job stands by.
+// pinFor returns the request with which a job stands by. The time limit stays whole until
+// the job runs: to give it back to a waiting job would exempt that from MaxWall.
 func (c *chooser) pinFor(j *jobcache.Job, b standBy) jobrecord.Request {
 	r, pin := j.Record, j.Record.Asked
 	switch {
@@ -70,10 +75,8 @@ func (c *chooser) pinFor(j *jobcache.Job, b standBy) jobrecord.Request {
 		pin = r.PinTo(b.kept, c.site.Node(b.kept.Slots[0].Node).Target(b.kept.GPUType))
 	case b.kept.GPUType != "":
 		pin = r.PinToType(c.site.TargetOf(b.kept.GPUType))
-	default:
-		timed := r.PinToType(record.Target{})
-		pin.TimeLimit, pin.TimeMin = timed.TimeLimit, timed.TimeMin
 	}
+	pin.TimeLimit, pin.TimeMin = r.Asked.TimeLimit, r.Asked.TimeMin
 	pin.Partition, pin.Nice = b.partitions, r.Asked.Nice-c.view.Rules.LostAge(j)
 	return pin
 }
@@ -113,5 +116,8 @@ func (s *stepper) standBy(ctx context.Context, a *jobAction, b standBy) error {
 func (s *stepper) noteStart(ctx context.Context, a *jobAction) error {
 	l := explainedLease(a.job.Record, explanation{})
 	l.StandBy, l.Started = false, a.job.Record.Raw.StartTime.Int()
-	return s.write.writeLease(ctx, a.job, l, "Slurm has started it")
+	if err := s.write.writeLease(ctx, a.job, l, "Slurm has started it"); err != nil {
+		return err
+	}
+	return s.write.shortenLimit(ctx, a.job)
 }

@@ -118,10 +118,13 @@ const preemptPatience = 15 * time.Minute
 // start pins a parked job to its placement, and lets it go.
 func (s *stepper) start(ctx context.Context, a *jobAction) error {
 	w, j, p := s.write, a.job, a.want.Placement
-	pin := j.Record.PinTo(p, s.site.Node(p.Slots[0].Node).Target(p.GPUType))
+	l := explainedLease(j.Record, explanation{reason: a.explanation().reason})
+	pin := s.choose.pinTo(j, p, &l)
 	pin.Nice, pin.Partition = w.firstNice, s.view.Rules.PartitionFor(j, p)
 	where := fmt.Sprintf("%s on %s", p.GPUType, pin.Nodes)
-	l := explainedLease(j.Record, explanation{reason: a.explanation().reason})
+	if l.GPUs != 0 {
+		where = fmt.Sprint(l.GPUs, " ", where)
+	}
 	l.GPUType, l.Shared, l.Started = p.GPUType, p.Partner != 0, w.now().Unix()
 	if len(a.want.Preempts) > 0 {
 		l.Preempting = w.now().Add(preemptPatience).Unix()

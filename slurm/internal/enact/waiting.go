@@ -73,7 +73,7 @@ func (c *chooser) canStart(a *jobAction, now time.Time) bool {
 	if p.IsZero() || a.seen.State != cluster.Waiting {
 		return false
 	}
-	request, obstacle := c.view.Rules.NextStart(a.job, now)
+	request, obstacle := c.view.Rules.NextStartAt(a.job, p.GPUs(), now)
 	switch {
 	case obstacle != "" || !meets(p, request, c.site) || c.view.Rules.PartitionFor(a.job, p) == "":
 		return false

@@ -8,7 +8,6 @@ import (
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/jobcache"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/record"
-	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
 )
 
 // lastCall is how long before the end of a cut limit a job that has not stopped is requeued.
@@ -60,17 +59,8 @@ func (w *writer) keepTime(ctx context.Context, j *jobcache.Job) error {
 	r, now := j.Record, w.now()
 	if overdue(r, now) {
 		j.MarkStale()
-		w.warn("job %s has not stopped ahead of a reservation, and is requeued; it loses what it did since its last save", r.Label)
+		w.warn("job %s has not stopped ahead of its cut time limit, and is requeued; it loses what it did since its last save", r.Label)
 		return w.client.Command(ctx, j.Why("it would otherwise end at the time limit that Gavel cut"), "requeue", "incomplete", r.Label)
 	}
-	l, pin := r.RenewedLease(), *r.Lease.Pinned
-	pin.TimeLimit = trimmedLimit(r, now)
-	l.Pinned = &pin
-	if err := w.writeLease(ctx, j, l, "claim the time limit that follows"); err != nil {
-		return err
-	}
-	if err := w.update(ctx, j, rest.JobUpdate{TimeLimit: new(rest.N(pin.TimeLimit))}, "take its earlier runs off its time limit"); err != nil {
-		return err
-	}
-	return w.signal(ctx, j)
+	return w.setLimit(ctx, j, trimmedLimit(r, now))
 }

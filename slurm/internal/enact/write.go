@@ -1,6 +1,7 @@
 package enact
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -81,7 +82,7 @@ func (w *writer) eraseLease(ctx context.Context, j *jobcache.Job) error {
 }
 
 func (w *writer) update(ctx context.Context, j *jobcache.Job, u rest.JobUpdate, reason string) error {
-	u.Tasks = j.Record.TasksToKeep()
+	u.Tasks = cmp.Or(u.Tasks, j.Record.TasksToKeep())
 	if err := w.client.Update(ctx, j.Why(reason), int64(j.ID), u); err != nil {
 		return err
 	}

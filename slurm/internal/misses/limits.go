@@ -49,12 +49,12 @@ func (ls Limits) Record(j *record.Job, now time.Time, round time.Duration) {
 		ls[who] = l
 	}
 	if !now.Before(l.until) {
-		l.gpus, l.types = j.Demand.GPUs, nil
+		l.gpus, l.types = j.GPUs(), nil
 		l.pause = min(max(2*l.pause, round, 10*time.Second), 10*max(round, 6*time.Second))
 		l.until = now.Add(l.pause)
 	}
 	// The limit may be on one type only.
-	if l.reason, l.gpus = j.Raw.StateReason, min(l.gpus, j.Demand.GPUs); j.ReasonHas("GRES") {
+	if l.reason, l.gpus = j.Raw.StateReason, min(l.gpus, j.GPUs()); j.ReasonHas("GRES") {
 		l.types = append(l.types, j.Lease.GPUType)
 	} else {
 		l.gpus, l.types = 0, nil

@@ -8,10 +8,10 @@ import (
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/site"
 )
 
-// Together reports whether two placements have the same type and nodes. It
-// ignores the counts, since Slurm chooses the split of some requests.
+// Together reports whether two placements have the same type, size and nodes. It
+// ignores the split, since Slurm chooses that of some requests.
 func Together(a, b cluster.Placement) bool {
-	return a.GPUType == b.GPUType && slices.Equal(slices.Compact(record.NodeNames(a)), slices.Compact(record.NodeNames(b)))
+	return a.GPUType == b.GPUType && a.GPUs() == b.GPUs() && slices.Equal(slices.Compact(record.NodeNames(a)), slices.Compact(record.NodeNames(b)))
 }
 
 // MatchPartners sets Partner for the jobs that Slurm shows on one GPU, and for a

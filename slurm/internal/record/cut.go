@@ -20,8 +20,8 @@ func StopLead(report *jobrecord.Report) time.Duration {
 // Cut reports whether the job's run was pinned to less time than the job has left.
 func (j *Job) Cut() bool { return j.LeaseIsCurrent() && j.Lease.CutIn(j.Run()) }
 
-// MustOutliveCut reports whether the run's limit was cut without its owner's --time-min.
-func (j *Job) MustOutliveCut() bool { return j.Cut() && j.Lease.Asked.TimeMin == 0 }
+// MustOutliveCut reports whether the job is to be stopped ahead of its cut limit.
+func (j *Job) MustOutliveCut() bool { return j.LeaseIsCurrent() && j.Lease.MustOutliveCut(j.Run()) }
 
 // End is when the time limit of a running job is over; the zero time if it has none.
 func (j *Job) End() time.Time {

@@ -34,7 +34,7 @@ type Demand struct {
 
 	// cpus is the total on MinNodes. It is divided among the nodes if the job
 	// has several tasks; otherwise each further node gets a task of its own.
-	cpus, cpusPerNode, cpusPerGPU, tasks int
+	cpus, cpusPerNode, cpusPerGPU, tasks, gpusPerTask int
 	// Memory is in MB, and at most one of the three is set.
 	memoryPerCPU, memoryPerNode, memoryPerGPU int64
 }
@@ -89,7 +89,7 @@ func decodeDemand(raw *rest.Job, asked jobrecord.Request, settings rest.Settings
 		},
 		Required: asked.Nodes,
 		MinNodes: max(int(asked.MinNodes), len(required), 1),
-		cpus:     int(asked.CPUs), cpusPerNode: int(asked.CPUsPerNode), tasks: int(raw.Tasks.Int()),
+		cpus:     int(asked.CPUs), cpusPerNode: int(asked.CPUsPerNode), tasks: int(asked.Size.Tasks),
 		Exclusive: raw.Shared.Has("none", "mcs", "topo"), OneUser: raw.Shared.Has("user"), BoundToGPUs: raw.Flags.Has("GRES_BINDING_ENFORCED"),
 	}
 	totals, _ := gres.Parse(raw.TRESReqStr)
@@ -107,7 +107,7 @@ func decodeDemand(raw *rest.Job, asked jobrecord.Request, settings rest.Settings
 		return d, errors.New("its constraint ties its nodes to one another")
 	}
 	// A pin to several nodes adds tasks to a job that named none.
-	d.tasks = min(d.tasks, d.cpus/max(int(raw.CPUsPerTask.Int()), 1))
+	d.tasks = min(d.tasks, d.cpus/max(int(asked.Size.CPUsPerTask), 1))
 	// A waiting job's record does not show the defaults that go by the GPU.
 	defaults += "," + settings["JobDefaults"]
 	if d.cpusPerGPU = int(perGPU(raw.CPUsPerTRES)); d.cpusPerGPU == 0 && !raw.Flags.Has("EXACT_CPU_COUNT_REQUESTED") {
@@ -115,7 +115,7 @@ func decodeDemand(raw *rest.Job, asked jobrecord.Request, settings rest.Settings
 		d.cpusPerGPU = int(cpus)
 	}
 	if settings == nil || settings.CountsMemory() {
-		d.countMemory(raw, defaults)
+		d.countMemory(raw, asked, defaults)
 	}
 	// Asking for no memory means asking for all of it.
 	d.Exclusive = d.Exclusive || settings.CountsMemory() && d.memoryPerCPU+d.memoryPerNode+d.memoryPerGPU == 0
@@ -133,7 +133,7 @@ func slurmsOwn(raw *rest.Job) error {
 	return nil
 }
 
-func (d *Demand) countMemory(raw *rest.Job, defaults string) {
+func (d *Demand) countMemory(raw *rest.Job, asked jobrecord.Request, defaults string) {
 	explicit := raw.Flags.Has("EXACT_MEMORY_REQUESTED")
 	byDefault, _ := rest.Option(defaults, "DefMemPerGPU")
 	switch byGPU := cmp.Or(perGPU(raw.MemoryPerTRES), byDefault); {
@@ -144,7 +144,7 @@ func (d *Demand) countMemory(raw *rest.Job, defaults string) {
 		totals, _ := gres.Parse(raw.TRESReqStr)
 		d.memoryPerNode = (totals.Total("mem") >> 20) / int64(d.MinNodes)
 	default:
-		d.memoryPerCPU, d.memoryPerNode = raw.MemoryPerCPU.Int(), raw.MemoryPerNode.Int()
+		d.memoryPerCPU, d.memoryPerNode = raw.MemoryPerCPU.Int(), asked.Size.MemoryMB
 	}
 }
 
@@ -166,8 +166,9 @@ func (d *Demand) countGPUs(raw *rest.Job, asked jobrecord.Request) error {
 		}
 	}
 	total, perNode := cmp.Or(counts[0], counts[3]*d.tasks), cmp.Or(counts[1], counts[2]*int(raw.SocketsPerNode.Int()))
-	perNode = cmp.Or(perNode, counts[3]*int(raw.TasksPerNode.Int()))
-	switch tasksPerNode := int(raw.TasksPerNode.Int()); {
+	perNode = cmp.Or(perNode, counts[3]*int(asked.Size.TasksPerNode))
+	d.gpusPerTask = counts[3]
+	switch tasksPerNode := int(asked.Size.TasksPerNode); {
 	case total > 0 && perNode > 0:
 		d.MinNodes = max(d.MinNodes, total/perNode)
 		d.MaxNodes = d.MinNodes
@@ -191,6 +192,9 @@ func perGPU(text string) int64 {
 	list, _ := gres.Parse(text)
 	return list.Total(gres.GPU)
 }
+
+// HasMemoryPerNode reports whether the job's memory would not follow its GPUs or CPUs by itself.
+func (d Demand) HasMemoryPerNode() bool { return d.memoryPerNode > 0 }
 
 // Pairable reports whether the job could run on half a GPU. Slurm refuses
 // shards to a job that sizes its CPUs or memory by the GPU.

@@ -113,7 +113,7 @@ func (j *Job) usedSeconds() int64 {
 	case !report.Movable && report.Phase != jobrecord.Saved:
 		return 0
 	case j.Lease.Started != 0:
-		used += j.lastRunSeconds()
+		used += j.Lease.Charge(j.lastRunSeconds())
 	}
 	if report.Continues && j.Asked.TimeLimit > 0 {
 		return min(used, max(j.Asked.TimeLimit*60-leastToContinue(report), 0))
@@ -140,8 +140,11 @@ func (j *Job) lastRunSeconds() int64 {
 	return max(ended-began, 0)
 }
 
-// SecondsLeft is what the next or the current run may take; 0 if unlimited.
-func (j *Job) SecondsLeft() int64 {
+// SecondsLeft is what the next or the current run may take, at the size of its pin; 0 if unlimited.
+func (j *Job) SecondsLeft() int64 { return j.Lease.Stretch(j.unusedSeconds()) }
+
+// unusedSeconds is SecondsLeft at the size that the job asked for.
+func (j *Job) unusedSeconds() int64 {
 	if j.Asked.TimeLimit == 0 {
 		return 0
 	}
@@ -149,7 +152,7 @@ func (j *Job) SecondsLeft() int64 {
 }
 
 // MinutesLeft is SecondsLeft as a time limit. It is rounded up, since a limit of 0 would end the job.
-func (j *Job) MinutesLeft() int64 { return ceilDiv(j.SecondsLeft(), 60) }
+func (j *Job) MinutesLeft() int64 { return j.MinutesAt(j.GPUs()) }
 
 // RenewedLease returns the lease, brought up to the job's present run.
 func (j *Job) RenewedLease() jobrecord.Lease {
@@ -172,6 +175,6 @@ func (j *Job) RenewedLease() jobrecord.Lease {
 // WithoutRun clears what a lease says of one run.
 func WithoutRun(l jobrecord.Lease) jobrecord.Lease {
 	l.GPUType, l.GPUMemory, l.Shared, l.Started, l.StopUntil, l.Ignored = "", 0, false, 0, 0, 0
-	l.StandBy, l.Preempting = false, 0
+	l.StandBy, l.Preempting, l.Exempt = false, 0, false
 	return l
 }

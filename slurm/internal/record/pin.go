@@ -109,6 +109,7 @@ func Shown(raw *rest.Job) jobrecord.Request {
 		MinNodes: cmp.Or(totals.Total("node"), raw.NodeCount.Int()), MaxNodes: raw.MaxNodes.Int(),
 		CPUs: cmp.Or(totals.Total("cpu"), raw.CPUs.Int()), CPUsPerNode: raw.MinimumCPUsPerNode.Int(),
 		Nice: raw.Nice, TimeLimit: raw.TimeLimit.Int(), TimeMin: raw.TimeMinimum.Int(), Partition: raw.Partition,
+		Size: shownSize(raw),
 	}
 }
 
@@ -138,6 +139,12 @@ func WithoutPin(now jobrecord.Request, l jobrecord.Lease) jobrecord.Request {
 	// A limit that was changed during a run is about that run: add the earlier ones.
 	if now.TimeLimit != 0 && now.TimeLimit != asked.TimeLimit {
 		now.TimeLimit += asked.TimeLimit - pin.TimeLimit
+	}
+	if l.GPUs != 0 {
+		if now.Size.MemoryMB != pin.Size.MemoryMB {
+			asked.Size.MemoryMB = now.Size.MemoryMB
+		}
+		now.Size = asked.Size
 	}
 	// Slurm works these out anew as it goes, so they cannot be compared.
 	now.MinNodes, now.MaxNodes, now.CPUs, now.CPUsPerNode = asked.MinNodes, asked.MaxNodes, asked.CPUs, asked.CPUsPerNode

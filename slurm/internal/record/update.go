@@ -9,7 +9,15 @@ import (
 
 // PinUpdate turns an owner's request into a pin. It is zero if there is nothing to change.
 func PinUpdate(asked, pin jobrecord.Request) rest.JobUpdate {
-	return withNodeCount(rewrite(asked, pin), asked, pin)
+	return withCounts(rewrite(asked, pin), asked, pin)
+}
+
+// withCounts adds what Slurm works out anew as it goes, between two requests of a lease.
+func withCounts(u rest.JobUpdate, from, to jobrecord.Request) rest.JobUpdate {
+	if u = withNodeCount(u, from, to); from.Size == (jobrecord.Size{}) {
+		return u
+	}
+	return withSize(u, from, to)
 }
 
 // UnpinUpdate gives a pinned job its owner's request back, however much of the
@@ -19,7 +27,7 @@ func UnpinUpdate(j *Job) rest.JobUpdate {
 	if j.Asked.TimeLimit == 0 && j.Raw.TimeLimit.Int() > 0 {
 		u.TimeLimit = &rest.Number{Infinite: true}
 	}
-	return withNodeCount(u, *j.Lease.Pinned, j.Asked)
+	return withCounts(u, *j.Lease.Pinned, j.Asked)
 }
 
 // rewrite returns the update that turns one request into another.
@@ -87,7 +95,10 @@ func InParts(u rest.JobUpdate) []rest.JobUpdate {
 	// Beside a change of GPUs, Slurm drops a total that the job has already, and
 	// then derives one from the CPUs per node.
 	total := rest.JobUpdate{MinimumCPUs: u.MinimumCPUs}
-	u.MinimumCPUs = nil
+	if u.MinimumCPUs = nil; u.Tasks != nil {
+		// Beside a change of tasks, 26.05 does the same to the most nodes.
+		total.MaximumNodes = u.MaximumNodes
+	}
 	return []rest.JobUpdate{u, total}
 }
 
@@ -104,8 +115,11 @@ func (j *Job) ShowsCounts(sent rest.JobUpdate) bool {
 	now := Shown(&j.Raw)
 	is := func(sent *int64, shown int64) bool { return sent == nil || *sent == shown }
 	has := func(sent *int64, shown int64) bool { return sent == nil || *sent <= shown }
-	// For no maximum, Slurm shows a guess of its own.
-	return is(sent.MinimumNodes, now.MinNodes) && (is(sent.MaximumNodes, now.MaxNodes) || *sent.MaximumNodes == 0) &&
+	// For no maximum, Slurm shows a guess of its own. It lowers one that is above the GPUs.
+	hasMaximum := is(sent.MaximumNodes, now.MaxNodes) || *sent.MaximumNodes == 0 || now.MaxNodes == min(*sent.MaximumNodes, int64(j.Demand.GPUs))
+	return is(sent.MinimumNodes, now.MinNodes) && hasMaximum &&
+		is(sent.Tasks, now.Size.Tasks) && is(sent.TasksPerNode, now.Size.TasksPerNode) && is(sent.CPUsPerTask, now.Size.CPUsPerTask) &&
+		(sent.MemoryPerNode == nil || sent.MemoryPerNode.Int() == now.Size.MemoryMB) &&
 		has(sent.MinimumCPUs, now.CPUs) && has(sent.MinimumCPUsPerNode, now.CPUsPerNode)
 }
 
@@ -113,6 +127,7 @@ func (j *Job) ShowsCounts(sent rest.JobUpdate) bool {
 func Predict(raw rest.Job, u rest.JobUpdate) rest.Job {
 	assign(&raw.AdminComment, u.AdminComment)
 	assign(&raw.EligibleTime, u.BeginTime)
+	assign(&raw.MemoryPerNode, u.MemoryPerNode)
 	assign(&raw.Nice, u.Nice)
 	assign(&raw.Partition, u.Partition)
 	assign(&raw.ResvName, u.Reservation)
@@ -122,6 +137,11 @@ func Predict(raw rest.Job, u rest.JobUpdate) rest.Job {
 	assign(&raw.TRESPerNode, u.TRESPerNode)
 	assign(&raw.TRESPerSocket, u.TRESPerSocket)
 	assign(&raw.TRESPerTask, u.TRESPerTask)
+	for field, value := range map[*rest.Number]*int64{&raw.Tasks: u.Tasks, &raw.TasksPerNode: u.TasksPerNode, &raw.CPUsPerTask: u.CPUsPerTask} {
+		if value != nil {
+			*field = rest.N(*value)
+		}
+	}
 	if u.RequiredNodes != nil {
 		raw.RequiredNodes = strings.Join(*u.RequiredNodes, ",")
 	}

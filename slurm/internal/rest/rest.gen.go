@@ -95,8 +95,10 @@ type Job struct {
 type JobUpdate struct {
 	AdminComment       *string `json:"admin_comment,omitempty"`
 	BeginTime          *Number `json:"begin_time,omitempty"`
+	CPUsPerTask        *int64  `json:"cpus_per_task,omitempty"`
 	Hold               *bool   `json:"hold,omitempty"`
 	MaximumNodes       *int64  `json:"maximum_nodes,omitempty"`
+	MemoryPerNode      *Number `json:"memory_per_node,omitempty"`
 	MinimumCPUs        *int64  `json:"minimum_cpus,omitempty"`
 	MinimumCPUsPerNode *int64  `json:"minimum_cpus_per_node,omitempty"`
 	MinimumNodes       *int64  `json:"minimum_nodes,omitempty"`
@@ -105,6 +107,7 @@ type JobUpdate struct {
 	RequiredNodes      *Words  `json:"required_nodes,omitempty"`
 	Reservation        *string `json:"reservation,omitempty"`
 	Tasks              *int64  `json:"tasks,omitempty"`
+	TasksPerNode       *int64  `json:"tasks_per_node,omitempty"`
 	TimeLimit          *Number `json:"time_limit,omitempty"`
 	TimeMinimum        *Number `json:"time_minimum,omitempty"`
 	TRESPerJob         *string `json:"tres_per_job,omitempty"`

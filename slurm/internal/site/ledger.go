@@ -159,6 +159,12 @@ func (v Verdict) Admits(node string) bool {
 	return !slices.ContainsFunc(v.within, func(hosts map[string]int) bool { return hosts[node] == 0 })
 }
 
+// EasedByShrinking reports whether a run would leave more room under a verdict's limit if it had fewer GPUs.
+func (l *Ledger) EasedByShrinking(v Verdict, h Holding) bool {
+	q := v.bar
+	return q.kind.counts == atOnce && q.resource != "" && q.kind != &licenceKind && h.amount(q.resource) > 0 && slices.Contains(l.quotasOf(&h), q)
+}
+
 // Judge says whether a run could begin once another has ended, which may be zero.
 // Where a limit is in doubt the run may begin, and Slurm decides.
 func (l *Ledger) Judge(h, ended Holding) (v Verdict) {

@@ -81,10 +81,10 @@ func (s *Site) Destination(j *record.Job) cluster.Placement {
 func (s *Site) EvenSplit(j *record.Job, gpuType, hostList string) cluster.Placement {
 	p, names := cluster.Placement{GPUType: gpuType}, record.SortedHosts(hostList)
 	for _, name := range names {
-		if s.byName[name] == nil || j.Demand.GPUs%len(names) != 0 {
+		if s.byName[name] == nil || j.GPUs()%len(names) != 0 {
 			return cluster.Placement{}
 		}
-		p.Slots = append(p.Slots, cluster.Slot{Node: name, GPUs: j.Demand.GPUs / len(names)})
+		p.Slots = append(p.Slots, cluster.Slot{Node: name, GPUs: j.GPUs() / len(names)})
 	}
 	return p
 }

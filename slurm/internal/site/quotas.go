@@ -109,7 +109,7 @@ func HoldingOf(r *record.Job) Holding {
 		Minutes: r.Raw.TimeLimit.Int(), Licences: r.Raw.Licenses,
 	}
 	if r.Starting() {
-		h.GPUs, h.GPUType, h.Hosts = int64(r.Demand.GPUs), r.Lease.GPUType, record.SortedHosts(r.Lease.Pinned.Nodes)
+		h.GPUs, h.GPUType, h.Hosts = int64(r.GPUs()), r.Lease.GPUType, record.SortedHosts(r.Lease.Pinned.Nodes)
 		h.Nodes = max(h.Nodes, int64(len(h.Hosts)))
 		return h
 	}

@@ -190,6 +190,17 @@ func (c Client) Update(_ context.Context, why rest.Why, _ int64, u rest.JobUpdat
 		if whilePending(u.TRESPerNode != nil) {
 			j.TRESPerNode = *u.TRESPerNode
 		}
+		for _, count := range []struct {
+			field *rest.Number
+			value *int64
+		}{{&j.CPUs, u.MinimumCPUs}, {&j.MinimumCPUsPerNode, u.MinimumCPUsPerNode}, {&j.CPUsPerTask, u.CPUsPerTask}, {&j.MaxNodes, u.MaximumNodes}} {
+			if whilePending(count.value != nil) {
+				*count.field = rest.N(*count.value)
+			}
+		}
+		if whilePending(u.MemoryPerNode != nil) {
+			j.MemoryPerNode = *u.MemoryPerNode
+		}
 		if whilePending(u.BeginTime != nil) {
 			j.EligibleTime = rest.N(max(u.BeginTime.Int(), s.Clock.Unix()))
 		}

@@ -23,6 +23,8 @@ type Job struct {
 
 	// Wrapped jobs run under gavel-srun. Share is its option --share.
 	Wrapped, Share bool
+	// Sizes is its option --sizes.
+	Sizes []int
 	// IgnoresOrders and NeverRequeues are faults of the wrapper.
 	IgnoresOrders, NeverRequeues bool
 	Phase                        jobrecord.Phase
@@ -104,6 +106,9 @@ func (j *Job) Report(phase jobrecord.Phase) {
 	j.Phase = phase
 	report := jobrecord.Report{Job: fmt.Sprint(j.JobID), Run: int(j.RestartCnt), Phase: phase, Movable: true, Share: j.Share}
 	report.GraceSeconds = float64(2 * j.SaveSeconds)
+	if j.Sizes != nil {
+		report.Sizes, report.GPUs = j.Sizes, len(j.Devices)
+	}
 	if j.Declares {
 		report.Throughputs = j.Speeds
 	}

@@ -180,6 +180,8 @@ func (s *Slurm) launch(j *Job, n *Node, devices []int) {
 		s.t.Errorf("job %d starts in the second of its requeue, and fails on a revoked credential", j.JobID)
 	case now < j.Owner.EligibleTime.Int() || j.Owner.Priority.Int() == 0:
 		s.t.Errorf("job %d starts against a begin time or a hold", j.JobID)
+	case len(devices) != int(wants(&j.Owner).Count) && !slices.Contains(j.Sizes, len(devices)):
+		s.t.Errorf("job %d starts on %d GPUs, against its owner's request", j.JobID, len(devices))
 	case !suits(n, &j.Owner):
 		s.t.Errorf("job %d starts on %s, against its owner's request", j.JobID, n.Name)
 	}
@@ -238,7 +240,8 @@ func (s *Slurm) showNode(n *Node) rest.Node {
 func (s *Slurm) CheckAsSubmitted(j *Job) {
 	s.t.Helper()
 	facts := func(r rest.Job) []any {
-		return []any{r.TRESPerJob, r.TRESPerNode, r.RequiredNodes, r.Nice, r.TimeLimit, r.AdminComment, r.Priority, r.Partition, r.ResvName}
+		return []any{r.TRESPerJob, r.TRESPerNode, r.RequiredNodes, r.Nice, r.TimeLimit, r.AdminComment, r.Priority, r.Partition, r.ResvName,
+			r.CPUs.Int(), r.CPUsPerTask.Int(), r.MemoryPerNode.Int()}
 	}
 	if want, got := facts(j.Owner), facts(j.Job); !slices.Equal(want, got) {
 		s.t.Errorf("job %d is not as its owner wants it: %v, want %v", j.JobID, got, want)

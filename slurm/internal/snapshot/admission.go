@@ -38,6 +38,8 @@ type candidate struct {
 	demand record.Demand
 	// present is zero unless the job is on GPUs.
 	present site.Holding
+	// promised is one of the largest runs for which room is kept.
+	promised site.Holding
 	// wary is set if the job is to displace no other.
 	wary bool
 }
@@ -53,6 +55,8 @@ type intake struct {
 	refused  map[likeness]string
 	fits     map[shape]bool
 	admitted map[cluster.JobID]bool
+	// bars has the verdicts by which those jobs found none.
+	bars []site.Verdict
 }
 
 // apply narrows the requests in a view, and blocks the waiting jobs that are left with nothing.
@@ -93,6 +97,7 @@ func (a *admission) apply(jobs []*jobcache.Job, view *View, now time.Time) {
 	for _, c := range inRotation(byState[cluster.Running], now, rules.round) {
 		in.offerMove(c)
 	}
+	in.offerSizes(slices.Concat(byState[cluster.Stopping], byState[cluster.Waiting], byState[cluster.Running]))
 	a.passTurns(in, byState[cluster.Running], blocked)
 	a.passOverUnplaced(in, byState[cluster.Waiting], placed, len(blocked) > 0)
 	a.admitted = in.admitted
@@ -125,7 +130,9 @@ func (in *intake) enter(j *jobcache.Job, seen *cluster.Job) (_ *candidate, conte
 		in.ledger.Book(c.present)
 		return c, contends
 	}
-	in.ledger.BookStart(c.present)
+	if in.ledger.BookStart(c.present); contends {
+		seen.Sizes = nil
+	}
 	for _, node := range c.present.Hosts {
 		in.spare.Promise(node, d.Place.GRES)
 	}
@@ -139,7 +146,7 @@ func (a *admission) admitWaiting(in *intake, waiting []*candidate) (blocked []*c
 	pass := func(takes func(*candidate) bool, atOnce bool) {
 		for _, c := range waiting {
 			if !in.admitted[c.job.ID] && takes(c) {
-				if reason := in.admit(c, atOnce); reason != "" && !atOnce {
+				if reason := in.admit(c, atOnce); reason != "" && !atOnce && !in.admitSmaller(c) {
 					c.seen.State, c.seen.Reason, blocked = cluster.Blocked, reason, append(blocked, c)
 				}
 			}
@@ -196,7 +203,7 @@ func (in *intake) admit(c *candidate, atOnce bool) (reason string) {
 		reason = o.why()
 	}
 	if reason = cmp.Or(reason, in.keepToSpare(c, &request)); reason != "" {
-		in.refused[like] = reason
+		in.refused[like], in.bars = reason, append(in.bars, o.bars...)
 		return reason
 	}
 	if atOnce && shapeOf(&request) != like.shape && !in.open.fit(&request) {
@@ -235,6 +242,7 @@ func (in *intake) keepToSpare(c *candidate, request *cluster.Request) (reason st
 
 func (in *intake) promise(c *candidate, o offer, request cluster.Request, partitions string) {
 	in.ledger.Promise(o.runs, c.present)
+	c.promised = o.runs[0]
 	if others := c.demand.Place.GRES; others != "" {
 		for node := range request.Nodes {
 			in.spare.Promise(node, others)

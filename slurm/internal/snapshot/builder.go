@@ -19,6 +19,9 @@ import (
 // Builder makes one Snapshot after another. It remembers the few things about a
 // job that Slurm does not show.
 type Builder struct {
+	// Resizes has jobs described with their Sizes, in full mode.
+	Resizes bool
+
 	site     *site.Site
 	limits   misses.Limits
 	refusals misses.Refusals
@@ -45,7 +48,7 @@ func NewBuilder(s *site.Site, limits misses.Limits, refusals misses.Refusals, se
 func (b *Builder) Build(jobs []*jobcache.Job, now time.Time, mode cluster.Mode, round time.Duration) (cluster.Snapshot, *View) {
 	rules := &Rules{
 		site: b.site, limits: b.limits, refusals: b.refusals, setbacks: b.setbacks, leftToSlurm: b.leftToSlurm,
-		cooperative: mode == cluster.Cooperative, round: round, now: now,
+		cooperative: mode == cluster.Cooperative, resizes: b.Resizes && mode != cluster.Cooperative, round: round, now: now,
 		homes: map[homeKey]site.Home{}, victims: map[[2]string][]string{}, agePriority: b.site.AgePriority(),
 		openPartitions: map[*jobcache.Job]string{},
 	}
@@ -68,6 +71,7 @@ func (b *Builder) Build(jobs []*jobcache.Job, now time.Time, mode cluster.Mode, 
 		}
 		described = append(described, describe(j, p, rules, now))
 		seen := &described[len(described)-1]
+		describeSizes(j, seen, rules, now)
 		if view.seen[j] = seen; !p.IsZero() {
 			occupants = append(occupants, &occupancy.Occupant{Job: j, Seen: seen, Device: device})
 		}

@@ -95,10 +95,7 @@ func timeLeft(limit time.Duration, started, now time.Time) time.Duration {
 // covering adapts a request so that the job's present placement meets it. It
 // reports whether the GPUs are still those that the owner asked for.
 func covering(request cluster.Request, p cluster.Placement, r *record.Job) (_ cluster.Request, asAsked bool) {
-	gpus, nodes := 0, len(p.Slots)
-	for _, slot := range p.Slots {
-		gpus += slot.GPUs
-	}
+	gpus, nodes := p.GPUs(), len(p.Slots)
 	// A request per socket gets fewer GPUs where the job's CPUs fit on fewer sockets.
 	if r.Asked.PerSocket != "" && gpus < request.GPUs && nodes == request.MaxNodes && gpus%nodes == 0 {
 		request.GPUs = gpus

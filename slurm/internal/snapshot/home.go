@@ -42,16 +42,12 @@ func (rs *Rules) home(j *jobcache.Job) site.Home {
 	return home
 }
 
-// demand is the job's, within the partitions in which Gavel places it.
-func (rs *Rules) demand(j *jobcache.Job) record.Demand {
-	d := j.Demand()
-	d.Place.Partitions = rs.home(j).Partitions
-	return d
-}
+// demand is DemandAt the job's present size.
+func (rs *Rules) demand(j *jobcache.Job) record.Demand { return rs.DemandAt(j, presentSize(j)) }
 
 // Elsewhere lists the partitions in which Slurm may start a job while it waits for its turn; "" if there are none.
 func (rs *Rules) Elsewhere(j *jobcache.Job) string {
-	if elsewhere := rs.home(j).Elsewhere; elsewhere != "" && rs.MayStandBy(j.Record) {
+	if elsewhere := rs.home(j).Elsewhere; elsewhere != "" && rs.MayStandBy(j) {
 		return elsewhere
 	}
 	return ""

@@ -88,9 +88,9 @@ type offer struct {
 	runs []site.Holding
 	// reason names the limit that closes one of the others.
 	reason string
-	// confined are the verdicts that keep the job to certain nodes.
-	confined   []site.Verdict
-	nodesCount bool
+	// bars are the verdicts that close those, and confined the ones that keep the job to certain nodes.
+	bars, confined []site.Verdict
+	nodesCount     bool
 }
 
 // why names a limit that has narrowed the offer.
@@ -104,7 +104,7 @@ func (o offer) why() string {
 // offerTo judges a job's next run in each of its partitions and on each type, once a run has ended, which may be zero.
 func (rs *Rules) offerTo(c *candidate, ledger *site.Ledger, ended site.Holding) (o offer) {
 	r, request, d := c.job.Record, &c.seen.Request, c.demand
-	minutes := minutesOf(c.seen.TimeLeft)
+	minutes := min(minutesOf(c.seen.TimeLeft), r.Asked.TimeLimit)
 	if r.Asked.TimeMin > 0 {
 		minutes = min(minutes, r.Asked.TimeMin)
 	}
@@ -123,9 +123,10 @@ func (rs *Rules) offerTo(c *candidate, ledger *site.Ledger, ended site.Holding) 
 				continue
 			}
 			run := nextRun(r, request, partition, gpuType, minutes)
+			run.Billing = d.Billing
 			verdict := ledger.Judge(run, ended)
 			if verdict.Barred() {
-				o.reason = verdict.Reason()
+				o.reason, o.bars = verdict.Reason(), append(o.bars, verdict)
 				continue
 			}
 			o.runs, o.nodesCount = append(o.runs, run), o.nodesCount || verdict.NodesCount

@@ -27,7 +27,9 @@ type Rules struct {
 	setbacks    misses.Setbacks
 	leftToSlurm map[*jobcache.Job]string
 	cooperative bool
-	round       time.Duration
+	// resizes is set if the policy chooses among jobs' sizes.
+	resizes bool
+	round   time.Duration
 	// now is the Snapshot's time.
 	now time.Time
 	// openPartitions has those of a job's home that its limits leave open, if that is not all.
@@ -89,6 +91,8 @@ func (rs *Rules) WhyFixed(j *jobcache.Job, now time.Time) string {
 		return "it did not answer the last order to stop"
 	case !r.Ordered() && endsBefore(r, now.Add(min(max(rs.round, 30*time.Second), 10*time.Minute))):
 		return "it is near its time limit"
+	case rs.cooperative && r.Resized():
+		return "it runs at another size than it asked for"
 	case rs.cooperative && !r.Ordered():
 		return cmp.Or(rs.whyUnsafeToMove(r), rs.whyTooSmall(j, now))
 	case !r.Ordered() && !slices.Contains(strings.Split(rs.home(j).Partitions, ","), r.Raw.Partition):
@@ -112,8 +116,10 @@ func (rs *Rules) StandsBy(r *record.Job) bool {
 	return r.Pending() && r.LeaseIsCurrent() && r.Lease.StandBy && !r.Parked() && !rs.putOff(r) && !r.Held()
 }
 
-// MayStandBy reports whether nothing of its own keeps a waiting job from starting.
-func (rs *Rules) MayStandBy(r *record.Job) bool { return rs.ownObstacle(r, rs.now) == "" }
+// MayStandBy reports whether nothing of its own keeps a waiting job from starting as it asked to.
+func (rs *Rules) MayStandBy(j *jobcache.Job) bool {
+	return rs.ownObstacle(j.Record, rs.now) == "" && presentSize(j) == j.Record.Demand.GPUs
+}
 
 // putOff reports whether Slurm's delay after a requeue is still to run.
 func (rs *Rules) putOff(r *record.Job) bool {

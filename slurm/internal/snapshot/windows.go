@@ -78,7 +78,7 @@ func (rs *Rules) endCutRun(j *jobcache.Job, seen *cluster.Job, now time.Time) {
 	}
 	if r.End().Sub(now) <= record.StopLead(&r.Report) {
 		here := record.NodeNames(seen.Placement)
-		seen.State = cluster.Stopping
+		seen.State, seen.Sizes = cluster.Stopping, nil
 		seen.Request.Nodes = rs.nodesWhere(seen.Request.Nodes, func(n *site.Node) bool { return !slices.Contains(here, n.Name) })
 	}
 }

@@ -39,7 +39,8 @@ var records = []record{
 	{name: "JobUpdate", from: "job_desc_msg", request: true, fields: `
 		admin_comment hold begin_time nice time_limit time_minimum required_nodes partition reservation
 		tres_per_job tres_per_node tres_per_socket tres_per_task
-		minimum_nodes maximum_nodes minimum_cpus minimum_cpus_per_node tasks`},
+		minimum_nodes maximum_nodes minimum_cpus minimum_cpus_per_node tasks
+		tasks_per_node cpus_per_task memory_per_node`},
 	{name: "Signal", from: "kill_jobs_msg", fields: "jobs signal flags"},
 	{name: "SignalStatus", from: "kill_jobs_resp_job", fields: "error.code error.message"},
 	{name: "Node", from: "node", fields: `
