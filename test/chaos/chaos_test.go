@@ -137,13 +137,15 @@ func (r *run) checkJobs() {
 			r.t.Errorf("job %s ended as %s:\n%s\n%s", id, job.State, r.s.Output(id), r.history(id))
 			continue
 		}
+		// A run may be cut short only as often as Slurm says that it has requeued the job itself.
+		failures, preemptions := r.logged(`requeue (job )?JobId=`+id+` due to failure of node`), r.logged(`preempted JobId=`+id+` has been requeued`)
 		for i := 1; i < len(runs); i++ {
 			restarts++
 			switch before := runs[i-1]; {
 			case before.Last != journal.Finished && runs[i].From == before.To && !r.jobs[id].Plain:
-			case r.lost(before) && runs[i].From <= before.To && (runs[i].From >= before.From || r.jobs[id].Plain):
+			case r.lost(before) && failures() && runs[i].From <= before.To && (runs[i].From >= before.From || r.jobs[id].Plain):
 				repeats++
-			case job.Partition == "scavenger":
+			case job.Partition == "scavenger" && preemptions():
 				preempted++
 			default:
 				r.t.Errorf("job %s: after %+v came %+v\n%s\n%s", id, before, runs[i], r.s.Output(id), r.history(id))
@@ -155,6 +157,19 @@ func (r *run) checkJobs() {
 	}
 	r.t.Logf("%d jobs, %d of them outside, %d cancelled; %d restarts, of which %d followed the loss of a node and %d a scavenger's pre-emption",
 		len(r.ids), len(r.outside), len(r.cancelled), restarts, repeats, preempted)
+}
+
+// logged returns a function that holds once for each line of slurmctld's log that matches a pattern.
+func (r *run) logged(pattern string) func() bool {
+	left := -1
+	return func() bool {
+		if left < 0 {
+			left = strings.Count(r.s.Run("root", `grep -oE "$1" /var/log/slurm/slurmctld.log || true`, pattern), "JobId=")
+		}
+		found := left > 0
+		left = max(left-1, 0)
+		return found
+	}
 }
 
 // history returns what Slurm's daemons have logged about a job.

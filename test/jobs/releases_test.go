@@ -36,9 +36,14 @@ func TestAnExclusiveJobIsKnownWhateverVersionsAreServed(t *testing.T) {
 			s.AwaitRounds(1)
 			resume(s, "k1")
 			awaitSteps(s, whole, "k80")
-			// It may stand by for v1, which Slurm then keeps for it.
-			if slices.ContainsFunc(s.Audit(), func(r sandbox.Request) bool { return r.Job == whole && strings.Contains(r.Reason, "start on v100") }) {
-				t.Error("it was released beside the other job")
+			// It may stand by for v1, which Slurm then keeps for it, but no other pin may name that node.
+			for _, r := range s.Audit() {
+				if r.Job == whole && strings.Contains(r.Body, `\"nodes\":\"v1\"`) && !strings.Contains(r.Body, `\"standby\":true`) {
+					t.Errorf("it was released beside the other job: %s", r.Line)
+				}
+			}
+			if runs := s.Journal(whole); len(runs) != 1 {
+				t.Errorf("it had the runs %+v", runs)
 			}
 			if !slices.ContainsFunc(s.Audit(), func(r sandbox.Request) bool { return r.Write && strings.Contains(r.Path, "v0.0.45") }) {
 				t.Error("the newest version is not used")
