@@ -31,6 +31,9 @@ type Multifactor struct {
 	Total float64
 }
 
+// LongestGrace is how long a released job waits for those that it pre-empts before that counts as a miss.
+const LongestGrace = time.Hour
+
 // Preemption is a job's part in the site's pre-emption, which Slurm carries out.
 // It goes by classes, which are partitions or QOS.
 type Preemption struct {

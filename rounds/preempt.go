@@ -3,14 +3,10 @@ package rounds
 import (
 	"cmp"
 	"slices"
-	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
 	"github.com/gavel-slurm/gavel-slurm/rounds/internal/placement"
 )
-
-// longestGrace is how long a released job waits for its victims before that counts as a miss.
-const longestGrace = time.Hour
 
 // tenantsOf returns the running outside jobs that some job of ours may pre-empt.
 func tenantsOf(snapshot *cluster.Snapshot) (tenants []*cluster.OutsideJob) {

@@ -112,9 +112,6 @@ func (s *stepper) park(ctx context.Context, a *jobAction, reason string) error {
 	return s.write.park(ctx, a.job, a.explanation(), until, reason)
 }
 
-// preemptPatience covers the grace times that sites give to pre-empted jobs.
-const preemptPatience = 15 * time.Minute
-
 // start pins a parked job to its placement, and lets it go.
 func (s *stepper) start(ctx context.Context, a *jobAction) error {
 	w, j, p := s.write, a.job, a.want.Placement
@@ -127,7 +124,7 @@ func (s *stepper) start(ctx context.Context, a *jobAction) error {
 	}
 	l.GPUType, l.Shared, l.Started = p.GPUType, p.Partner != 0, w.now().Unix()
 	if len(a.want.Preempts) > 0 {
-		l.Preempting = w.now().Add(preemptPatience).Unix()
+		l.Preempting = w.now().Add(cluster.LongestGrace).Unix()
 	}
 	if err := w.pin(ctx, j, l, pin, where); err != nil {
 		if errors.Is(err, rest.ErrRefused) {
