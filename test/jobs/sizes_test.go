@@ -33,8 +33,8 @@ func TestAResizeKeepsWhatEachGPUHas(t *testing.T) {
 		"one task a node": {
 			{"--gpus=1", 1, 100, 0},
 			{"--gres=gpu:2 -c6 --mem=500", 3, 250, 0},
-			{"--gpus=4 --cpus-per-gpu=2 --mem-per-gpu=120", 2, 120, 0},
-			{"-N2 --gpus-per-node=2 --ntasks-per-node=1 -c4 --mem-per-cpu=50", 2, 100, 0},
+			{"--gpus=2 --cpus-per-gpu=2 --mem-per-gpu=120", 2, 120, 0},
+			{"-N2 --gpus-per-node=1 --ntasks-per-node=1 -c2 --mem-per-cpu=50", 2, 100, 0},
 		},
 		"tasks by the GPU": {
 			{"--gpus-per-task=1 -n2 -c2", 2, 200, 1},

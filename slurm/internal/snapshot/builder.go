@@ -71,7 +71,11 @@ func (b *Builder) Build(jobs []*jobcache.Job, now time.Time, mode cluster.Mode, 
 		}
 		described = append(described, describe(j, p, rules, now))
 		seen := &described[len(described)-1]
-		describeSizes(j, seen, rules, now)
+		if describeSizes(j, seen, rules, now); rules.resizes && len(j.Profile().Sizes) > 1 {
+			if reason := rules.whyRigid(j); reason != "" {
+				b.warn("a job of %s has --sizes, but keeps its size: %s", seen.User, reason)
+			}
+		}
 		if view.seen[j] = seen; !p.IsZero() {
 			occupants = append(occupants, &occupancy.Occupant{Job: j, Seen: seen, Device: device})
 		}

@@ -34,7 +34,7 @@ func (rs *Rules) DemandAt(j *jobcache.Job, gpus int) record.Demand {
 // sizes gives a job's request at each size that it could be given, but for the limits that it shares with others.
 func (rs *Rules) sizes(j *jobcache.Job, now time.Time) []cluster.Request {
 	r, profile := j.Record, j.Profile()
-	if !rs.resizes || len(profile.Sizes) == 0 || !profile.Movable || r.Unsupported != "" || r.WhyRigid() != "" {
+	if !rs.resizes || len(profile.Sizes) == 0 || !profile.Movable || r.Unsupported != "" {
 		return nil
 	}
 	var sizes []cluster.Request
@@ -52,6 +52,15 @@ func (rs *Rules) sizes(j *jobcache.Job, now time.Time) []cluster.Request {
 	return sizes
 }
 
+// whyRigid says why a job can have no other size at all; "" if it may.
+func (rs *Rules) whyRigid(j *jobcache.Job) string {
+	r := j.Record
+	if lifted := rs.site.LiftedFor(r); lifted.CPUs || lifted.Memory && r.Demand.HasMemoryPerNode() {
+		return "a limit on CPUs or memory covers it, from which Slurm would exempt a job that an administrator has resized"
+	}
+	return r.WhyRigid()
+}
+
 // mayResize reports whether a job may be pinned to a demand of another size. It narrows the request to the node counts at which it may.
 func (rs *Rules) mayResize(j *jobcache.Job, d record.Demand, request *cluster.Request) bool {
 	r := j.Record
@@ -60,7 +69,7 @@ func (rs *Rules) mayResize(j *jobcache.Job, d record.Demand, request *cluster.Re
 		return false
 	}
 	lifted := rs.site.LiftedFor(r)
-	if lifted.CPUs || lifted.Memory && r.Demand.HasMemoryPerNode() || lifted.Nodes && int64(request.MinNodes) != r.Asked.MinNodes {
+	if rs.whyRigid(j) != "" || lifted.Nodes && int64(request.MinNodes) != r.Asked.MinNodes {
 		return false
 	}
 	for nodes := request.MinNodes + 1; nodes <= request.MaxNodes; nodes++ {
