@@ -107,6 +107,14 @@ func TestOnlyAsManyJobsWaitAsTheLimitsWouldLetStart(t *testing.T) {
 	}
 }
 
+func TestAnExclusiveJobCountsWithAllTheGPUsOfItsNode(t *testing.T) {
+	d := newDouble(t)
+	d.limit("", ofAccount+"GrpTRES=gres/gpu=1(0)")
+	d.Submit(inLab, func(j *slurmtest.Job) { j.Shared = rest.Words{"none"} })
+	d.Submit(inLab)
+	checkJobs(t, d.snapshot(d.connect()), "blocked: the limit GrpTRES=gres/gpu=1 of the account lab leaves no room", "waiting")
+}
+
 func TestUnderALimitAJobThatCanStartAtOnceGoesFirst(t *testing.T) {
 	d := wide(t)
 	d.limit("", ofAlice+"MaxJobs=1(0)")

@@ -57,3 +57,24 @@ func TestSlurmsTopologyIsARule(t *testing.T) {
 		})
 	}
 }
+
+func TestRingsAndSegmentsAreLeftToSlurm(t *testing.T) {
+	t.Parallel()
+	options := alike("v1:a100:1", "v2:a100:1", "p1:a100:1", "p2:a100:1")
+	options.Release = sandbox.Slurm2605
+	options.Conf = append(options.Conf, "PartitionName=gpu Nodes=v1,v2 Default=YES Topology=round", "PartitionName=racked Nodes=p1,p2 Topology=racks")
+	options.Files["/etc/slurm/topology.yaml"] = `
+- {topology: none, cluster_default: true, flat: true}
+- {topology: round, cluster_default: false, ring: {rings: [{ring: r1, nodes: "v1,v2"}]}}
+- {topology: racks, cluster_default: false, block: {block_sizes: [2], blocks: [{block: b1, nodes: "p1,p2"}]}}
+`
+	s := sandbox.Start(t, options)
+	s.StartController("partitions: [gpu, racked]")
+	inTheWay := []string{running(s, "bob", "--gpus=1"), running(s, "bob", "--gpus=1 -p racked")}
+	ring, segments := plain(s, "alice", "-N2 --gpus-per-node=1"), plain(s, "alice", "-N2 --gpus-per-node=1 -p racked --segment=1")
+	awaitReason(t, s, ring, "only Slurm can combine the nodes of a ring")
+	awaitReason(t, s, segments, "it asks for its nodes in segments")
+	s.Run("root", `scancel "$@"`, inTheWay...)
+	s.AwaitState(ring, "RUNNING")
+	s.AwaitState(segments, "RUNNING")
+}

@@ -2,7 +2,6 @@ package scontrol
 
 import (
 	"cmp"
-	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
@@ -61,7 +60,7 @@ func parseJob(r record) Job {
 	job.Run, _ = strconv.Atoi(r.field("Requeue", "Restarts"))
 	job.Tasks, _ = strconv.Atoi(r.field("NumNodes", "NumTasks"))
 	if r.field("RunTime", "TimeLimit") != "UNLIMITED" {
-		job.End, job.Limit = parseTime(r.field("StartTime", "EndTime")), parseLimit(r.field("RunTime", "TimeLimit"))
+		job.End = parseTime(r.field("StartTime", "EndTime"))
 	}
 	if array := r.field("JobId", "ArrayJobId"); array != "" {
 		job.Label = array + "_" + r.field("JobId", "ArrayTaskId")
@@ -112,16 +111,6 @@ func parseTRES(list string) map[string]int {
 		counts[name], _ = strconv.Atoi(count)
 	}
 	return counts
-}
-
-// parseLimit reads "08:00:00" and "2-08:00:00".
-func parseLimit(text string) time.Duration {
-	if !strings.Contains(text, "-") {
-		text = "0-" + text
-	}
-	var days, hours, minutes time.Duration
-	_, _ = fmt.Sscanf(text, "%d-%d:%d", &days, &hours, &minutes) // "Partition_Limit" is none of the job's own
-	return (24*days+hours)*time.Hour + minutes*time.Minute
 }
 
 func parseTime(text string) time.Time {

@@ -179,7 +179,7 @@ func (e *exam) checkPartitionSettings(partitions partitionSettings) {
 		{"MaxCPUsPerSocket", []string{"UNLIMITED"}, unplanned},
 		{"ExclusiveTopo", []string{"NO"}, unplanned},
 		{"Exclusive", []string{"NO", "NODE", "USER"}, unplanned},
-		{"TRESBillingWeights", nil, "a job is billed for the GPUs that Gavel gives it, whatever they cost"},
+		{"TRESBillingWeights", nil, "Gavel picks GPUs whatever they cost, and Slurm bills all runs of a job at the rate of its first"},
 	} {
 		for _, name := range e.Partitions {
 			if value := partitions[name][rule.key]; value != "" && !slices.Contains(rule.usual, value) {

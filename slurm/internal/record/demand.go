@@ -127,6 +127,8 @@ func slurmsOwn(raw *rest.Job) error {
 	switch {
 	case raw.Flags.Has("CRON_JOB"):
 		return errors.New("it is a job of scrontab, which nobody may change")
+	case raw.SegmentSize > 0:
+		return errors.New("it asks for its nodes in segments")
 	case raw.BurstBuffer != "":
 		return errors.New("its burst buffer is staged only while it waits in Slurm's queue")
 	}

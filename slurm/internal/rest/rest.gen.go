@@ -71,6 +71,7 @@ type Job struct {
 	RestartCnt     int64  `json:"restart_cnt,omitempty"`
 	ResvName       string `json:"resv_name,omitempty"`
 	ScheduledNodes string `json:"scheduled_nodes,omitempty"`
+	SegmentSize    int64  `json:"segment_size,omitempty"`
 	Shared         Words  `json:"shared,omitempty"`
 	SocketsPerNode Number `json:"sockets_per_node,omitempty"`
 	StartTime      Number `json:"start_time,omitempty"`

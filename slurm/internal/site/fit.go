@@ -61,6 +61,9 @@ func (s *Site) Fit(d record.Demand) Fit {
 	}
 	required, _ := hostlist.Expand(d.Required)
 	most := min(cmp.Or(d.MaxNodes, d.GPUs), len(nodes))
+	if s.CombinesOwnWay(d.Place.Partitions) {
+		most = min(most, 1)
+	}
 	for n := d.MinNodes; n <= most && (f.Types == nil || d.Spread); n++ {
 		if d.GPUs%n != 0 {
 			continue

@@ -64,3 +64,13 @@ func forType(values map[string]float64, gpuType string) (value float64, found bo
 	}
 	return value, found
 }
+
+// FewestOnANode is the least number of GPUs of a type on a node that has any. Slurm gives an exclusive job all of them.
+func (s *Site) FewestOnANode(gpuType string) (fewest int) {
+	for _, n := range s.nodes {
+		if count := n.GPUs[gpuType]; count > 0 && (fewest == 0 || count < fewest) {
+			fewest = count
+		}
+	}
+	return fewest
+}

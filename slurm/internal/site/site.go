@@ -40,8 +40,10 @@ type Site struct {
 	guards       []Guard
 	switches     []cluster.Switch
 	topologies   topologies
-	tree         tree
-	qos          qosTable
+	// ringed has the partitions with rings or tori.
+	ringed map[string]bool
+	tree   tree
+	qos    qosTable
 	// limits is nil until they have been read, and licences unless a job asks for some.
 	limits   *limitTable
 	licences map[string]*quota

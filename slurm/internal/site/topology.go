@@ -26,10 +26,16 @@ func (s *Site) TopologiesOf(partitions []string) (rules []*cluster.Topology) {
 	return rules
 }
 
+// CombinesOwnWay reports whether any of some partitions has rings or tori, by whose rules only Slurm can combine nodes.
+func (s *Site) CombinesOwnWay(partitions string) bool {
+	return len(s.ringed) > 0 && slices.ContainsFunc(strings.Split(partitions, ","), func(name string) bool { return s.ringed[name] })
+}
+
 // readTopologies takes what scontrol has shown of the default topology and of the partitions,
 // and reads those that partitions name for themselves. After a failure a partition keeps its last rule.
 func (r *Reader) readTopologies(ctx context.Context, byDefault, partitions string) {
 	s, texts, read := r.site, map[string]string{"": byDefault}, topologies{}
+	ringed := map[string]bool{}
 	// With TopoOptional a tree binds only the jobs that ask for --switches.
 	treesBind := !strings.Contains(strings.ToLower(s.settings["TopologyParam"]), "topooptional")
 	for line := range strings.Lines(partitions) {
@@ -42,17 +48,22 @@ func (r *Reader) readTopologies(ctx context.Context, byDefault, partitions strin
 			text, err := r.client.Show(ctx, rest.Why{Reason: "read a partition's topology"}, "show", "topology", name)
 			if err != nil {
 				r.warn("the topology %q of partition %q cannot be read: %v", name, partition, err)
-				read[partition] = s.topologies[partition]
+				if read[partition] = s.topologies[partition]; s.ringed[partition] {
+					ringed[partition] = true
+				}
 				continue
 			}
 			texts[name] = text
+		}
+		if strings.Contains(texts[name], "RingName=") || strings.Contains(texts[name], "TorusName=") {
+			ringed[partition] = true
 		}
 		read[partition] = parseRule(texts[name], setOf(record.SortedHosts(fields["Nodes"])), treesBind)
 		if before := s.topologies[partition]; reflect.DeepEqual(before, read[partition]) {
 			read[partition] = before // A new pointer would count as an edit of each job.
 		}
 	}
-	s.topologies = read
+	s.topologies, s.ringed, s.memo = read, ringed, newMemo()
 }
 
 // parseRule reads `scontrol show topology` for the nodes of one partition. It returns nil if any of them may be combined.

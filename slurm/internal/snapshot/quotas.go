@@ -123,7 +123,9 @@ func (rs *Rules) offerTo(c *candidate, ledger *site.Ledger, ended site.Holding) 
 				continue
 			}
 			run := nextRun(r, request, partition, gpuType, minutes)
-			run.Billing = d.Billing
+			if run.Billing = d.Billing; d.Exclusive {
+				run.GPUs = max(run.GPUs, run.Nodes*int64(rs.site.FewestOnANode(gpuType)))
+			}
 			verdict := ledger.Judge(run, ended)
 			if verdict.Barred() {
 				o.reason, o.bars = verdict.Reason(), append(o.bars, verdict)

@@ -54,6 +54,9 @@ func (rs *Rules) WhyLeftToSlurm(j *jobcache.Job) string {
 	case rs.refusals.TooMany(j.ID):
 		return "Slurm would not start it where Gavel placed it"
 	case rs.site.Fit(rs.demand(j)).Types == nil:
+		if rs.site.CombinesOwnWay(rs.home(j).Partitions) {
+			return "it fits on no one node, and only Slurm can combine the nodes of a ring or a torus"
+		}
 		return "its GPUs do not fit on nodes of one type, split evenly"
 	case (r.Run() == 0 || !j.Profile().Movable) && j.Profile().MinGPUMemory == 0 && rs.site.FitsOnlyMixed(rs.demand(j), rs.now, rs.clearTime(j, rs.now)):
 		return "the nodes that are not reserved or unavailable have too few GPUs of any one type"

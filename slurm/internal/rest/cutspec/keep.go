@@ -20,11 +20,13 @@ var operations = []operation{
 // A record is a schema under our name for it, with the fields to keep.
 type record struct {
 	name, from, fields string
-	request            bool
+	// later lists integers that only later versions of the API have.
+	later   string
+	request bool
 }
 
 var records = []record{
-	{name: "Job", from: "job_info", fields: `
+	{name: "Job", from: "job_info", later: "segment_size", fields: `
 		job_id name user_name account qos partition resv_name batch_flag requeue restart_cnt
 		array_job_id array_task_id array_task_string array_max_tasks het_job_id
 		job_state flags state_reason priority nice dependency deadline

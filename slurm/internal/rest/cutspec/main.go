@@ -46,7 +46,11 @@ func (c cutter) document(full object) object {
 	c.schemas = c.at(full, "components", "schemas")
 	for _, kept := range records {
 		c.request = kept.request
-		schemas[kept.name] = c.record(c.at(c.schemas, source+"_"+kept.from), strings.Fields(kept.fields))
+		schema := c.record(c.at(c.schemas, source+"_"+kept.from), strings.Fields(kept.fields))
+		for name := range strings.FieldsSeq(kept.later) {
+			c.at(schema, "properties")[name] = object{"type": "integer", "format": "int64", "x-go-type-skip-optional-pointer": true}
+		}
+		schemas[kept.name] = schema
 	}
 	return object{
 		"openapi":    full["openapi"],
