@@ -30,9 +30,6 @@ func keyAt(job *cluster.Job, gpus int) Key {
 // askedGPUs is the size that the job's owner asked for.
 func askedGPUs(job *cluster.Job) int { return cmp.Or(job.AskedGPUs, job.Request.GPUs) }
 
-// reportedGPUs is the size of the run that the job's report is of, which may not be its present one.
-func reportedGPUs(job *cluster.Job) int { return cmp.Or(job.Progress.GPUs, askedGPUs(job)) }
-
 // forAnyone returns the key of the site's entries for the same model and size.
 func (k Key) forAnyone() Key { return Key{Model: k.Model, GPUs: k.GPUs} }
 

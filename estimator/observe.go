@@ -154,12 +154,12 @@ func (o *observation) touch(job *cluster.Job, gpus int) *jobType {
 
 // recordFailure notes that the job cannot run beside a partner.
 func (o *observation) recordFailure(job *cluster.Job, s setting) {
-	*o.touch(job, reportedGPUs(job)).findOrAdd(s) = measurement{setting: s}
+	*o.touch(job, job.Request.GPUs).findOrAdd(s) = measurement{setting: s}
 	o.changes.addUrgent(job.User)
 }
 
 func (o *observation) recordSample(job *cluster.Job, t *track, s setting, x sample) {
-	j := o.touch(job, reportedGPUs(job))
+	j := o.touch(job, t.sizeOf(job))
 	m := j.findOrAdd(s)
 	if s.paired() {
 		m.Alone = o.predictor.jobSpeeds(job).on(s.GPUType).Packed

@@ -2,7 +2,6 @@ package estimator
 
 import (
 	"math"
-	"strings"
 	"testing"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
@@ -91,13 +90,42 @@ func TestAJobGrowsByDoubling(t *testing.T) {
 	}
 }
 
-func TestAReportOfAnotherSizeIsIgnored(t *testing.T) {
+func TestASpeedIsBookedAtTheSizeOfItsRun(t *testing.T) {
+	for name, seen := range map[string]bool{"a run that was seen, whatever its report says": true, "one that was not": false} {
+		l := newLab(t, Options{})
+		job := l.submitSized("m")
+		*job = *at(job, 4)
+		l.start("v100", job)
+		if seen {
+			l.pass()
+		}
+		if advance(job, 20); !seen {
+			job.Progress.GPUs = 4
+		}
+		l.time = l.time.Add(labRound)
+		*job = *at(job, 2)
+		l.start("v100", job)
+		l.pass()
+		if got := l.Measured(); len(got) != 1 || got[0].GPUs != 4 || got[0].Speed != 20 {
+			t.Errorf("%s: it has measured %+v", name, got)
+		}
+	}
+}
+
+func TestOnlyALongJobHopesForMoreThanAGuess(t *testing.T) {
 	l := newLab(t, Options{})
 	job := l.submitSized("m")
-	*job = *at(job, 4)
-	l.start("v100", job)
-	l.report(job, 20)
-	if len(l.Measured()) > 0 || len(l.warnings) != 1 || !strings.Contains(l.warnings[0], "number of GPUs") {
-		t.Errorf("it has measured %+v, with the warnings %q", l.Measured(), l.warnings)
+	l.runAt(job, "v100", 1, 10)
+	l.runAt(job, "v100", 2, 8)
+	job.Profile.Steps = 1e7
+	if long := l.Speed(at(job, 4), "v100"); long.Packed > 10 || math.Abs(long.Packed*(1+long.Upside)-10*math.Pow(4, 0.8)) > 1e-6 {
+		t.Errorf("a long job is taken for %+v on 4 GPUs", long)
+	}
+	if measured := l.Speed(at(job, 2), "v100"); measured.Upside != 0 {
+		t.Errorf("it is taken for %+v where it has run", measured)
+	}
+	job.Profile.Steps = job.Progress.Steps + 6000
+	if short := l.Speed(at(job, 4), "v100"); short.Upside > 0.05 {
+		t.Errorf("a job with ten minutes left is taken for %+v", short)
 	}
 }

@@ -1,6 +1,7 @@
 package estimator
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -75,6 +76,15 @@ func (t *track) receive(job *cluster.Job) bool {
 	return true
 }
 
+// sizeOf returns the size of the run that the job reports on, which may not be its
+// present one. The report's own word counts only for a run that was not seen.
+func (t *track) sizeOf(job *cluster.Job) int {
+	if job.Progress.Run == t.run {
+		return t.gpus
+	}
+	return cmp.Or(job.Progress.GPUs, askedGPUs(job))
+}
+
 // sinceBase returns what the last report adds to those already measured.
 func (t *track) sinceBase() (steps, seconds float64) {
 	return t.last.RunSteps - t.base.RunSteps, t.last.RunSeconds - t.base.RunSeconds
@@ -105,8 +115,6 @@ func (t *track) fault(job *cluster.Job, snapshot *cluster.Snapshot) string {
 		return "claims an impossible speed"
 	case !t.couldBeOn(p, snapshot.Nodes):
 		return "names a GPU type that the job did not run on"
-	case p.Run == t.run && reportedGPUs(job) != t.gpus:
-		return "names a number of GPUs that the job did not run on"
 	}
 	return ""
 }
@@ -126,7 +134,7 @@ func (t *track) couldBeOn(p cluster.Progress, nodes []cluster.Node) bool {
 func (t *track) settingOf(job *cluster.Job, seconds float64, options *Options) (setting, bool) {
 	if job.Progress.Run != t.run {
 		// The run was not seen, so only the request can tell.
-		r := requestAt(job, reportedGPUs(job))
+		r := requestAt(job, t.sizeOf(job))
 		oneWay := r != nil && r.MaxNodes <= max(1, r.MinNodes) && (!options.Pairs || !job.Profile.Share)
 		return setting{GPUType: job.Progress.GPUType}, oneWay
 	}

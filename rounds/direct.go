@@ -9,38 +9,30 @@ import (
 // restarts and the jobs' lags, so credit has no say. Minimum runs are as under Credit.
 type directMechanism struct{ creditMechanism }
 
-// The scores of the bids that the policy has not chosen. They count if its choice finds no nodes.
+// The scores of the bids that the policy has not chosen. They count where its choice finds no nodes.
 const (
-	toStayInstead = -1 - iota
-	toStartInstead
-	toStayUnchosen
+	toStayInstead   = 1
+	toStartInstead  = 0.75
+	toStayUnchosen  = 0.5
+	toStartUnchosen = 0.25
 )
 
 func (directMechanism) secondsToWin(*job, *balance, float64) float64 { return 0 }
 
 func (m directMechanism) rank(bids []bid, in bidders) []bid {
+	round := m.round.Seconds()
 	for _, j := range in.jobs {
-		members, wanted := [2]*job{j}, j.wanted()
-		if c := j.claim; c.ledBy(j) && c.mayStay(m.round.Seconds(), in.advisor) {
-			stay := bid{score: toStayUnchosen, members: [2]*job{j, c.partner(j)}, offer: c.offer, claim: c}
-			if j.option(c.offer).share() > 0 {
-				stay.score = chosenScore(j, c.offer)
-			} else if wanted {
-				stay.score = toStayInstead
-			}
-			bids = append(bids, stay)
+		members := [2]*job{j}
+		if c := j.claim; c.ledBy(j) && c.mayStay(round, in.advisor) {
+			bids = append(bids, bid{score: directScore(j, c.offer), members: [2]*job{j, c.partner(j)}, offer: c.offer, claim: c})
 		}
-		switch {
-		case !j.bids() || !wanted:
-		case j.interactive() && j.claim == nil:
-			bids = appendBidsAlone(bids, j, m.round.Seconds())
-		default:
-			for _, of := range j.spare {
-				if o := j.option(of); o.share() > 0 && !j.runsAloneOn(o) {
-					bids = append(bids, bidFor(o, members, chosenScore(j, of)))
-				} else if j.claim == nil {
-					bids = append(bids, bidFor(o, members, toStartInstead))
-				}
+		if j.bids() && j.interactive() && j.claim == nil {
+			bids = appendBidsAlone(bids, j, round)
+			continue
+		}
+		for i := 0; i < len(j.spare) && j.bids(); i++ {
+			if o := j.option(j.spare[i]); j.claim == nil || o.share() > 0 && !j.runsAloneOn(o) {
+				bids = append(bids, bidFor(o, members, directScore(j, o.offer)))
 			}
 		}
 	}
@@ -56,9 +48,22 @@ func (m directMechanism) rank(bids []bid, in bidders) []bid {
 	return bids
 }
 
-// chosenScore puts first the jobs that lag most. Among the others the larger may have the smaller moved, to clear a node.
-func chosenScore(j *job, of offer) float64 {
-	return float64(j.lag.level) + 2 - 1/float64(of.gpus+1)
+// directScore puts first the choices for the jobs that lag most. Within a level the larger may have the smaller moved, to clear a node.
+func directScore(j *job, of offer) float64 {
+	runs, level := j.claim != nil, float64(j.lag.level)
+	switch {
+	case j.option(of).share() > 0:
+		return level + 2 - 1/float64(of.gpus+1)
+	case !hasShare(j) && runs:
+		return toStayUnchosen
+	case !hasShare(j):
+		return toStartUnchosen
+	case runs:
+		return toStayInstead
+	case level > 0: // It does not wait for the chosen type, if it can have the nodes of another.
+		return level + 1.25
+	}
+	return toStartInstead
 }
 
 // review takes back the moves that were to make room and made none, and notes the choices that found no nodes.

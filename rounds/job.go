@@ -158,7 +158,7 @@ func (j *job) runsAloneOn(o *option) bool {
 
 // wanted reports whether the policy, or someone at a terminal, still wants the job to run.
 func (j *job) wanted() bool {
-	return j.interactive() || slices.ContainsFunc(j.options, func(o option) bool { return o.balances[alone].share > 0 })
+	return j.interactive() || j.lag.slice > 0 || slices.ContainsFunc(j.options, func(o option) bool { return o.balances[alone].share > 0 })
 }
 
 // dropClaim takes the job out of its claim, and reports whether it had one. A partner stays.
