@@ -9,6 +9,8 @@ import "time"
 type Page struct {
 	Title    string
 	Subtitle string
+	// Headline is the result in one plain sentence. It comes first.
+	Headline string
 	// Facts are short settings and counts, shown under the title.
 	Facts []Fact
 	// Notes are the assumptions and warnings that a reader must know.
@@ -20,6 +22,11 @@ type Page struct {
 	GPUs map[string]int
 	// Runs holds one entry for a real cluster, or one per simulated policy.
 	Runs []Run
+	// Usage shows the GPUs in use over time, once for each cluster or scheduler.
+	Usage []Usage
+	// Assumptions and Terms come last: how the figures were reached, and what their words mean.
+	Assumptions []string
+	Terms       []Fact
 	// LoadUnit labels the axis of Run.Loads, such as "jobs per hour".
 	LoadUnit string
 }
@@ -34,6 +41,16 @@ type Table struct {
 	Title  string
 	Header []string
 	Rows   [][]string
+}
+
+// Usage is the GPUs in use over time.
+type Usage struct {
+	Title string
+	// Start is zero if the times are not a calendar's.
+	Start time.Time
+	Step  time.Duration
+	// GPUs has, by type, the average number in use during each Step.
+	GPUs map[string][]float64
 }
 
 // Run is what happened under one policy.
