@@ -75,6 +75,16 @@ func TestDeclaredSpeedsAreForTheSizeAskedFor(t *testing.T) {
 	l.expect(at(job, 4), "v100", 17.4, fromSimilar)
 }
 
+func TestAResizedJobTellsNothingOfOneThatAskedForThatSize(t *testing.T) {
+	l := newLab(t, Options{})
+	resized, large := l.submitSized("m"), l.submitSized("m")
+	large.Request.GPUs = 4
+	l.runAt(resized, "v100", 4, 30)
+	l.runAt(large, "v100", 4, 9)
+	l.expect(at(resized, 4), "v100", 30, fromMeasurement)
+	l.expect(large, "v100", 9, fromMeasurement)
+}
+
 func TestAJobGrowsByDoubling(t *testing.T) {
 	l := newLab(t, Options{})
 	job := l.submitSized("m")

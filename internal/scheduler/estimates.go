@@ -12,9 +12,9 @@ import (
 // Estimates returns the site's speeds and, under their users' names, those
 // measured since. Guesses and declared speeds are left out.
 func (s *Scheduler) Estimates() throughput.Table {
-	// A name with space around it would be read back as another, or as none.
+	// A name with space around it would be read back as another, or as none, and a resized job's speed as a rigid one's.
 	measured := slices.DeleteFunc(s.estimator.Measured(), func(e estimator.Entry) bool {
-		return e.Model != strings.TrimSpace(e.Model) || e.Partner != strings.TrimSpace(e.Partner)
+		return e.AskedGPUs != 0 || e.Model != strings.TrimSpace(e.Model) || e.Partner != strings.TrimSpace(e.Partner)
 	})
 	return tableOf(append(entriesOf(s.options.Throughputs), measured...))
 }
