@@ -50,9 +50,15 @@ type equilibrium struct {
 	prices, bought []float64
 	// miss is the worst error in any of its conditions, as a fraction.
 	miss float64
+	// gap is the search's at that point.
+	gap float64
 }
 
 func (e *equilibrium) clears() bool { return e.miss < cleared }
+
+// settled adds that ties are broken. Until then a job may hold a sliver of a type
+// that it does not want, which keeps that type's price some ten-thousandths too high.
+func (e *equilibrium) settled() bool { return e.clears() && e.gap <= 10*finalGap }
 
 // findPrices looks for prices at which the buyers want no more GPUs than there are, and all
 // of a type that has a price. Unlike a linear program's, the path to them can turn back,
@@ -60,7 +66,7 @@ func (e *equilibrium) clears() bool { return e.miss < cleared }
 func findPrices(ctx context.Context, capacity []float64, buyers []buyer) (equilibrium, error) {
 	best := equilibrium{prices: make([]float64, len(capacity)), bought: make([]float64, len(buyers)), miss: math.Inf(1)}
 	random, steps := rand.New(rand.NewPCG(1, 1)), maxSearchWork/(len(buyers)*len(capacity)*len(capacity))
-	for try := 0; !best.clears() && (try < 2 || try < maxTries && try*maxSteps < steps); try++ {
+	for try := 0; !best.clears() && try < 2 || !best.settled() && try < maxTries && try*maxSteps < steps; try++ {
 		s, pace := newPriceSearch(capacity, buyers), 0.6
 		if try > 0 {
 			pace = 0.3
@@ -82,8 +88,8 @@ func (s *priceSearch) follow(ctx context.Context, pace float64, best *equilibriu
 			return err
 		}
 		miss := s.linearize()
-		// Of two points that clear, the later has broken more ties.
-		if miss < max(best.miss, cleared) {
+		// Of two points that clear, that with the smaller gap has broken more ties.
+		if miss < max(best.miss, cleared) && (!best.clears() || s.gap <= best.gap) {
 			s.note(best, miss)
 		}
 		if math.IsNaN(miss) || s.gap <= finalGap && miss < cleared/10 {
@@ -194,7 +200,7 @@ func (s *priceSearch) priceChange() (change, idleChange []float64) {
 
 // note writes the present point. A price is 0 there if its type is not full, or if it only breaks ties.
 func (s *priceSearch) note(e *equilibrium, miss float64) {
-	e.miss = miss
+	e.miss, e.gap = miss, s.gap
 	for t := range e.prices {
 		if e.prices[t] = s.prices[t]; e.prices[t] < max(s.idle[t], 1e-5)*s.cheap {
 			e.prices[t] = 0
