@@ -223,6 +223,7 @@ linters:
             - github.com/gavel-slurm/gavel-slurm/policy$
             - github.com/gavel-slurm/gavel-slurm/internal/scheduler$
             - github.com/gavel-slurm/gavel-slurm/internal/controller$
+            - github.com/gavel-slurm/gavel-slurm/internal/controller/accounting$
             - github.com/gavel-slurm/gavel-slurm/internal/controller/config$
             - github.com/gavel-slurm/gavel-slurm/internal/controller/status$
             - github.com/gavel-slurm/gavel-slurm/internal/simulator$
@@ -239,12 +240,20 @@ linters:
             - github.com/gavel-slurm/gavel-slurm/policy$
             - github.com/gavel-slurm/gavel-slurm/internal/scheduler$
             - github.com/gavel-slurm/gavel-slurm/slurm$
+            - github.com/gavel-slurm/gavel-slurm/internal/controller/accounting$
             - github.com/gavel-slurm/gavel-slurm/internal/controller/config$
             - github.com/gavel-slurm/gavel-slurm/internal/controller/state$
             - github.com/gavel-slurm/gavel-slurm/internal/controller/status$
             - github.com/gavel-slurm/gavel-slurm/internal/throughput$
             - github.com/gavel-slurm/gavel-slurm/internal/text/printable$
             - github.com/gavel-slurm/gavel-slurm/internal/version$
+        internal/controller/accounting:
+          files: ["!$test", "${base-path}/internal/controller/accounting/*.go"]
+          deny: *ours
+          list-mode: lax
+          allow:
+            - github.com/gavel-slurm/gavel-slurm/cluster$
+            - github.com/gavel-slurm/gavel-slurm/estimator$
         internal/controller/config:
           files: ["!$test", "${base-path}/internal/controller/config/*.go"]
           deny: *ours
@@ -266,6 +275,7 @@ linters:
           list-mode: lax
           allow:
             - github.com/gavel-slurm/gavel-slurm/cluster$
+            - github.com/gavel-slurm/gavel-slurm/internal/controller/accounting$
             - github.com/gavel-slurm/gavel-slurm/internal/report$
             - github.com/gavel-slurm/gavel-slurm/internal/text/printable$
         internal/simulator:

@@ -62,7 +62,7 @@ type Cluster struct {
 	started bool
 	// readBacklog is set while jobs wait to be read, and parkBacklog while many wait to be parked.
 	readBacklog, parkBacklog bool
-	lostHandOvers            int
+	lostHandOvers, misses    int
 }
 
 func newCluster(options Options, client client, settings rest.Settings, clock clock) *Cluster {
@@ -99,6 +99,9 @@ func (c *Cluster) SetGPUMemory(bytes map[string]float64) { c.writes.Site.SetGPUM
 
 // LostHandOvers counts the cooperative moves since Connect that found their GPUs gone.
 func (c *Cluster) LostHandOvers() int { return c.lostHandOvers }
+
+// Misses counts the jobs since Connect that Slurm did not start where a plan had placed them.
+func (c *Cluster) Misses() int { return c.misses }
 
 // Snapshot reads the cluster. It writes nothing, and its work is bounded: after
 // a flood of submissions, the new jobs appear over several calls. After an
@@ -143,7 +146,7 @@ func (c *Cluster) Enact(ctx context.Context, plan cluster.Plan) (busy bool, err 
 	}
 	result, err := c.enactor.Enact(ctx, c.view, plan, c.round)
 	c.view, c.parkBacklog = nil, result.ParkBacklog
-	c.lostHandOvers += result.LostHandOvers
+	c.lostHandOvers, c.misses = c.lostHandOvers+result.LostHandOvers, c.misses+result.Misses
 	return (result.Busy || c.readBacklog) && !result.Aborted && !c.writes.DryRun, err
 }
 

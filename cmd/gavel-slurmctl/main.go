@@ -41,7 +41,7 @@ func rootCommand() *cobra.Command {
 		SilenceErrors: true,
 	}
 	// The controller.
-	root.AddCommand(runCommand(), statusCommand(), explainCommand(), doctorCommand(), releaseCommand())
+	root.AddCommand(runCommand(), statusCommand(), explainCommand(), reportCommand(), doctorCommand(), releaseCommand())
 
 	// Planning tools, which need no cluster.
 	root.AddCommand(simulateCommand())

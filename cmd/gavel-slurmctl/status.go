@@ -1,8 +1,8 @@
 package main
 
 import (
-	"bytes"
 	"encoding/json"
+	"errors"
 	"io"
 	"os"
 	"path/filepath"
@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gavel-slurm/gavel-slurm/internal/controller/accounting"
 	"github.com/gavel-slurm/gavel-slurm/internal/controller/config"
 	"github.com/gavel-slurm/gavel-slurm/internal/controller/status"
-	"github.com/gavel-slurm/gavel-slurm/internal/report"
 )
 
 func statusCommand() *cobra.Command {
@@ -64,18 +64,14 @@ It reads a file that the controller keeps fresh, and asks Slurm nothing.`,
 func explainCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "explain JOB",
-		Short: "Say why a job is where it is, what speeds are assumed, and when it runs next",
+		Short: "Say why a job is where it is, what speeds are assumed, and when it runs next; or where it ran",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			dir, err := statusDir(cmd)
 			if err != nil {
 				return err
 			}
-			s, err := status.Read(dir)
-			if err != nil {
-				return err
-			}
-			text, err := s.Explain(args[0], time.Now())
+			text, err := explain(dir, args[0])
 			if err != nil {
 				return err
 			}
@@ -85,6 +81,22 @@ func explainCommand() *cobra.Command {
 	}
 	addStatusFlags(cmd)
 	return cmd
+}
+
+func explain(dir, id string) (string, error) {
+	s, err := status.Read(dir)
+	if err != nil {
+		return "", err
+	}
+	text, notInQueue := s.Explain(id, time.Now())
+	if notInQueue == nil {
+		return text, nil
+	}
+	life, found, err := accounting.FindLife(dir, id)
+	if !found {
+		return "", errors.Join(notInQueue, err)
+	}
+	return status.ExplainEnded(life, time.Now()), nil
 }
 
 func addStatusFlags(cmd *cobra.Command) {
@@ -109,9 +121,5 @@ func writeStatusReport(dir, path string) error {
 	if err != nil {
 		return err
 	}
-	var page bytes.Buffer
-	if err := report.Write(&page, s.Page(recent, time.Now())); err != nil {
-		return err
-	}
-	return os.WriteFile(path, page.Bytes(), 0o666)
+	return writePage(path, s.Page(recent, time.Now()))
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
+	"github.com/gavel-slurm/gavel-slurm/internal/controller/accounting"
 	"github.com/gavel-slurm/gavel-slurm/internal/controller/config"
 	"github.com/gavel-slurm/gavel-slurm/internal/controller/state"
 	"github.com/gavel-slurm/gavel-slurm/internal/controller/status"
@@ -52,6 +53,7 @@ type controller struct {
 	switches  []cluster.Switch
 	store     *state.Store // nil in a dry run
 	publisher *publisher
+	recorder  *accounting.Recorder
 
 	// The last good read, and what was decided from it.
 	snapshot cluster.Snapshot
@@ -86,10 +88,12 @@ func Run(ctx context.Context, options Options) (err error) {
 
 func (c *controller) loop(ctx context.Context) error {
 	for {
+		began := time.Now()
 		busy := c.tick(ctx)
 		if err := c.afterTick(ctx); err != nil {
 			return err
 		}
+		c.metrics.tickSeconds.Observe(time.Since(began).Seconds())
 		pause := idleTick
 		if busy {
 			pause = busyTick
@@ -121,10 +125,14 @@ func (c *controller) tick(ctx context.Context) (busy bool) {
 	}
 	c.snapshot, c.plan = snapshot, c.scheduler.Decide(ctx, snapshot)
 	c.publisher.observe(snapshot)
+	misses, lost := c.slurm.Misses(), c.slurm.LostHandOvers()
 	busy, err = c.slurm.Enact(ctx, c.plan)
 	if err != nil && ctx.Err() == nil {
 		c.events.warn(err.Error())
 	}
+	c.account(accounting.Tick{
+		Snapshot: snapshot, Plan: c.plan, Round: c.config.Round, Misses: c.slurm.Misses() - misses, LostHandOvers: c.slurm.LostHandOvers() - lost,
+	})
 	return busy && !c.options.DryRun
 }
 
@@ -176,6 +184,10 @@ func (c *controller) publishStatus(now time.Time, stopped bool) {
 		s.Controller.Error = c.readErr.Error()
 	}
 	c.metrics.observeStatus(s, explained.Solve)
+	c.metrics.outcomes.observeQueue(c.snapshot, c.plan, s)
+	if !s.Seen.IsZero() {
+		c.publisher.writeJSON(accounting.PresentFile, c.recorder.Present())
+	}
 	c.publisher.writeStatus(s)
 }
 

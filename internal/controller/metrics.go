@@ -31,12 +31,14 @@ type metrics struct {
 	solves         *prometheus.CounterVec
 	gpus, jobs     *prometheus.GaugeVec
 	lostHandOvers  prometheus.Counter
+	tickSeconds    prometheus.Histogram
+	outcomes       *outcomes
 
 	lastRead, round, solveSeconds, missedDeadlines, configOK prometheus.Gauge
 
 	counted scheduler.SolveStats // what solves has been told so far
 	lost    int                  // and lostHandOvers
-	types   map[string]bool      // the GPU types that gpus has
+	types   []string             // the GPU types that gpus has
 
 	mu      sync.Mutex
 	readAt  time.Time
@@ -60,6 +62,10 @@ func newMetrics() *metrics {
 		requestSeconds: factory.NewHistogram(prometheus.HistogramOpts{
 			Name: "gavel_slurm_request_seconds", Help: "Time that Slurm took to answer.",
 		}),
+		tickSeconds: factory.NewHistogram(prometheus.HistogramOpts{
+			Name: "gavel_tick_seconds", Help: "Length of one pass of the controller.", Buckets: prometheus.ExponentialBuckets(0.01, 3, 9),
+		}),
+		outcomes:        newOutcomes(factory),
 		solves:          counters("gavel_solves_total", "Solves of the policy; a late one counts as an error.", "result"),
 		lostHandOvers:   counters("gavel_lost_hand_overs_total", "Cooperative moves that found their GPUs gone.").WithLabelValues(),
 		gpus:            gauges("gavel_gpus", "GPUs open to managed jobs.", "type", "state"),
@@ -109,19 +115,14 @@ func (m *metrics) observeReload(err error) {
 }
 
 func (m *metrics) observeStatus(s status.Status, solve scheduler.SolveStats) {
-	types := map[string]bool{}
+	var types []string
 	for _, g := range s.GPUs {
-		types[g.Type] = true
+		types = append(types, g.Type)
 		m.gpus.WithLabelValues(g.Type, "used").Set(float64(g.Used))
 		m.gpus.WithLabelValues(g.Type, "idle").Set(float64(g.Idle()))
 		m.gpus.WithLabelValues(g.Type, "closed").Set(float64(g.Closed))
 	}
-	for gpuType := range m.types {
-		if !types[gpuType] {
-			m.gpus.DeletePartialMatch(prometheus.Labels{"type": gpuType})
-		}
-	}
-	m.types = types
+	m.types = dropOthers(m.gpus, "type", m.types, types)
 
 	byState, missed := map[string]float64{}, 0.0
 	for _, job := range s.Jobs {

@@ -33,6 +33,7 @@ func (c *controller) start(ctx context.Context) error {
 	} else if err := c.takeStateDir(); err != nil {
 		return err
 	}
+	c.openAccounting(c.publisher.dir)
 
 	options := cfg.SlurmOptions()
 	options.DryRun, options.Controller = c.options.DryRun, c.name

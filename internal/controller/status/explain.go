@@ -29,7 +29,7 @@ func (s Status) Explain(id string, now time.Time) (string, error) {
 	} else if slices.Contains(s.WaitingInSlurm, id) {
 		t.line("Job %s waits in Slurm's queue, which Gavel does not touch in cooperative mode. squeue and sprio say why.", id)
 	} else {
-		return "", fmt.Errorf("job %q was not among Gavel's %s ago: it has ended, is newer than that, "+
+		return "", fmt.Errorf("job %q was not among Gavel's %s ago: it is newer than that or older than the history, "+
 			"has no GPUs, or is in another partition; name an array's task as in 12_3", id, span(now.Sub(s.Time)))
 	}
 	return t.String(), nil

@@ -97,6 +97,8 @@ type Result struct {
 	Aborted bool
 	// LostHandOvers counts the moves that were given up after the job had stopped.
 	LostHandOvers int
+	// Misses counts the jobs that were released and that Slurm did not start.
+	Misses int
 }
 
 // Enact takes the steps towards a plan that are possible now, and never waits.
@@ -111,7 +113,7 @@ func (e *Enactor) Enact(ctx context.Context, view *snapshot.View, plan cluster.P
 		result, all.others = Result{Busy: true, ParkBacklog: true}, nil
 	}
 	choose, steps := e.prepare(view, plan, round, result.ParkBacklog)
-	defer func() { result.LostHandOvers = steps.move.lost }()
+	defer func() { result.LostHandOvers, result.Misses = steps.move.lost, steps.misses }()
 	var errs []error
 	denials := 0
 	for _, batch := range []struct {

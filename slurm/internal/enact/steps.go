@@ -27,6 +27,7 @@ type stepper struct {
 	limits   misses.Limits
 	refusals misses.Refusals
 	move     *mover
+	misses   int
 
 	// These two are the Enactor's.
 	signalled    map[cluster.JobID]time.Time
@@ -128,6 +129,7 @@ func (s *stepper) start(ctx context.Context, a *jobAction) error {
 	}
 	if err := w.pin(ctx, j, l, pin, where); err != nil {
 		if errors.Is(err, rest.ErrRefused) {
+			s.misses++
 			s.noteRefusal(j, p)
 		}
 		return err
@@ -146,7 +148,11 @@ func (s *stepper) start(ctx context.Context, a *jobAction) error {
 func (s *stepper) takeBack(ctx context.Context, a *jobAction) error {
 	r, now := a.job.Record, s.write.now()
 	var reason string
-	switch missOf(r, s.site, now) {
+	miss := missOf(r, s.site, now)
+	if miss != noMiss {
+		s.misses++
+	}
+	switch miss {
 	case noMiss:
 		reason = "the plan has changed"
 	case lost:

@@ -278,6 +278,14 @@ func (s system) Log() io.Writer { return &s.service.log }
 
 func (s system) OpenAuditLog(string) io.WriteCloser { return nopCloser{&s.service.auditLog} }
 
+func (s system) OpenHistory(path string) io.WriteCloser {
+	file, err := os.OpenFile(path, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
+	if err != nil {
+		s.service.site.t.Error(err)
+	}
+	return file
+}
+
 func (s system) Connect(ctx context.Context, options slurm.Options) (*slurm.Cluster, error) {
 	v, audit := s.service, options.Audit
 	options.Audit = func(call slurm.Call) {
