@@ -115,7 +115,7 @@ func (s *fakeSlurm) serve(ctx context.Context, name string, args ...string) (str
 		s.job.reason = "None"
 	case request == "scontrol hold 7":
 		s.job.reason = "JobHeldAdmin"
-	case strings.HasPrefix(request, "scontrol update JobId=7 TimeLimit="):
+	case strings.HasPrefix(request, "scontrol update JobId=7 TimeLimit="), strings.HasPrefix(request, "scontrol update JobId=7 EndTime="):
 	default:
 		return "", errors.New("the fake does not know this request")
 	}

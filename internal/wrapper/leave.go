@@ -100,6 +100,7 @@ func (k *link) leave(hold bool, lastReport func() jobrecord.Report) (status int,
 		}
 		// The requeue ends this process, so the last report goes first.
 		k.publish(lastReport())
+		k.endExemption(true)
 		if accepted := k.requeue(hold || k.view.paused()); accepted {
 			// That only means that Slurm had nothing against it. Its TERM may not reach a wrapper below a script.
 			if k.process.BelowScript() && k.read() == nil && k.view.requeued() {

@@ -38,6 +38,8 @@ type link struct {
 	// fresh is set unless the latest read has failed.
 	fresh                bool
 	nextRead, nextReport time.Time
+	// unexempted is the time limit whose exemption was last ended.
+	unexempted time.Duration
 	// lastError keeps a lasting fault from being logged again.
 	lastError error
 }
@@ -178,6 +180,15 @@ func (k *link) publish(report jobrecord.Report) (written bool) {
 		k.nextReport = next
 	}
 	return err == nil
+}
+
+// endExemption undoes a side effect of the controller's write of the time limit, once for each limit unless again
+// is set. The controller's write may come at any time, so the job must just have been read. A failure harms no run.
+func (k *link) endExemption(again bool) {
+	if v := k.view; k.fresh && !v.requeued() && v.exempt() && (again || v.job.Limit != k.unexempted) {
+		k.unexempted = v.job.Limit
+		_ = k.slurm.EndExemption(v.job)
+	}
 }
 
 // requeue asks Slurm to requeue the job, and reports whether it agreed and is yet to end the run.

@@ -23,6 +23,7 @@ const (
 	causePause     cause = "the job is paused"
 	causeTimeLimit cause = "the time limit is near"
 	causeReserved  cause = "its nodes are about to be reserved"
+	causeShrunk    cause = "this run's part of the job's time is nearly over"
 	causeProgram   cause = "the program has begun to stop"
 	causeFailure   cause = "the program has failed"
 	causeWrongType cause = "the GPU type has changed"
@@ -63,6 +64,9 @@ func (r *stopRules) wanted(v view) cause {
 	case v.job.State != "RUNNING" || v.requeued():
 		return noCause // Slurm also sends CONT when it ends a job
 	case v.cut && !ordered && v.job.End.Sub(now) <= r.spec.Grace && r.obstacle(v) == "":
+		if v.lease.Shrunk() {
+			return causeShrunk
+		}
 		return causeReserved // the controller would have ordered it by now
 	case !v.cut && r.nearLimit(v.job, now):
 		return causeTimeLimit

@@ -71,6 +71,7 @@ func (l *lead) start() error {
 	}
 	if !l.process.Terminated() {
 		l.publish(jobrecord.Running)
+		l.link.endExemption(false)
 	}
 	return nil
 }
@@ -97,6 +98,7 @@ func (l *lead) watch() cause {
 		}
 		if l.link.readDue() {
 			err := l.link.read()
+			l.link.endExemption(false)
 			if l.inspect(markers); err == nil && l.link.reportDue() && l.rules.wanted(l.link.view) == noCause {
 				l.publish(jobrecord.Running)
 				l.prune()

@@ -40,7 +40,7 @@ func (l *lead) requestStop(why cause) (request stopRequest, made bool) {
 		l.log.Printf("%s, so the program saves and runs on; %s", why, l.dirs.howToContinue())
 		return stopRequest{}, false
 	}
-	if (why == causeOrder || why == causePause || why == causeReserved) && jobdir.Probe(l.dirs.checkpoints) != nil {
+	if (why == causeOrder || why == causePause || why == causeReserved || why == causeShrunk) && jobdir.Probe(l.dirs.checkpoints) != nil {
 		l.giveUp(why, "its directory cannot be written, so a checkpoint might not be either")
 		return stopRequest{}, false
 	}

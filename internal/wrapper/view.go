@@ -2,6 +2,7 @@ package wrapper
 
 import (
 	"cmp"
+	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
 	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/scontrol"
@@ -16,14 +17,14 @@ type view struct {
 	// lease is the controller's record for this run; leased is set if there is one.
 	lease  jobrecord.Lease
 	leased bool
-	// cut is set if the run's time limit ends before a reservation, and the job is to go on after that.
+	// cut is set if the run's time limit is less than the job has left, and the job is to go on after it.
 	cut bool
 }
 
 // with returns the view after a new read of the job.
 func (v view) with(job scontrol.Job) view {
 	lease, found := job.Lease()
-	v.job, v.cut = job, lease.CutIn(v.run) && lease.Asked.TimeMin == 0 && !job.End.IsZero()
+	v.job, v.cut = job, lease.MustOutliveCut(v.run) && !job.End.IsZero()
 	if found && lease.Run == v.run {
 		v.lease, v.leased = lease, true
 	} else {
@@ -43,6 +44,11 @@ func (v view) size() int { return cmp.Or(v.job.Size, v.lease.GPUs) }
 func (v view) lastReport() jobrecord.Report {
 	report, _ := v.job.Report()
 	return report
+}
+
+// exempt reports whether the job's time limit is the one that the controller wrote. Any other is an administrator's own.
+func (v view) exempt() bool {
+	return v.lease.Exempt && v.lease.Pinned != nil && v.job.Limit > 0 && v.job.Limit == time.Duration(v.lease.Pinned.TimeLimit)*time.Minute
 }
 
 func (v view) paused() bool { return v.lastReport().Paused }

@@ -31,7 +31,9 @@ type Job struct {
 	Submitted, Started, End time.Time
 	// Eligible is the begin time; zero if that is unknown, or the job was never eligible.
 	Eligible time.Time
-	Nodes    string
+	// Limit is the time limit; 0 if there is none.
+	Limit time.Duration
+	Nodes string
 	// GPUs is empty until AddGPUs, unless they are all of the lease's type.
 	GPUs jobenv.GPUs
 	// Size counts them; 0 while that is not known.

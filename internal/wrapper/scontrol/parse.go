@@ -2,6 +2,7 @@ package scontrol
 
 import (
 	"cmp"
+	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
@@ -60,7 +61,7 @@ func parseJob(r record) Job {
 	job.Run, _ = strconv.Atoi(r.field("Requeue", "Restarts"))
 	job.Tasks, _ = strconv.Atoi(r.field("NumNodes", "NumTasks"))
 	if r.field("RunTime", "TimeLimit") != "UNLIMITED" {
-		job.End = parseTime(r.field("StartTime", "EndTime"))
+		job.End, job.Limit = parseTime(r.field("StartTime", "EndTime")), parseLimit(r.field("RunTime", "TimeLimit"))
 	}
 	if array := r.field("JobId", "ArrayJobId"); array != "" {
 		job.Label = array + "_" + r.field("JobId", "ArrayTaskId")
@@ -111,6 +112,16 @@ func parseTRES(list string) map[string]int {
 		counts[name], _ = strconv.Atoi(count)
 	}
 	return counts
+}
+
+// parseLimit reads "08:00:00" and "2-08:00:00".
+func parseLimit(text string) time.Duration {
+	if !strings.Contains(text, "-") {
+		text = "0-" + text
+	}
+	var days, hours, minutes time.Duration
+	_, _ = fmt.Sscanf(text, "%d-%d:%d", &days, &hours, &minutes) // "Partition_Limit" is none of the job's own
+	return (24*days+hours)*time.Hour + minutes*time.Minute
 }
 
 func parseTime(text string) time.Time {

@@ -167,6 +167,13 @@ func (c Client) Expire(job Job) error {
 	return c.update(job, "TimeLimit="+strconv.Itoa(max(1, int(time.Since(job.Started).Minutes()))))
 }
 
+// EndExemption puts a running job under MaxWall and MaxTime again, from which an administrator's write of its time
+// limit has exempted it. Any write by its owner does that, and this one takes off a second and leaves the limit as it is.
+func (c Client) EndExemption(job Job) error {
+	_, err := c.call(adviceLimit, "scontrol", "update", "JobId="+job.Label, fmt.Sprint("EndTime=uts", job.End.Unix()-1))
+	return err
+}
+
 // Hold holds a waiting job in its owner's name.
 func (c Client) Hold(job Job) error {
 	_, err := c.scontrol("uhold", job.Target())

@@ -62,7 +62,7 @@ func shownJobs(comment, extra string) []Job {
 	return []Job{
 		{
 			ID: "3", Label: "3_1", Owner: "alice(1000)", State: "RUNNING", Reason: "JobHeldAdmin", Held: true, Run: 2, Batch: true, Requeue: true,
-			Submitted: time.Unix(100, 0), Eligible: time.Unix(100, 0), Started: time.Unix(200, 0), End: time.Unix(500, 0), Nodes: "k2,p1",
+			Submitted: time.Unix(100, 0), Eligible: time.Unix(100, 0), Started: time.Unix(200, 0), End: time.Unix(500, 0), Limit: 5 * time.Minute, Nodes: "k2,p1",
 			GPUs: "k2=gpu:k80:0(IDX:),gpu:p100:1(IDX:2) p1=gpu:p100:1(IDX:0)", Size: 2,
 			AdminComment: `x gavel:v1:{"job":"3_1"}`, Comment: comment, Extra: extra,
 		},
