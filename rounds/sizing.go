@@ -14,7 +14,8 @@ type sizing struct {
 	resizable bool
 	// fresh is set until it first runs. Slurm bills a job for life by its first start, so that is never above the size asked for.
 	fresh bool
-	// others are the shapes of its Sizes, but for that of its request, which is same. LacksRequest is set if there is none.
+	// same is the shape of the one of its Sizes that has the GPUs of its request, and others are
+	// those of the rest. LacksRequest is set if there is no such size.
 	others       []*placement.Shape
 	same         *placement.Shape
 	lacksRequest bool

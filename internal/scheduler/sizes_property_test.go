@@ -76,6 +76,10 @@ func (s trouble) happen(t *testing.T) {
 	case 8:
 		job.Sizes = slices.DeleteFunc(slices.Clone(job.Sizes), func(cluster.Request) bool { return s.IntN(3) == 0 })
 	case 9:
+		if job.State == cluster.Running { // Slurm's own counts need not match the size's.
+			job.Request.MaxNodes = len(job.Placement.Slots)
+		}
+	case 10:
 		s.Record(s.SubmitOutside(oneOf(s.Rand, 1, 2), func(j *cluster.OutsideJob) { j.Priority = s.Int64N(3) })).Length = 5 * shortRound
 	}
 }
