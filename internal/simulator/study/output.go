@@ -172,11 +172,3 @@ func (s *Study) skippedByReason() []skippedGroup {
 	}
 	return groups
 }
-
-func skippedTable(groups []skippedGroup) report.Table {
-	table := report.Table{Title: "Jobs left out", Header: []string{"Reason", "Count", "Jobs"}}
-	for _, group := range groups {
-		table.Rows = append(table.Rows, []string{group.reason, strconv.Itoa(len(group.jobs)), strings.Join(group.jobs, ", ")})
-	}
-	return table
-}

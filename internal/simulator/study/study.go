@@ -3,15 +3,12 @@
 package study
 
 import (
-	"cmp"
 	"context"
 	"runtime"
 	"slices"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/gavel-slurm/gavel-slurm/internal/report"
 	"github.com/gavel-slurm/gavel-slurm/internal/simulator"
 	"github.com/gavel-slurm/gavel-slurm/internal/simulator/workload"
 )
@@ -42,6 +39,7 @@ type Study struct {
 	// levels[0] is the workload as given; the others are for the report.
 	levels   []level
 	loadUnit string
+	whatIf   *WhatIf
 }
 
 // level is the workload at one load.
@@ -132,32 +130,3 @@ func (s *Study) results() []simulator.Result { return s.levels[0].results }
 
 // Skipped counts the jobs that are left out.
 func (s *Study) Skipped() int { return len(s.levels[0].simulation.Skipped()) }
-
-// Page returns the report of a study that was loaded for one.
-func (s *Study) Page() report.Page {
-	page := report.Page{
-		Title:    "What Gavel would do",
-		Subtitle: "A simulation of " + s.source,
-		Facts:    s.facts(),
-		Notes:    s.notes(),
-		Tables:   []report.Table{s.comparison()},
-		GPUs:     s.options.GPUs,
-		LoadUnit: s.loadUnit,
-	}
-	if skipped := s.skippedByReason(); len(skipped) > 0 {
-		page.Appendices = []report.Table{skippedTable(skipped)}
-	}
-	for k, result := range s.results() {
-		run := report.Run{Name: result.Policy}
-		for _, outcome := range result.Jobs {
-			run.Jobs = append(run.Jobs, outcome.Job)
-		}
-		for _, l := range slices.SortedFunc(slices.Values(s.levels), func(a, b level) int { return cmp.Compare(a.load, b.load) }) {
-			run.Loads = append(run.Loads, report.Load{Load: l.load, AverageJCT: hours(l.results[k].AvgJCTHours)})
-		}
-		page.Runs = append(page.Runs, run)
-	}
-	return page
-}
-
-func hours(h float64) time.Duration { return time.Duration(h * float64(time.Hour)) }

@@ -1,0 +1,48 @@
+package study
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/gavel-slurm/gavel-slurm/internal/report"
+)
+
+// Page returns the report of a study that was loaded for one.
+func (s *Study) Page() report.Page {
+	page := report.Page{
+		Title:    "What Gavel would do",
+		Subtitle: "A simulation of " + s.source,
+		Facts:    s.facts(),
+		Notes:    s.notes(),
+		Tables:   []report.Table{s.comparison()},
+		GPUs:     s.options.GPUs,
+		LoadUnit: s.loadUnit,
+	}
+	if skipped := s.skippedByReason(); len(skipped) > 0 {
+		page.Appendices = []report.Table{skippedTable(skipped)}
+	}
+	for k, result := range s.results() {
+		run := report.Run{Name: result.Policy}
+		for _, outcome := range result.Jobs {
+			run.Jobs = append(run.Jobs, outcome.Job)
+		}
+		for _, l := range slices.SortedFunc(slices.Values(s.levels), func(a, b level) int { return cmp.Compare(a.load, b.load) }) {
+			run.Loads = append(run.Loads, report.Load{Load: l.load, AverageJCT: hours(l.results[k].AvgJCTHours)})
+		}
+		page.Runs = append(page.Runs, run)
+	}
+	return page
+}
+
+func hours(h float64) time.Duration { return time.Duration(h * float64(time.Hour)) }
+
+func skippedTable(groups []skippedGroup) report.Table {
+	table := report.Table{Title: "Jobs left out", Header: []string{"Reason", "Count", "Jobs"}}
+	for _, group := range groups {
+		table.Rows = append(table.Rows, []string{group.reason, strconv.Itoa(len(group.jobs)), strings.Join(group.jobs, ", ")})
+	}
+	return table
+}
