@@ -105,7 +105,7 @@ func refusesWrongValues(t *testing.T, s *sandbox.Sandbox) {
 
 func handsOptionsOn(t *testing.T, s *sandbox.Sandbox) {
 	const model = `res "net" $50`
-	s.WriteFile("alice", "options.sh", "#!/bin/sh\n#SBATCH --gavel-steps=900 --gavel-same-type --gavel-grace=5s\ntrainer\n")
+	s.WriteFile("alice", "options.sh", "#!/bin/sh\n#SBATCH --gavel-steps=900 --gavel-same-type --gavel-grace=5s --gavel-sizes=2,1\ntrainer\n")
 	id := s.Sbatch("alice", "--gres=gpu:1", "--export=NONE", "--gavel-signal=USR1", "--gavel-grace=30s",
 		"--gavel-model="+model, "--gavel-throughputs=v100=4,k80=1", "options.sh")
 	defer s.Run("alice", "scancel "+id)
@@ -113,8 +113,8 @@ func handsOptionsOn(t *testing.T, s *sandbox.Sandbox) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	want := []any{model, 900.0, true, 30.0, map[string]float64{"v100": 4, "k80": 1}}
-	got := []any{report.Model, report.TotalSteps, report.SameType, report.GraceSeconds, report.Throughputs}
+	want := []any{model, 900.0, true, 30.0, map[string]float64{"v100": 4, "k80": 1}, []int{1, 2}}
+	got := []any{report.Model, report.TotalSteps, report.SameType, report.GraceSeconds, report.Throughputs, report.Sizes}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("the job's report (-want +got):\n%s", diff)
 	}
