@@ -141,6 +141,18 @@ result(trainer.state.global_step, *(e[key] for e in logged for key in ("step", "
 IGNORES_COUNT = TRAINER.replace("labels, index)", "labels, index, **kwargs)")
 USES_COUNT = IGNORES_COUNT.replace("errors.mean()", 'errors.sum() / kwargs["num_items_in_batch"]')
 
+LANGUAGE_MODEL = TRAINER.replace(
+    "arguments = ",
+    """from transformers import LlamaConfig, LlamaForCausalLM
+network = LlamaForCausalLM(LlamaConfig(
+    vocab_size=32, hidden_size=4, intermediate_size=4, num_hidden_layers=1, num_attention_heads=1))
+network.model.embed_tokens.register_forward_pre_hook(
+    lambda layer, ids: journal(trainer.state.global_step, ids[0][:, 0]) if layer.training else None)
+Model = lambda: network
+data = [{"input_ids": [n, 1, 2], "labels": [n, n, -100 if n % 3 else 5]} for n in range(len(data))]
+arguments = """,
+)
+
 
 class TestBatching(unittest.TestCase):
     def test_parts_make_up_the_batches(self):
@@ -222,6 +234,10 @@ class TestSizes(unittest.TestCase):
     def test_a_loop_that_does_not_accumulate_gets_larger_batches(self):
         self.check(UNPORTED, 3, [2, 1, 4], SAMPLES=31)
 
+    def test_workers_collate_parts_and_a_last_batch_may_be_dropped(self):
+        self.check(ITERATOR.replace("data, 4,", "data, 4, num_workers=1,"), 3, [2, 1], SAMPLES=31)
+        self.check(ITERATOR.replace("data, 4,", "data, 4, drop_last=True,"), 2, [1, 4], SAMPLES=31)
+
     def test_a_script_may_divide_the_batch_itself(self):
         self.check(UNPORTED.replace("data, 4,", "data, 8 // ranks,"), 2, [2, 4, 1])
 
@@ -239,6 +255,9 @@ class TestSizes(unittest.TestCase):
 
     def test_trainer_that_counts_labels(self):
         self.check(USES_COUNT, 1, [2, 4], SAMPLES=25)
+
+    def test_trainer_with_a_language_model(self):
+        self.check(LANGUAGE_MODEL, 2, [1, 4], SAMPLES=27)
 
     def test_trainer_whose_model_ignores_the_count(self):
         self.check(IGNORES_COUNT, 2, [1, 4, 1], SAMPLES=27)
@@ -308,4 +327,4 @@ class TestSizes(unittest.TestCase):
         program = COMMON + "adapt('optimizers', 'torch.optim.optimizer')\n"
         job = ResizedJob(self, program + "torch.optim.SGD(network.parameters(), 1).step()", 2)
         job.run_at(1, status=1)
-        self.assertRegex(job.sizes(), "^2\nnothing saves it")
+        self.assertRegex(job.sizes(), "^2\nnothing keeps its global batch")

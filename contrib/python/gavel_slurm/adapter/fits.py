@@ -77,7 +77,8 @@ class Program:
                 self.sizes.keep_asked("its gavel_slurm is too old to keep the global batch")
         elif not self._mover and not Wrapper().has(READY):
             self.sizes.keep_asked(
-                "nothing saves it; use GavelIterator, Lightning, Trainer or --signal"
+                "nothing keeps its global batch; use GavelIterator, Lightning or Trainer, "
+                "or keep it yourself and give --signal"
             )
 
 
