@@ -55,7 +55,7 @@ for parts in it.steps(3 * length):
         assert len(x) <= 4
         journal(it.step, indices)
         (model(x) - x[:, :1]).square().mean().backward()
-    torch.nn.utils.clip_grad_norm_(model.parameters(), 0.5)
+    torch.nn.utils.clip_grad_norm_(model.parameters(), 2)
     optimizer.step()
     state["schedule"].step()
     pace()
@@ -95,7 +95,8 @@ class Model(pl.LightningModule):
 
 data, model = TensorDataset(points, torch.arange(len(points))), Model()
 trainer = pl.Trainer(
-    max_epochs=3, devices=int(os.environ["GAVEL_ASKED_GPUS"]), accumulate_grad_batches=1, gradient_clip_val=0.5, logger=False,
+    max_epochs=3, devices=int(os.environ["GAVEL_ASKED_GPUS"]),
+    accumulate_grad_batches=1, gradient_clip_val=2, logger=False,
     val_check_interval=3, num_sanity_val_steps=0, enable_progress_bar=False,
     enable_model_summary=False, enable_checkpointing=False,
     plugins=[TorchElasticEnvironment()] if ranks > 1 else [])
@@ -251,7 +252,7 @@ class TestSizes(unittest.TestCase):
         self.check(LIGHTNING, 1, [1, 2], wrapped=True)
 
     def test_trainer(self):
-        self.check(TRAINER, 1, [4, 1, 2], SAMPLES=27)
+        self.check(TRAINER, 1, [2, 1, 4], SAMPLES=27)
 
     def test_trainer_that_counts_labels(self):
         self.check(USES_COUNT, 1, [2, 4], SAMPLES=25)

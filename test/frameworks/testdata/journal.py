@@ -13,5 +13,7 @@ def note(step: int, samples: Any) -> None:
 
 
 def show(model: Any) -> None:
-    weights = [weight for part in model.parameters() for weight in part.flatten().tolist()]
+    weights = [
+        weight for part in model.parameters() for weight in part.flatten().tolist()
+    ]
     print(f"\nresult: {json.dumps(weights)}", flush=True)

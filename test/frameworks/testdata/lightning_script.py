@@ -31,7 +31,9 @@ def main(config: Any) -> None:
     points = torch.randn(120, 4)
     data = TensorDataset(points, (points.norm(dim=1) > 2).long())
     model = Classifier(0.01 * (1 + int(os.environ.get("SLURM_ARRAY_TASK_ID", "0"))))
-    trainer = pl.Trainer(max_epochs=12, devices=config.devices, enable_progress_bar=False)
+    trainer = pl.Trainer(
+        max_epochs=12, devices=config.devices, enable_progress_bar=False
+    )
     trainer.fit(model, DataLoader(data, batch_size=4, shuffle=True))
     if trainer.is_global_zero:
         show(model, trainer.global_step)

@@ -16,7 +16,9 @@ def pace() -> None:
     job, run = os.environ["SLURM_JOB_ID"], os.environ.get("GAVEL_RESTART_COUNT")
     if _steps == 4:
         print(f"run {run} is under way", flush=True)
-    if run is not None and not os.path.exists(f"{os.environ['HOME']}/hurry-{job}-{run}"):
+    if run is not None and not os.path.exists(
+        f"{os.environ['HOME']}/hurry-{job}-{run}"
+    ):
         time.sleep(_SECONDS[os.environ["GAVEL_GPU_TYPE"]])
 
 

@@ -4,11 +4,10 @@ import os
 
 import torch
 import torch.distributed as dist
+from gavel_slurm import GavelIterator
 from journal import note, show
 from torch import nn
 from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
-
-from gavel_slurm import GavelIterator
 
 os.environ["MASTER_PORT"] = str(20000 + int(os.environ["SLURM_JOB_ID"]))
 rank, ranks = int(os.environ["SLURM_PROCID"]), int(os.environ["SLURM_NTASKS"])

@@ -17,7 +17,9 @@ class Training(submitit.helpers.Checkpointable):
         optimizer = torch.optim.SGD(torch.nn.Linear(1, 1).parameters())
         while not os.path.exists(f"finish-{os.environ['SLURM_JOB_ID']}"):
             optimizer.step()
-            time.sleep({"k80": 0.9, "p100": 0.3, "v100": 0.1}[os.environ["GAVEL_GPU_TYPE"]])
+            time.sleep(
+                {"k80": 0.9, "p100": 0.3, "v100": 0.1}[os.environ["GAVEL_GPU_TYPE"]]
+            )
 
 
 # With so short a limit, submitit takes every signal for a time-out, and here it allows only one.

@@ -19,6 +19,8 @@ class Waiting(submitit.helpers.Checkpointable):
         return super().checkpoint()
 
 
-executor = submitit.AutoExecutor("logs", cluster="slurm", slurm_python="gavel-srun python")
+executor = submitit.AutoExecutor(
+    "logs", cluster="slurm", slurm_python="gavel-srun python"
+)
 executor.update_parameters(timeout_min=2, slurm_gres="gpu:1")
 print(executor.submit(Waiting()).job_id)

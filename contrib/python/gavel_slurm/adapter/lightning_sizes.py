@@ -45,12 +45,12 @@ def _with_all_gpus(original: Any, trainer: Any, **options: Any) -> None:
     """Gives this run's GPUs and nodes to a Trainer that names those which were asked for."""
     size, asked = int(os.environ["GAVEL_GPUS"]), int(os.environ["GAVEL_ASKED_GPUS"])
     nodes = int(os.environ.get("SLURM_JOB_NUM_NODES", "1"))
-    devices = options.get("devices", "auto")
-    if size != asked and str(devices) in ("auto", "-1"):
+    devices = str(options.get("devices", "auto"))
+    named = int(devices) * options.get("num_nodes", 1) if devices.isdigit() else None
+    if size != asked and devices in ("auto", "-1"):
         options["num_nodes"] = nodes
-    elif size != asked and str(devices).isdigit():
-        if int(devices) * options.get("num_nodes", 1) == asked:
-            options.update(devices=size // nodes, num_nodes=nodes)
+    elif size != asked and named == asked:
+        options.update(devices=size // nodes, num_nodes=nodes)
     original(trainer, **options)
 
 
