@@ -52,8 +52,9 @@ chaos: highs sudo ## Run 200 jobs through 60 faults in each mode, 100 hand-overs
 	go test -count=1 -timeout 60m -v ./test/cooperative -full
 	go test -count=1 -timeout 60m -v ./test/site -run 'RandomMixes|PastUsage' -seeds 8 -decay $(if $(SEED),-seed $(SEED))
 
-reproduce: highs ## Compare the simulator with the Gavel authors' figures
+reproduce: highs ## Compare the simulator with the Gavel authors' figures, and elastic with las
 	@go run ./test/reproduce
+	go test -run '^$$' -bench Resizing -benchtime 1x -timeout 60m ./internal/simulator
 
 clean: ## Remove what was built; .deps and the sandbox's cache stay
 	rm -rf bin dist

@@ -62,7 +62,7 @@ func TestTheAdminGuideLeadsFromThePackageToAMovedJob(t *testing.T) {
 
 	follow(t, s, "Install")
 	s.Run("root", `systemd-analyze verify --man=no /usr/lib/systemd/system/gavel-* 2>&1 | { ! grep gavel >&2; }
-		ls /usr/share/gavel/gavel_slurm-*.whl /usr/share/man/man1/gavel-{srun,slurmctl,slurmctl-doctor}.1.gz /usr/share/bash-completion/completions/gavel-{srun,slurmctl}`)
+		ls /usr/share/gavel/{gavel_slurm-*.whl,monitoring/{alerts.yaml,dashboard.json}} /usr/share/man/man1/gavel-{srun,slurmctl,slurmctl-doctor}.1.gz /usr/share/bash-completion/completions/gavel-{srun,slurmctl}`)
 	follow(t, s, "Try it, then start it")
 	s.Run("root", `sed -i 's/^round: .*/round: 2s\nrestart_cost: 100ms/' /etc/gavel/config.yaml; systemctl reload gavel-slurmctl`)
 

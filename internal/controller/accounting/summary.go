@@ -99,6 +99,8 @@ type period struct {
 	since   time.Time
 	runs    map[runKey]Run
 	watches map[int64]watch
+	// older is set if the history begins before the period does.
+	older bool
 }
 
 type runKey struct {
@@ -120,6 +122,7 @@ func (p *period) addRun(run Run) {
 }
 
 func (p *period) addWatch(w watch) {
+	p.older = p.older || w.From.Before(p.since)
 	if key := w.From.UnixNano(); w.To.After(p.since) && !w.To.Before(p.watches[key].To) {
 		p.watches[key] = w
 	}
@@ -129,6 +132,9 @@ func (p *period) summarize(present Present) Summary {
 	s := Summary{
 		Version: version, DryRun: present.DryRun, Since: p.since, From: present.Watch.To, To: present.Watch.To, Method: Method,
 		StillWaiting: present.Waiting, GPUs: present.GPUs, GPUHoursByType: map[string]float64{}, Accounts: []Account{},
+	}
+	if p.older {
+		s.From, s.To = p.since, latest(s.To, p.since)
 	}
 	for _, w := range p.watches {
 		from := latest(w.From, p.since)

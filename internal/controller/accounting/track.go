@@ -71,7 +71,10 @@ func (t *track) note(job *cluster.Job, decision *cluster.Decision, now time.Time
 		t.Open.To, t.Open.Movable = now, t.Open.Movable || job.Movable
 		if job.State == cluster.Running {
 			if t.Open.StopReason = ""; !stays(job.Placement, decision.Placement) {
-				t.Open.StopReason, t.placedFor = cmp.Or(decision.Reason, "its turn is over"), ""
+				t.Open.StopReason = cmp.Or(decision.Reason, "its turn is over")
+			}
+			if t.placedFor = t.Open.StopReason; decision.Placement.IsZero() {
+				t.placedFor = ""
 			}
 		}
 	case job.State == cluster.Blocked:
