@@ -48,7 +48,7 @@ func distributionChart(runs []Run) (template.HTML, error) {
 		percent = append(percent, plot.Tick{Value: v, Label: fmt.Sprint(v, "%")})
 	}
 	p.Y.Tick.Marker = percent
-	return inline(p)
+	return inline(p, chartWidth, chartHeight)
 }
 
 // distribution gives the percentage of the finished jobs that took at most so many seconds.
@@ -138,7 +138,7 @@ func loadChart(runs []Run, unit string) (template.HTML, error) {
 		p.Add(line, dots)
 	}
 	p.Y.Min, p.Y.Max, p.Y.Tick.Marker = 0, p.Y.Max*1.05, plot.TickerFunc(linearTicks)
-	return inline(p)
+	return inline(p, chartWidth, chartHeight)
 }
 
 func newChart(xLabel, yLabel string) *plot.Plot {
@@ -156,8 +156,8 @@ func newChart(xLabel, yLabel string) *plot.Plot {
 	return p
 }
 
-func inline(p *plot.Plot) (template.HTML, error) {
-	canvas := vgsvg.New(chartWidth, chartHeight)
+func inline(p *plot.Plot, width, height vg.Length) (template.HTML, error) {
+	canvas := vgsvg.New(width, height)
 	const margin vg.Length = 4
 	p.Draw(draw.Crop(draw.New(canvas), margin, -margin, margin, -margin))
 	var svg strings.Builder

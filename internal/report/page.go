@@ -2,7 +2,10 @@
 // runs of a cluster. It knows nothing of where its data comes from.
 package report
 
-import "time"
+import (
+	"fmt"
+	"time"
+)
 
 // Page is all that a report shows. Every part is optional, and every string
 // is shown as text.
@@ -15,6 +18,8 @@ type Page struct {
 	Facts []Fact
 	// Notes are the assumptions and warnings that a reader must know.
 	Notes []string
+	// Curves come before the Tables.
+	Curves []Curves
 	// Tables come before the charts, and Appendices, folded, after them.
 	Tables     []Table
 	Appendices []Table
@@ -38,10 +43,35 @@ type Fact struct {
 
 // Table is a titled grid. Columns of numbers are aligned to the right.
 type Table struct {
-	Title  string
-	Header []string
-	Rows   [][]string
+	Title   string
+	Caption string
+	Header  []string
+	Rows    [][]string
 }
+
+// Fold moves the rows of one of the Tables, from some row on, into the Appendices.
+func (p *Page) Fold(table, from int, title string) {
+	if t := &p.Tables[table]; len(t.Rows) > from {
+		p.Appendices = append(p.Appendices, Table{Title: title, Header: t.Header, Rows: t.Rows[from:]})
+		t.Caption += fmt.Sprintf(" The other %d rows are at the end of the web page.", len(t.Rows)-from)
+		t.Rows = t.Rows[:from]
+	}
+}
+
+// Curves is a chart of some fractions against another.
+type Curves struct {
+	Title, Caption, XLabel, YLabel string
+	Series                         []Series
+}
+
+// Series is one line. Its points are in rising order of X.
+type Series struct {
+	Name   string
+	Points []Point
+}
+
+// Point has fractions, which are shown as percentages. Low and High bound Y.
+type Point struct{ X, Y, Low, High float64 }
 
 // Usage is the GPUs in use over time.
 type Usage struct {

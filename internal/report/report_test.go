@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 )
 
 func render(t *testing.T, p Page) string {
@@ -25,10 +26,12 @@ func render(t *testing.T, p Page) string {
 }
 
 func pageOf(text string) Page {
-	table := Table{Title: text, Header: []string{text}, Rows: [][]string{{text}}}
+	table := Table{Title: text, Caption: text, Header: []string{text}, Rows: [][]string{{text}}}
 	job := Job{Label: text, Name: text, GPUs: 1, End: time.Hour, Finished: true, Spans: []Span{{GPUType: text, To: time.Hour}}}
 	return Page{
 		Title: text, Subtitle: text, Facts: []Fact{{text, text}}, Notes: []string{text}, LoadUnit: text,
+		Headline: text, Assumptions: []string{text}, Terms: []Fact{{text, text}}, Usage: []Usage{UsageOf(text, time.Unix(1e9, 0), time.Hour, []Job{job})},
+		Curves: []Curves{{text, text, text, text, []Series{{text, []Point{{0, 0, 0, 0}, {1, 0.2, -0.1, 0.3}}}}}},
 		Tables: []Table{table}, Appendices: []Table{table}, GPUs: map[string]int{text: 1},
 		Runs: []Run{{Name: text, Jobs: []Job{job}, Loads: []Load{{1, time.Hour}, {2, 2 * time.Hour}}}},
 	}
@@ -59,7 +62,9 @@ func TestSparsePages(t *testing.T) {
 		want string
 	}{
 		"nothing at all": {Page{Title: "Empty"}, "<h1>Empty</h1>"},
-		"no jobs":        {Page{Runs: []Run{{Name: "las"}}}, "No job has finished yet"},
+		"one point, and no GPU in use": {
+			Page{Curves: []Curves{{Title: "Gain", Series: []Series{{Points: []Point{{}}}, {}}}}, Usage: []Usage{UsageOf("", time.Time{}, 0, nil)}}, "<h2>Gain</h2>"},
+		"no jobs": {Page{Runs: []Run{{Name: "las"}}}, "No job has finished yet"},
 		"a job that has waited since before the record": {
 			one(Job{Label: "7", GPUs: 2, Submitted: -time.Hour, End: time.Hour}), "7, 2 GPU: unfinished after 2 h"},
 		"a job that took no time": {one(Job{Label: "7", GPUs: 1, Finished: true}), "7, 1 GPU: finished in 0 s"},
@@ -110,5 +115,33 @@ func TestMixCountsGPUTime(t *testing.T) {
 	want := []mix{{Name: "gan", Total: "4 h", Parts: []part{{types[0], 75}, {types[1], 25}}}}
 	if diff := cmp.Diff(want, got, cmp.AllowUnexported(part{})); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestUsageCountsGPUsInEachStep(t *testing.T) {
+	u := UsageOf("", time.Time{}, usageSteps*time.Hour, []Job{
+		{GPUs: 2, Spans: []Span{{GPUType: "a", From: 30 * time.Minute, To: 2 * time.Hour}, {GPUType: "a", From: 2 * time.Hour, To: 3 * time.Hour, GPUs: 8}}},
+		{GPUs: 1, Spans: []Span{{GPUType: "a", To: time.Hour, Shared: true}}},
+	})
+	if diff := cmp.Diff([]float64{1.5, 2, 8, 0}, u.GPUs["a"][:4], cmpopts.EquateApprox(0, 1e-6)); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestCalendarTicksSuitTheSpan(t *testing.T) {
+	start := time.Date(2030, 1, 30, 9, 20, 5, 0, time.UTC)
+	for span, want := range map[time.Duration]string{
+		30 * time.Second:    "09:20:10 09:20:20 09:20:30",
+		4 * time.Hour:       "10:00 11:00 12:00 13:00",
+		72 * time.Hour:      "Jan 31 Feb 1 Feb 2",
+		19 * 24 * time.Hour: "Feb 1 Feb 3 Feb 5 Feb 7 Feb 9 Feb 11 Feb 13 Feb 15 Feb 17",
+	} {
+		var labels []string
+		for _, tick := range calendarTicks(start, span.Seconds()) {
+			labels = append(labels, tick.Label)
+		}
+		if got := strings.Join(labels, " "); got != want {
+			t.Errorf("%v: got %s, want %s", span, got, want)
+		}
 	}
 }

@@ -5,9 +5,13 @@ import (
 	"fmt"
 	"html/template"
 	"io"
+	"maps"
 	"regexp"
 	"slices"
 	"time"
+
+	"golang.org/x/text/language"
+	"golang.org/x/text/message"
 )
 
 //go:embed page.html
@@ -25,6 +29,14 @@ type view struct {
 	// Types is the legend of the timelines.
 	Types     []swatch
 	Timelines []timeline
+
+	DrawnCurves []drawnCurves
+	DrawnUsage  []drawnUsage
+}
+
+type drawnUsage struct {
+	Title string
+	Chart template.HTML
 }
 
 // swatch is one entry of a legend.
@@ -46,15 +58,31 @@ func Write(w io.Writer, p Page) error {
 	for i, run := range p.Runs {
 		v.Policies = append(v.Policies, swatch{run.Name, runColor(i, len(p.Runs))})
 	}
+	for _, curves := range p.Curves {
+		drawn, err := drawCurves(curves)
+		if err != nil {
+			return fmt.Errorf("drawing %q: %w", curves.Title, err)
+		}
+		v.DrawnCurves = append(v.DrawnCurves, drawn)
+	}
+	for _, usage := range p.Usage {
+		chart, err := usageChart(usage, v.Types, p.GPUs)
+		if err != nil {
+			return fmt.Errorf("drawing the GPUs in use: %w", err)
+		}
+		if chart != "" {
+			v.DrawnUsage = append(v.DrawnUsage, drawnUsage{usage.Title, chart})
+		}
+	}
 	v.Timelines = timelines(p.Runs, v.Types)
 	return layout.Execute(w, v)
 }
 
 // grid is a Table that knows which of its columns hold numbers.
 type grid struct {
-	Title  string
-	Header []cell
-	Rows   [][]cell
+	Title, Caption string
+	Header         []cell
+	Rows           [][]cell
 }
 
 type cell struct {
@@ -62,7 +90,8 @@ type cell struct {
 	Numeric bool
 }
 
-var numeric = regexp.MustCompile(`^[-+]?[\d.,]*(e[-+]\d+)?[%x]?$`)
+// numeric matches a number, which may have a unit or a range after it.
+var numeric = regexp.MustCompile(`^[-+]?[\d.,]*(e[-+]\d+)?([%x]| s| min| h| days)?( \(\S+ to \S+\))?$`)
 
 func grids(tables []Table) []grid {
 	var all []grid
@@ -80,7 +109,7 @@ func grids(tables []Table) []grid {
 			}
 			return out
 		}
-		g := grid{Title: t.Title, Header: cells(t.Header)}
+		g := grid{Title: t.Title, Caption: t.Caption, Header: cells(t.Header)}
 		for _, row := range t.Rows {
 			g.Rows = append(g.Rows, cells(row))
 		}
@@ -105,7 +134,11 @@ func typeLegend(p Page) []swatch {
 			}
 		}
 	}
+	for _, usage := range p.Usage {
+		names = slices.AppendSeq(names, maps.Keys(usage.GPUs))
+	}
 	slices.Sort(names)
+	names = slices.Compact(names)
 	legend := make([]swatch, len(names))
 	for i, name := range names {
 		legend[i] = swatch{name, typeColors[i%len(typeColors)]}
@@ -126,8 +159,11 @@ func shortHours(hours float64) string {
 	return digits(hours) + " h"
 }
 
+// Whole writes a number without its fraction, and with commas between the thousands.
+func Whole(v float64) string { return message.NewPrinter(language.English).Sprintf("%.0f", v) }
+
 func digits(v float64) string {
-	if v >= 100 {
+	if v >= 100 || v <= -100 {
 		return fmt.Sprintf("%.0f", v)
 	}
 	return fmt.Sprintf("%.3g", v)

@@ -41,10 +41,10 @@ func (g Gain) Text() string {
 
 // Page returns the Gain for someone who does not run the cluster.
 func (g Gain) Page() report.Page {
-	return report.Page{
+	page := report.Page{
 		Title: "What Gavel has gained", Subtitle: g.period(), Headline: g.headline(),
 		Facts: g.facts(), Notes: g.notes(), Tables: g.tables(), GPUs: g.GPUs, Assumptions: g.assumptions(),
-		Usage: []report.Usage{{Title: "GPUs held by Gavel's jobs", Start: g.Usage.Start.Local(), Step: seconds(g.Usage.StepSeconds), GPUs: g.Usage.GPUs}},
+		Usage: []report.Usage{{Start: g.Usage.Start.Local(), Step: seconds(g.Usage.StepSeconds), GPUs: g.Usage.GPUs}},
 		Terms: []report.Fact{
 			{Name: "GPU hour", Value: "One GPU, held by a job for one hour."},
 			{Name: "Move", Value: "Gavel has a job save its work, and restarts it, usually on other GPUs."},
@@ -55,6 +55,10 @@ func (g Gain) Page() report.Page {
 			{Name: "Lost hand-over", Value: "A job that had stopped for a move found its new GPUs taken, and was first in the queue for others."},
 		},
 	}
+	if len(g.Accounts) > 0 {
+		page.Fold(0, maxUnfoldedRows, "The smaller accounts")
+	}
+	return page
 }
 
 func (g Gain) headline() string {
@@ -99,7 +103,7 @@ func (g Gain) notes() (notes []string) {
 func (g Gain) facts() []report.Fact {
 	waits, waiting := "none", "none"
 	if g.JobsStarted > 0 {
-		waits = fmt.Sprintf("%s on average; half under %s, 95%% under %s, the longest %s",
+		waits = fmt.Sprintf("%s on average; the median %s, the 95th percentile %s, the longest %s",
 			length(g.AverageWaitHours), length(g.MedianWaitHours), length(g.P95WaitHours), length(g.LongestWaitHours))
 	}
 	if g.StillWaiting > 0 {
@@ -107,20 +111,24 @@ func (g Gain) facts() []report.Fact {
 	}
 	return []report.Fact{
 		{Name: "Jobs started", Value: strconv.Itoa(g.JobsStarted)},
-		{Name: "Waits", Value: waits},
 		{Name: "Still waiting", Value: waiting},
 		{Name: "Adoption", Value: percent(g.Adoption)},
 		{Name: "Moves", Value: strconv.Itoa(g.Moves)},
 		{Name: "Misses", Value: strconv.Itoa(g.Misses)},
 		{Name: "Lost hand-overs", Value: strconv.Itoa(g.LostHandOvers)},
+		{Name: "Waits", Value: waits},
 	}
 }
 
 func (g Gain) tables() (tables []report.Table) {
 	accounts := report.Table{Title: "By account", Header: []string{"Account", "Share", "Received", "GPU hours", "Saved", "Adoption", "Moves", "Jobs", "Average wait"}}
 	for _, a := range slices.SortedStableFunc(slices.Values(g.Accounts), func(a, b accounting.Account) int { return cmp.Compare(b.GPUHours, a.GPUHours) }) {
+		share := "" // The site may have no tree.
+		if a.Share > 0 {
+			share = percent(a.Share)
+		}
 		accounts.Rows = append(accounts.Rows, []string{
-			cmp.Or(a.Name, "(none)"), percent(a.Share), percent(a.Received), amount(a.GPUHours), amount(a.GPUHoursSaved), percent(a.Adoption),
+			cmp.Or(a.Name, "(none)"), share, percent(a.Received), amount(a.GPUHours), amount(a.GPUHoursSaved), percent(a.Adoption),
 			strconv.Itoa(a.Moves), strconv.Itoa(a.JobsStarted), length(a.AverageWaitHours),
 		})
 	}
@@ -151,7 +159,7 @@ func amount(v float64) string {
 	case math.Abs(v) < 0.0005:
 		return "0"
 	case math.Abs(v) >= 100:
-		return fmt.Sprintf("%.0f", v)
+		return report.Whole(v)
 	}
 	return fmt.Sprintf("%.3g", v)
 }

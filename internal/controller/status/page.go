@@ -28,6 +28,7 @@ func (s Status) Page(recent Recent, now time.Time) report.Page {
 		GPUs: map[string]int{},
 		Runs: []report.Run{recent.run(s.Controller.Policy)},
 	}
+	page.Usage = []report.Usage{report.UsageOf("", recent.From.Local(), recent.To.Sub(recent.From), page.Runs[0].Jobs)}
 	if s.cooperative() {
 		page.Facts[0] = report.Fact{Name: "Mode", Value: s.Controller.Mode}
 		page.Facts[1] = report.Fact{Name: "Maximum slowdown", Value: fmt.Sprint(s.Controller.MaxSlowdown)}

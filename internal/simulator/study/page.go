@@ -12,6 +12,11 @@ import (
 
 // Page returns the report of a study that was loaded for one.
 func (s *Study) Page() report.Page {
+	if s.whatIf != nil {
+		page := s.whatIf.page()
+		page.Appendices = append(page.Appendices, s.appendices()...)
+		return page
+	}
 	page := report.Page{
 		Title:    "What Gavel would do",
 		Subtitle: "A simulation of " + s.source,
@@ -19,11 +24,9 @@ func (s *Study) Page() report.Page {
 		Notes:    s.notes(),
 		Tables:   []report.Table{s.comparison()},
 		GPUs:     s.options.GPUs,
-		LoadUnit: s.loadUnit,
+		LoadUnit: s.loadUnit, Appendices: s.appendices(),
 	}
-	if skipped := s.skippedByReason(); len(skipped) > 0 {
-		page.Appendices = []report.Table{skippedTable(skipped)}
-	}
+	var end time.Duration
 	for k, result := range s.results() {
 		run := report.Run{Name: result.Policy}
 		for _, outcome := range result.Jobs {
@@ -32,9 +35,22 @@ func (s *Study) Page() report.Page {
 		for _, l := range slices.SortedFunc(slices.Values(s.levels), func(a, b level) int { return cmp.Compare(a.load, b.load) }) {
 			run.Loads = append(run.Loads, report.Load{Load: l.load, AverageJCT: hours(l.results[k].AvgJCTHours)})
 		}
-		page.Runs = append(page.Runs, run)
+		page.Runs, end = append(page.Runs, run), max(end, report.LastEnd(run.Jobs))
+	}
+	// The first is the baseline, and the last is marked out.
+	for i, run := range page.Runs {
+		if i == 0 || i == len(page.Runs)-1 {
+			page.Usage = append(page.Usage, report.UsageOf(run.Name, time.Time{}, end, run.Jobs))
+		}
 	}
 	return page
+}
+
+func (s *Study) appendices() []report.Table {
+	if skipped := s.skippedByReason(); len(skipped) > 0 {
+		return []report.Table{skippedTable(skipped)}
+	}
+	return nil
 }
 
 func hours(h float64) time.Duration { return time.Duration(h * float64(time.Hour)) }
