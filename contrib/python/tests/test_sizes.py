@@ -252,7 +252,7 @@ class TestSizes(unittest.TestCase):
         self.check(LIGHTNING, 1, [1, 2], wrapped=True)
 
     def test_trainer(self):
-        self.check(TRAINER, 1, [2, 1, 4], SAMPLES=27)
+        self.check(TRAINER.replace("batch_size=2", "batch_size=4"), 1, [2, 1, 4], SAMPLES=27)
 
     def test_trainer_that_counts_labels(self):
         self.check(USES_COUNT, 1, [2, 4], SAMPLES=25)
