@@ -125,8 +125,9 @@ func calendarTicks(start time.Time, seconds float64) (ticks plot.ConstantTicks) 
 			layout = time.TimeOnly
 		}
 	}
+	// A label at either end would reach past the axis.
 	for n := 0; at(n).Sub(start).Seconds() < 0.98*seconds; n++ {
-		if !at(n).Before(start) {
+		if at(n).Sub(start).Seconds() > 0.02*seconds {
 			ticks = append(ticks, plot.Tick{Value: at(n).Sub(start).Seconds(), Label: at(n).Format(layout)})
 		}
 	}
