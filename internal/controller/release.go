@@ -13,24 +13,35 @@ import (
 	"github.com/gavel-slurm/gavel-slurm/slurm"
 )
 
-// Release gives every job back to Slurm, and lists them on out. If ifSilent is
-// not 0, it does so only when no controller has been heard from for that long.
-func Release(ctx context.Context, out io.Writer, cfg config.Config, ifSilent time.Duration) error {
+// ReleaseOptions narrow a Release.
+type ReleaseOptions struct {
+	// IfSilent, unless 0, is how long no controller must have been heard from.
+	IfSilent time.Duration
+	// KeepSizes lets the jobs run on that have another size than they asked for.
+	KeepSizes bool
+}
+
+// Release gives every job back to Slurm, and lists them on out.
+func Release(ctx context.Context, out io.Writer, cfg config.Config, options ReleaseOptions) error {
 	cluster, err := slurm.Connect(ctx, cfg.SlurmOptions())
 	if err != nil {
 		return err
 	}
-	if ifSilent > 0 {
+	if options.IfSilent > 0 {
 		beat, err := cluster.LastHeard(ctx)
 		if err != nil {
 			return err
 		}
-		if reason := stillThere(beat, ifSilent); reason != "" {
+		if reason := stillThere(beat, options.IfSilent); reason != "" {
 			_, err := fmt.Fprintf(out, "Nothing released: %s.\n", printable.Line(reason))
 			return err
 		}
 	}
-	released, err := cluster.RestoreAll(ctx)
+	release := cluster.RestoreAll
+	if options.KeepSizes {
+		release = cluster.ReleaseAll
+	}
+	released, err := release(ctx)
 	_, printErr := io.WriteString(out, summarize(released))
 	return errors.Join(err, printErr)
 }

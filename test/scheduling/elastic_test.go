@@ -42,6 +42,10 @@ func TestAJobGrowsIntoAnEmptyingClusterAndShrinksForOthers(t *testing.T) {
 	awaitSize(first, 8, 8)
 
 	controller.Stop()
+	restarts := s.Job(first).Restarts
+	if s.Slurmctl("release", "--all", "--keep-sizes"); s.Job(first).Restarts != restarts {
+		t.Error("it was stopped, and was to keep its size")
+	}
 	s.Slurmctl("release", "--all")
 	awaitSize(first, 1, 1)
 	if job := s.Job(first); job.TresPerJob != "gres/gpu:1" || job.AdminComment != "" {
