@@ -33,6 +33,10 @@ type Column struct {
 	Required bool
 	// Numeric columns tell which decimal mark the file uses.
 	Numeric bool
+	// Free columns hold any text. Fits, if set, recognises the cells of another.
+	// Scan uses both to tell where a cell ends.
+	Free bool
+	Fits func(cell string) bool
 }
 
 // Row is one line below the header that is not blank.
@@ -169,25 +173,38 @@ func (f *file) reader(text []byte) *csv.Reader {
 // readRows reads the text below a header, in rows of at most width cells.
 func (f *file) readRows(header Row, width int, body []byte) ([]Row, error) {
 	var rows []Row
-	r := f.reader(body)
+	err := f.eachRow(header, width, f.reader(body), func(row Row) error {
+		rows = append(rows, row)
+		return nil
+	})
+	return rows, err
+}
+
+func (f *file) eachRow(header Row, width int, r *csv.Reader, each func(Row) error) error {
 	for {
 		cells, err := r.Read()
 		if errors.Is(err, io.EOF) {
-			return rows, nil
+			return nil
 		}
 		if bad, ok := errors.AsType[*csv.ParseError](err); ok {
-			return nil, fmt.Errorf("%s:%d: %w", f.name, header.Line+bad.StartLine, bad.Err)
+			return fmt.Errorf("%s:%d: %w", f.name, header.Line+bad.StartLine, bad.Err)
 		}
 		line, _ := r.FieldPos(0)
 		row := Row{Line: header.Line + line, cells: trim(cells), file: f}
 		switch {
 		case len(row.cells) == 0, slices.Equal(row.cells, header.cells): // Joined files repeat the header.
 		case len(row.cells) > width:
-			return nil, row.Errorf("%d cells, but there are %d columns; does a value hold a %q?", len(row.cells), width, f.separator)
+			return row.tooWide(width)
 		default:
-			rows = append(rows, row)
+			if err := each(row); err != nil {
+				return err
+			}
 		}
 	}
+}
+
+func (r Row) tooWide(width int) error {
+	return r.Errorf("%d cells, but there are %d columns; does a value hold a %q?", len(r.cells), width, r.file.separator)
 }
 
 // trim removes the space around each cell, and empty cells from the end.
