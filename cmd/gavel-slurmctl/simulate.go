@@ -20,9 +20,10 @@ func simulateCommand() *cobra.Command {
 		Use:   "simulate",
 		Short: "Show what Gavel would do with a workload, beside other schedulers",
 		Long: "Simulate runs the controller's own deciding code on a list of jobs. It needs no cluster.\n" +
+			"With --sacct it shows a site what each mode would have gained, as more of its jobs can checkpoint.\n" +
 			"With no arguments it runs a built-in example with synthetic speeds.",
 		Example: "  gavel-slurmctl simulate --report example.html\n" +
-			"  gavel-slurmctl simulate --sacct jobs.txt --gpus a100=16,v100=32 --gpus-per-node 4\n" +
+			"  gavel-slurmctl simulate --sacct jobs.txt --movable 0.2 --report ours.html\n" +
 			"  gavel-slurmctl simulate --trace jobs.csv --throughputs speeds.csv --policy slurm,las,ftf --json",
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
@@ -37,13 +38,16 @@ func simulateCommand() *cobra.Command {
 	flags.SortFlags = false
 	flags.StringVar(&f.TraceFile, "trace", "", "`file` of jobs: CSV, or a trace of the Gavel authors")
 	flags.StringVar(&f.SacctFile, "sacct", "", "`file` of jobs from sacct -P")
-	flags.StringVar(&f.ThroughputsFile, "throughputs", "", "`file` of speeds: CSV, or the authors' JSON (default: a synthetic catalogue)")
+	flags.StringVar(&f.ThroughputsFile, "throughputs", "", "`file` of speeds: CSV, or the authors' JSON (default: a synthetic catalogue;\nwith --sacct, the controller's speeds if it has any)")
+	flags.StringVar(&f.relativeSpeeds, "relative-speed", "", "how fast GPU types are for the catalogue, as `type=speed,...`; an A100 is 1")
 	flags.StringVar(&f.gpus, "gpus", "", "the cluster, as `type=count,...` (default v100=36,p100=36,k80=36;\n8 of each in the example; with --sacct, the peak in use)")
 	flags.IntVar(&f.GPUsPerNode, "gpus-per-node", 0, "GPUs in each node (default: no node boundaries)")
 	flags.StringVar(&f.prices, "prices", "", "prices per GPU and hour, as `type=price,...`")
 	flags.StringVar(&f.mode, "mode", string(defaults.Mode), "full, or cooperative: Slurm starts the jobs, and Gavel only moves them to faster GPUs")
 	flags.Float64Var(&f.MaxSlowdown, "max-slowdown", defaults.MaxSlowdown, "in cooperative mode, how many times slower a job may run than where Slurm put it")
-	flags.StringSliceVar(&f.policies, "policy", nil, "`names` of policies, cooperative, or the baselines slurm, slurm-fastest, gandiva, allox and fluid\n(default las, with Slurm beside it unless --json is given)")
+	flags.Float64Var(&f.Movable, "movable", 1, "the `share` of the batch jobs that can checkpoint, from 0 to 1")
+	flags.IntVar(&f.Draws, "draws", 0, "with --sacct, how many times to guess the unknown speeds (default 5)")
+	flags.StringSliceVar(&f.policies, "policy", nil, "`names` of policies, cooperative, or the baselines recorded, slurm, slurm-fastest, gandiva, allox and fluid\n(default las, with Slurm beside it unless --json is given; with --sacct, a what-if of both modes)")
 	flags.StringVar(&f.AccountPolicy, "account-policy", "", "under hierarchical, how each account serves its jobs: fairness (the default), fifo or ftf")
 	flags.BoolVar(&f.agnostic, "agnostic", false, "treat all GPU types as alike")
 	flags.BoolVar(&f.pairs, "pairs", false, "let two single-GPU jobs run on one GPU")

@@ -21,12 +21,14 @@ import (
 // largestSimulation bounds counts of GPUs and jobs, so that a slip of the finger does not fill the memory.
 const largestSimulation = 10_000_000
 
+const mostDraws = 100
+
 // simulateFlags holds the flags of simulate: as options where they need no parsing, else as typed.
 type simulateFlags struct {
 	study.Options
-	gpus, prices, measure, mode, report string
-	policies                            []string
-	agnostic, pairs, json               bool
+	gpus, prices, relativeSpeeds, measure, mode, report string
+	policies                                            []string
+	agnostic, pairs, json                               bool
 }
 
 func (f simulateFlags) options(given func(flag string) bool) (study.Options, error) {
@@ -35,12 +37,16 @@ func (f simulateFlags) options(given func(flag string) bool) (study.Options, err
 	if o.Estimate && !given("noise") {
 		o.Noise = 0.05
 	}
-	var errs [5]error
+	var errs [6]error
 	o.GPUs, errs[0] = parseGPUCounts(f.gpus)
 	o.Prices, errs[1] = parseByType("prices", f.prices)
 	o.Measure, errs[2] = parseMeasure(f.measure)
-	o.Policies, errs[3] = f.chosenPolicies()
+	o.Policies, errs[3] = f.chosenPolicies(given("mode"))
 	errs[4] = cmp.Or(f.checkRanges(given), f.checkMode(given, o.Policies))
+	o.RelativeSpeeds, errs[5] = parseRelativeSpeeds(f.relativeSpeeds)
+	if o.SacctFile != "" {
+		o.WhatIf, o.ControllerFiles = len(f.policies) == 0, controllerSpeeds()
+	}
 	return o, errors.Join(errs[:]...)
 }
 
@@ -58,6 +64,12 @@ func (f simulateFlags) checkRanges(given func(flag string) bool) error {
 		return fmt.Errorf("--jobs must be from 1 to %d", largestSimulation)
 	case given("rate") && (!isAmount(f.Rate) || f.Rate == 0):
 		return errors.New("--rate must be a number of jobs per hour above 0")
+	case !isAmount(f.Movable) || f.Movable > 1:
+		return errors.New("--movable must be from 0 to 1; 0.2 means that a fifth of the batch jobs can checkpoint")
+	case given("draws") && (f.SacctFile == "" || f.Draws < 1 || f.Draws > mostDraws):
+		return fmt.Errorf("--draws needs --sacct, and must be from 1 to %d", mostDraws)
+	case f.relativeSpeeds != "" && f.ThroughputsFile != "" && f.SacctFile == "":
+		return errors.New("--relative-speed changes the catalogue, which --throughputs replaces")
 	case !isAmount(f.Noise) || f.Noise > 1:
 		return errors.New("--noise must be from 0 to 1; 0.05 means 5%")
 	}
@@ -97,13 +109,15 @@ func (f simulateFlags) checkReportPath() error {
 
 func isAmount(v float64) bool { return v >= 0 && !math.IsInf(v, 0) }
 
-func (f simulateFlags) chosenPolicies() ([]simulator.Policy, error) {
+func (f simulateFlags) chosenPolicies(modeGiven bool) ([]simulator.Policy, error) {
 	names := f.policies
 	switch {
 	case len(names) > 0:
-	case f.json:
+	case f.SacctFile != "" && !modeGiven:
+		names = []string{"cooperative", "las"}
+	case f.json || f.SacctFile != "":
 		names = []string{"las"}
-	case f.TraceFile == "" && f.SacctFile == "" && f.measure == "" && !f.Estimate:
+	case f.TraceFile == "" && f.measure == "" && !f.Estimate:
 		names = []string{"slurm", "slurm-fastest", "las-agnostic", "las"}
 	default:
 		names = []string{"slurm", "slurm-fastest", "las"}
@@ -147,6 +161,16 @@ func parseByType(flag, text string) (values map[string]float64, err error) {
 		values[name] = v
 	}
 	return values, nil
+}
+
+func parseRelativeSpeeds(text string) (map[string]float64, error) {
+	speeds, err := parseByType("relative-speed", text)
+	for _, speed := range speeds {
+		if speed < 0.01 || speed > 100 {
+			return nil, errors.New("--relative-speed must be from 0.01 to 100; 0.5 is half as fast as an A100")
+		}
+	}
+	return speeds, err
 }
 
 func parseGPUCounts(text string) (map[string]int, error) {

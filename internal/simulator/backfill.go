@@ -20,9 +20,19 @@ type backfill struct {
 	fastest bool
 	// random is its own, so that noise on reported speeds does not change its choices.
 	random *rand.Rand
+	// interval is the time between backfill passes; 0 makes one of every event.
+	interval time.Duration
 }
 
-// reservation is the earliest start of the first job in the queue.
+func (s *Simulation) newBackfill(fastest bool) backfill {
+	b := backfill{fastest: fastest, random: s.newRandom()}
+	if s.site != nil {
+		b.interval = s.site.BackfillInterval
+	}
+	return b
+}
+
+// reservation is the earliest start of the first job in a line.
 type reservation struct {
 	at    time.Duration
 	where cluster.Placement
@@ -38,11 +48,16 @@ type grant struct {
 
 func (b backfill) schedule(_ context.Context, e *engine) (time.Duration, error) {
 	b.startJobs(e, e.active)
-	return never, nil
+	return b.nextPass(e), nil
 }
 
 func (b backfill) startJobs(e *engine, queue []*job) {
-	var first *reservation
+	var lines []line
+	var reserved []*reservation
+	var displaced displacement
+	if !b.fastest {
+		displaced = displacementOf(e)
+	}
 	tried := 0
 	for _, j := range queue {
 		if e.pool.left == 0 || tried == backfillDepth {
@@ -51,42 +66,65 @@ func (b backfill) startJobs(e *engine, queue []*job) {
 		if j.running() {
 			continue
 		}
-		where := b.choose(e, j, first)
+		where := b.choose(e, j, reserved, displaced)
 		if !where.IsZero() {
 			e.start(j, where)
 			j.given = grant{at: e.now, gpuType: j.gpuType, run: j.runs}
+			if displaced != nil {
+				displaced.add(j)
+			}
 			continue
 		}
-		if tried++; first == nil {
-			first = reserve(e, j)
+		tried++
+		own := line{j.Partition, j.gotType}
+		switch {
+		case slices.Contains(lines, own):
+		case b.backfills(e.now):
+			lines, reserved = append(lines, own), append(reserved, b.reserve(e, j))
+		default:
+			lines, reserved = append(lines, own), append(reserved, b.fence(e, j))
 		}
 	}
 }
 
-// choose finds GPUs for a job, and books those that it would hold past the reservation.
-func (b backfill) choose(e *engine, j *job, first *reservation) cluster.Placement {
+// choose finds GPUs for a job, and books those that it would hold past a reservation.
+func (b backfill) choose(e *engine, j *job, reserved []*reservation, displaced displacement) cluster.Placement {
 	if j.GPUs > e.pool.left {
 		return cluster.Placement{}
 	}
 	for _, t := range b.preference(e, j) {
-		if j.keptTo != "" && j.keptTo != e.machines.types[t] {
+		if name := e.machines.types[t]; j.speeds[t] == 0 || j.keptTo != "" && j.keptTo != name || !displaced.allows(j, name) {
 			continue
 		}
-		from := e.pool
-		if first != nil && j.speeds[t] > 0 && e.now+j.limitOn(t) > first.at {
-			from = first.spare
-			for node, free := range e.pool.free {
-				from.free[node] = min(from.free[node], free)
+		ends := e.now + j.limitOn(t)
+		where := e.pool.spareUntil(ends, t, reserved, e.spare).find(j.task, t)
+		if where.IsZero() {
+			continue
+		}
+		for _, r := range reserved {
+			if ends > r.at {
+				r.spare.take(where)
 			}
 		}
-		if where := from.find(j.task, t); !where.IsZero() {
-			if from != e.pool {
-				from.take(where)
-			}
-			return where
-		}
+		return where
 	}
 	return cluster.Placement{}
+}
+
+// spareUntil returns a pool whose GPUs of one type are those that no reservation needs before a time.
+func (p *pool) spareUntil(ends time.Duration, gpuType int, reserved []*reservation, scratch *pool) *pool {
+	from := p
+	for _, r := range reserved {
+		if ends <= r.at {
+			continue
+		}
+		for _, i := range p.nodesOf[gpuType] {
+			r.spare.free[i] = min(r.spare.free[i], p.free[i])
+			scratch.free[i] = min(from.free[i], r.spare.free[i])
+		}
+		from = scratch
+	}
+	return from
 }
 
 // preference orders the types: by speed, or as if a free GPU were drawn at random.
@@ -108,7 +146,7 @@ func (j *job) limitOn(gpuType int) time.Duration {
 	return max(j.TimeLimit, duration(j.Steps/j.speeds[gpuType]))
 }
 
-func reserve(e *engine, j *job) *reservation {
+func (b backfill) reserve(e *engine, j *job) *reservation {
 	var running []*job
 	for _, other := range e.active {
 		if other.running() {
@@ -121,6 +159,9 @@ func reserve(e *engine, j *job) *reservation {
 	future := e.pool.clone()
 	for _, other := range running {
 		future.give(other.placement)
+		if !b.waitsFor(e, j, other.gpuType) {
+			continue
+		}
 		if where := future.find(j.task, other.gpuType); !where.IsZero() {
 			future.take(where)
 			return &reservation{at: expected(other), where: where, spare: future}

@@ -14,6 +14,8 @@ type cooperative struct {
 	slurm backfill
 	gavel *gavel
 	last  progress
+	// pass is when Slurm backfills next.
+	pass time.Duration
 	// needs has the waiting jobs' needs, and nodeSets the nodes of each list of types.
 	needs    map[*job][]cluster.Need
 	nodeSets map[string]map[string]bool
@@ -28,7 +30,7 @@ func newCooperative(s *Simulation) (*cooperative, error) {
 	g, err := newGavel(s, Cooperative)
 	g.snapshot.Nodes = slices.Clone(g.snapshot.Nodes) // the planned starts are this run's
 	return &cooperative{
-		slurm: backfill{random: s.newRandom()}, gavel: g,
+		slurm: s.newBackfill(false), gavel: g, pass: never,
 		needs: map[*job][]cluster.Need{}, nodeSets: map[string]map[string]bool{},
 	}, err
 }
@@ -37,9 +39,10 @@ func (c *cooperative) schedule(ctx context.Context, e *engine) (time.Duration, e
 	g := c.gavel
 	// Slurm acts on arrivals, ends and moves, so with no move its run is that of the baseline.
 	// Only a round's end moves jobs, so a second plan moves none.
-	for slurmActs := c.last != progressOf(e); ; slurmActs = true {
+	for slurmActs := c.last != progressOf(e) || e.now == c.pass; ; slurmActs = true {
 		if slurmActs {
 			c.slurm.startJobs(e, e.active)
+			c.pass = c.slurm.nextPass(e)
 		}
 		c.observe(e)
 		// A guard keeps waiting jobs off the GPUs between the stops and the starts.
@@ -51,7 +54,7 @@ func (c *cooperative) schedule(ctx context.Context, e *engine) (time.Duration, e
 	}
 	c.last = progressOf(e)
 	e.warn(g.scheduler.Warnings())
-	return g.scheduler.NextWake().Sub(epoch), nil
+	return min(g.scheduler.NextWake().Sub(epoch), c.pass), nil
 }
 
 func (c *cooperative) observe(e *engine) {
@@ -70,33 +73,36 @@ func (c *cooperative) observe(e *engine) {
 		s.Nodes[i].PlannedAt = time.Time{}
 	}
 	if len(g.outside) > 0 {
-		first := reserve(e, g.outside[0])
+		first := c.slurm.reserve(e, g.outside[0])
 		for _, slot := range first.where.Slots {
 			s.Nodes[e.machines.nodeIndex[slot.Node]].PlannedAt = epoch.Add(first.at)
 		}
 	}
 	for _, j := range g.outside[:min(len(g.outside), backfillDepth)] {
 		if c.needs[j] == nil {
-			c.needs[j] = []cluster.Need{{GPUs: map[string]int{"": j.GPUs}, MinNodes: j.Nodes, MaxNodes: j.Nodes, Nodes: c.nodesFor(e.machines, j)}}
+			c.needs[j] = []cluster.Need{{GPUs: map[string]int{"": j.GPUs}, MinNodes: j.Nodes, MaxNodes: j.Nodes, Nodes: c.nodesFor(e, j)}}
 		}
 		s.Outside = append(s.Outside, cluster.OutsideJob{ID: j.id, Label: j.ID, User: j.owner(), State: cluster.Waiting, Needs: c.needs[j]})
 	}
 }
 
-// nodesFor returns the nodes of the types that a job can run on.
-func (c *cooperative) nodesFor(m *machines, j *job) map[string]bool {
+// nodesFor returns the nodes that Slurm would start a job on.
+func (c *cooperative) nodesFor(e *engine, j *job) map[string]bool {
+	m := e.machines
 	var types []int
-	for t, speed := range j.speeds {
-		if speed > 0 {
+	for t := range j.speeds {
+		if c.slurm.waitsFor(e, j, t) {
 			types = append(types, t)
 		}
 	}
-	key := fmt.Sprint(types)
+	key := fmt.Sprintf("%v %p", types, j.onNodes)
 	if c.nodeSets[key] == nil {
 		c.nodeSets[key] = map[string]bool{}
 		for _, t := range types {
 			for _, i := range m.nodesOf[t] {
-				c.nodeSets[key][m.nodes[i].Name] = true
+				if name := m.nodes[i].Name; j.mayUse(name) {
+					c.nodeSets[key][name] = true
+				}
 			}
 		}
 	}

@@ -63,7 +63,11 @@ func (e *engine) start(j *job, where cluster.Placement) {
 		return
 	}
 	j.placement, j.gpuType = where, e.machines.typeIndex[where.GPUType]
-	j.started, j.ready = e.now, e.now
+	j.started, j.launched = e.now, e.now
+	if e.site != nil {
+		j.launched += e.site.StartDelay
+	}
+	j.ready = j.launched
 	if j.runs > 0 {
 		j.ready += e.config.RestartCost
 	}

@@ -38,6 +38,10 @@ type job struct {
 	// runs counts the starts so far. The last was at started, and its steps begin at ready.
 	runs           int
 	started, ready time.Duration
+	// launched is when that run got its GPUs by Slurm's books, after the site's start delay.
+	launched time.Duration
+	// first is when its first run was launched, and active its time on GPUs in all.
+	first, active time.Duration
 	// ran is the part of its time limit used by the runs that have ended, the last of them when it was stopped.
 	ran, stopped time.Duration
 	// standsBy is set while Gavel lets Slurm start it, on the type keptTo if that is set.
@@ -93,8 +97,9 @@ type engine struct {
 	jobs    []job
 	arrived int
 	active  []*job
-	// leaving is scratch space for enactStops.
+	// leaving is scratch space for enactStops, and spare for backfill.
 	leaving []*job
+	spare   *pool
 	pool    *pool
 	random  *rand.Rand
 
@@ -102,7 +107,7 @@ type engine struct {
 	unfinished int
 	onFinish   func()
 	// busy is the number of GPUs in use, and busySeconds its integral since
-	// measuring began, when the first measured job arrived.
+	// measuring began, when the first measured job was submitted.
 	busy, busySeconds float64
 	began             time.Duration
 	// progressed is the last time that a job made a step, or none was waiting.
@@ -115,15 +120,16 @@ func (s *Simulation) newEngine(onFinish func()) *engine {
 		Simulation: s,
 		jobs:       make([]job, len(s.tasks)),
 		pool:       s.machines.emptyPool(),
+		spare:      s.machines.emptyPool(),
 		random:     s.newRandom(),
 		unfinished: s.measured,
 		onFinish:   onFinish,
 		began:      never,
 	}
 	for i := range s.tasks {
-		e.jobs[i] = job{task: &s.tasks[i], id: cluster.JobID(i + 1), ends: never}
+		e.jobs[i] = job{task: &s.tasks[i], id: cluster.JobID(i + 1), ends: never, first: never}
 		if s.tasks[i].measured {
-			e.began = min(e.began, s.tasks[i].Arrival)
+			e.began = min(e.began, s.tasks[i].submitted())
 		}
 	}
 	return e
@@ -177,9 +183,7 @@ func (e *engine) advance(wake time.Duration) error {
 	if next >= workload.Longest {
 		return errors.New("the jobs would take more than a century on this cluster")
 	}
-	if e.now >= e.began {
-		e.busySeconds += e.busy * (next - e.now).Seconds()
-	}
+	e.busySeconds += e.busy * max(0, next-max(e.now, e.began)).Seconds()
 	e.now = next
 	return nil
 }
@@ -217,10 +221,16 @@ func (e *engine) retire() {
 
 // setPace books what the job has done so far, and changes its pace.
 func (e *engine) setPace(j *job, p pace) {
-	elapsed := (e.now - j.settled).Seconds()
+	elapsed := max(0, e.now-max(j.settled, j.launched))
+	if j.pace.gpus > 0 {
+		j.active += elapsed
+	}
+	if p.gpus > 0 {
+		j.first = min(j.first, max(e.now, j.launched))
+	}
 	j.done = j.doneAt(e.now)
-	j.cost += j.pace.cost * elapsed
-	j.held += j.pace.gpus * elapsed
+	j.cost += j.pace.cost * elapsed.Seconds()
+	j.held += j.pace.gpus * elapsed.Seconds()
 	e.busy += p.gpus - j.pace.gpus
 	j.pace, j.settled, j.ends = p, e.now, never
 	if p.steps > 0 {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
+	"github.com/gavel-slurm/gavel-slurm/internal/simulator/workload"
 )
 
 // machines is the simulated hardware. Each node has GPUs of one type, and
@@ -24,7 +25,7 @@ type machines struct {
 	nodesOf   [][]int
 }
 
-func newMachines(config Config) *machines {
+func newMachines(config Config, site *workload.Site) *machines {
 	m := &machines{typeIndex: map[string]int{}, nodeIndex: map[string]int{}}
 	for _, gpuType := range slices.Sorted(maps.Keys(config.GPUs)) {
 		count := config.GPUs[gpuType]
@@ -36,7 +37,14 @@ func newMachines(config Config) *machines {
 		m.counts = append(m.counts, count)
 		m.prices = append(m.prices, config.Prices[gpuType])
 		m.total += count
-		m.addNodes(gpuType, count, config.GPUsPerNode)
+		if !hasNodes(site) {
+			m.addNodes(gpuType, count, config.GPUsPerNode)
+		}
+	}
+	if hasNodes(site) {
+		for _, node := range site.Nodes {
+			m.addNode(node.Name, node.GPUType, node.GPUs)
+		}
 	}
 	slices.SortFunc(m.nodes, func(a, b cluster.Node) int { return strings.Compare(a.Name, b.Name) })
 	m.nodesOf = make([][]int, len(m.types))
@@ -55,13 +63,16 @@ func (m *machines) addNodes(gpuType string, count, perNode int) {
 		perNode = count
 	}
 	for i := 0; count > 0; i, count = i+1, count-perNode {
-		m.nodes = append(m.nodes, cluster.Node{
-			Name:   fmt.Sprintf("%s-%06d", gpuType, i),
-			GPUs:   map[string]int{gpuType: min(count, perNode)},
-			Shards: map[string]int{gpuType: 2},
-		})
+		m.addNode(fmt.Sprintf("%s-%06d", gpuType, i), gpuType, min(count, perNode))
 	}
 }
+
+func (m *machines) addNode(name, gpuType string, gpus int) {
+	m.nodes = append(m.nodes, cluster.Node{Name: name, GPUs: map[string]int{gpuType: gpus}, Shards: map[string]int{gpuType: 2}})
+}
+
+// hasNodes reports whether the cluster is laid out as the site's own.
+func hasNodes(site *workload.Site) bool { return site != nil && site.Nodes != nil }
 
 // pool counts the free GPUs of each node.
 type pool struct {
@@ -119,20 +130,25 @@ func (p *pool) find(t *task, gpuType int) cluster.Placement {
 	if t.speeds[gpuType] == 0 || t.GPUs > p.left {
 		return cluster.Placement{}
 	}
-	each := t.GPUs / t.Nodes
-	var roomy []int
-	for _, i := range p.nodesOf[gpuType] {
-		if p.free[i] >= each {
-			roomy = append(roomy, i)
-		}
-	}
+	roomy := p.roomy(t, gpuType)
 	if len(roomy) < t.Nodes {
 		return cluster.Placement{}
 	}
 	slices.SortStableFunc(roomy, func(a, b int) int { return p.free[a] - p.free[b] })
 	where := cluster.Placement{GPUType: p.types[gpuType]}
 	for _, i := range slices.Sorted(slices.Values(roomy[:t.Nodes])) {
-		where.Slots = append(where.Slots, cluster.Slot{Node: p.nodes[i].Name, GPUs: each})
+		where.Slots = append(where.Slots, cluster.Slot{Node: p.nodes[i].Name, GPUs: t.GPUs / t.Nodes})
 	}
 	return where
+}
+
+// roomy lists the nodes of a type that could take their part of a job.
+func (p *pool) roomy(t *task, gpuType int) (nodes []int) {
+	each := t.GPUs / t.Nodes
+	for _, i := range p.nodesOf[gpuType] {
+		if p.free[i] >= each && t.mayUse(p.nodes[i].Name) {
+			nodes = append(nodes, i)
+		}
+	}
+	return nodes
 }

@@ -37,7 +37,7 @@ func ParsePolicy(text string) (Policy, error) {
 		dash := strings.LastIndexByte(p.Name, '-')
 		variant := variants[p.Name[dash+1:]]
 		if dash < 0 || variant == nil {
-			return Policy{}, fmt.Errorf("policy %q is unknown; choose from %s (each may end in -agnostic, -pairs or -fluid), cooperative, or the baselines %s, fluid",
+			return Policy{}, fmt.Errorf("policy %q is unknown; choose from %s (each may end in -agnostic, -pairs or -fluid), cooperative, or the baselines %s, fluid, recorded",
 				text, strings.Join(policy.Names(), ", "), strings.Join(baselines, ", "))
 		}
 		p.Name, *variant = p.Name[:dash], true
@@ -45,8 +45,8 @@ func ParsePolicy(text string) (Policy, error) {
 	return p, nil
 }
 
-// IsBaseline reports whether the policy is another scheduler's.
-func (p Policy) IsBaseline() bool { return slices.Contains(baselines, p.Name) }
+// IsBaseline reports whether the policy is another scheduler's, or the record.
+func (p Policy) IsBaseline() bool { return p == Recorded || slices.Contains(baselines, p.Name) }
 
 // String is the inverse of ParsePolicy.
 func (p Policy) String() string {
@@ -66,7 +66,7 @@ func (p Policy) String() string {
 func (s *Simulation) newDriver(p Policy) (driver, error) {
 	switch p.Name {
 	case "slurm", "slurm-fastest":
-		return backfill{fastest: p.Name == "slurm-fastest", random: s.newRandom()}, nil
+		return s.newBackfill(p.Name == "slurm-fastest"), nil
 	case Cooperative.Name:
 		return newCooperative(s)
 	case "gandiva":

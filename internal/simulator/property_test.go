@@ -45,7 +45,7 @@ func drawCase(t *rapid.T) (workload.Trace, Config, string) {
 	if name == "allox" {
 		sizes = []int{1}
 	}
-	config.Throughputs, _ = workload.Catalogue([]string{"v100", "k80"}, sizes)
+	config.Throughputs, _ = workload.Catalogue([]string{"v100", "k80"}, sizes, nil)
 	var trace workload.Trace
 	var arrival time.Duration
 	for i := range rapid.IntRange(1, 25).Draw(t, "jobs") {

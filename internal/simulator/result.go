@@ -7,17 +7,23 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/gavel-slurm/gavel-slurm/internal/report"
+	"github.com/gavel-slurm/gavel-slurm/internal/simulator/workload"
 )
 
 // Result describes the measured jobs under one policy. A job's completion time
-// (JCT) runs from its arrival to its end.
+// (JCT) runs from its submission to its end.
 type Result struct {
 	Policy        string  `json:"policy"`
 	JobsCompleted int     `json:"jobs_completed"`
 	AvgJCTHours   float64 `json:"avg_jct_hours"`
 	P99JCTHours   float64 `json:"p99_jct_hours"`
-	// MakespanHours runs from the first arrival to the last end.
+	// MakespanHours runs from the first submission to the last end.
 	MakespanHours float64 `json:"makespan_hours"`
+	// AvgWaitHours and P95WaitHours run from submission to the first start.
+	// AvgQueuedHours adds the time between a job's runs.
+	AvgWaitHours   float64 `json:"avg_wait_hours"`
+	P95WaitHours   float64 `json:"p95_wait_hours"`
+	AvgQueuedHours float64 `json:"avg_queued_hours"`
 	// AvgFTF and MaxFTF are of finish-time fairness: a job's JCT over what it
 	// would be on an equal slice of the cluster.
 	AvgFTF float64 `json:"avg_ftf"`
@@ -39,61 +45,90 @@ type Outcome struct {
 	report.Job
 	// Alone is the job's run time on its fastest type, at the size that it asked for.
 	Alone time.Duration
+	// Wait ends at its first start, and Queued is all its time without GPUs.
+	Wait, Queued   time.Duration
+	GPUHours, Cost float64
+	Restarts       int
+	// Of is the job of the trace.
+	Of *workload.Job
 }
 
 // JCT is the job's completion time.
 func (o Outcome) JCT() time.Duration { return o.End - o.Submitted }
 
-func (e *engine) measuredJobs() []*job {
-	jobs := make([]*job, 0, e.measured)
-	for i := range e.jobs {
-		if e.jobs[i].measured {
-			jobs = append(jobs, &e.jobs[i])
-		}
+func (t *task) outcome(end time.Duration) Outcome {
+	return Outcome{
+		Job:   report.Job{Label: t.ID, Name: t.Model, GPUs: t.GPUs, Submitted: t.submitted(), End: end, Finished: true},
+		Alone: duration(t.Steps / slices.Max(t.speeds)),
+		Of:    &t.Job,
 	}
-	return jobs
 }
 
 func (e *engine) outcomes() []Outcome {
-	var outcomes []Outcome
-	for _, j := range e.measuredJobs() {
-		outcomes = append(outcomes, Outcome{
-			Job:   report.Job{Label: j.ID, Name: j.Model, GPUs: j.GPUs, Submitted: j.Arrival, End: j.ends, Finished: j.finished, Spans: j.spans},
-			Alone: duration(j.Steps / slices.Max(j.speeds)),
-		})
+	outcomes := make([]Outcome, 0, e.measured)
+	for i := range e.jobs {
+		j := &e.jobs[i]
+		if !j.measured {
+			continue
+		}
+		o := j.outcome(j.ends)
+		o.Finished, o.Spans = j.finished, j.spans
+		o.Wait, o.Queued = j.first-o.Submitted, o.JCT()-j.active
+		o.GPUHours, o.Cost, o.Restarts = j.held/time.Hour.Seconds(), j.cost, max(0, j.runs-1)
+		outcomes = append(outcomes, o)
 	}
 	return outcomes
 }
 
-func (e *engine) result(p Policy, isolated []Outcome) Result {
-	makespan := max(e.now-e.began, 1)
+// span returns the first submission and the last end.
+func span(outcomes []Outcome) (from, to time.Duration) {
+	from = never
+	for i := range outcomes {
+		from, to = min(from, outcomes[i].Submitted), max(to, outcomes[i].End)
+	}
+	return from, to
+}
+
+func (s *Simulation) result(p Policy, outcomes, isolated []Outcome, busySeconds float64) Result {
+	from, to := span(outcomes)
+	makespan := max(to-from, 1)
 	r := Result{
 		Policy:        p.String(),
-		JobsCompleted: e.measured,
+		JobsCompleted: len(outcomes),
 		MakespanHours: makespan.Hours(),
-		Utilization:   min(1, e.busySeconds/makespan.Seconds()/float64(e.machines.total)),
-		Warnings:      e.warnings,
-		Jobs:          e.outcomes(),
+		Utilization:   min(1, busySeconds/makespan.Seconds()/float64(s.machines.total)),
+		Jobs:          outcomes,
 	}
-	var hours, fairness []float64
-	var cost float64
-	for i, j := range e.measuredJobs() {
-		jct := r.Jobs[i].JCT()
-		hours = append(hours, jct.Hours())
-		fairness = append(fairness, float64(jct)/float64(max(isolated[i].JCT(), 1)))
-		cost += j.cost
-		r.GPUHours += j.held / time.Hour.Seconds()
-		r.Restarts += max(0, j.runs-1)
+	var hours, waits, fairness []float64
+	var cost, queued float64
+	for i, o := range outcomes {
+		hours, waits = append(hours, o.JCT().Hours()), append(waits, o.Wait.Hours())
+		if isolated != nil {
+			fairness = append(fairness, float64(o.JCT())/float64(max(isolated[i].JCT(), 1)))
+		}
+		cost += o.Cost
+		queued += o.Queued.Hours()
+		r.GPUHours += o.GPUHours
+		r.Restarts += o.Restarts
 		// The margin forgives the rounding of a job that was paced to end just in time.
-		if j.Deadline > 0 && jct > j.Deadline+time.Second {
+		if o.Of.Deadline > 0 && o.JCT() > o.Of.Deadline+time.Second {
 			r.MissedDeadlines++
 		}
 	}
-	slices.Sort(hours)
-	r.AvgJCTHours, r.P99JCTHours = stat.Mean(hours, nil), stat.Quantile(0.99, stat.Empirical, hours, nil)
-	r.AvgFTF, r.MaxFTF = stat.Mean(fairness, nil), slices.Max(fairness)
-	if e.config.Prices != nil {
+	r.AvgJCTHours, r.P99JCTHours = MeanAndQuantile(hours, 0.99)
+	r.AvgWaitHours, r.P95WaitHours = MeanAndQuantile(waits, 0.95)
+	r.AvgQueuedHours = queued / float64(len(outcomes))
+	if isolated != nil {
+		r.AvgFTF, r.MaxFTF = stat.Mean(fairness, nil), slices.Max(fairness)
+	}
+	if s.config.Prices != nil {
 		r.Cost = &cost
 	}
 	return r
+}
+
+// MeanAndQuantile sorts the values, of which there must be some.
+func MeanAndQuantile(values []float64, p float64) (mean, quantile float64) {
+	slices.Sort(values)
+	return stat.Mean(values, nil), stat.Quantile(p, stat.Empirical, values, nil)
 }

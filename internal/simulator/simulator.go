@@ -43,6 +43,8 @@ type Config struct {
 	Measure Range
 	// Timeline keeps where and when each measured job ran.
 	Timeline bool
+	// NoFTF spares the run that finish-time fairness is measured against, and leaves those figures 0.
+	NoFTF bool
 }
 
 // Range is a half-open range of positions in a trace, counted from 0.
@@ -55,6 +57,7 @@ func (r Range) holds(i int) bool { return r == Range{} || r.From <= i && i < r.T
 // Simulation is a trace bound to a cluster. Its methods may run at the same time.
 type Simulation struct {
 	config   Config
+	site     *workload.Site
 	machines *machines
 	tasks    []task
 	measured int
@@ -66,16 +69,19 @@ type Simulation struct {
 
 // New binds a trace to a cluster. It fails if no measured job can run there.
 func New(ctx context.Context, trace workload.Trace, config Config) (*Simulation, error) {
-	s := &Simulation{config: config, machines: newMachines(config)}
+	s := &Simulation{config: config, site: trace.Site, machines: newMachines(config, trace.Site)}
 	s.skipped = append(s.skipped, trace.Skipped...)
-	binder := newBinder(config, s.machines)
+	binder := newBinder(config, s.machines, s.site)
 	for i, job := range trace.Jobs {
 		t, err := binder.bind(job)
+		if err != nil && job.Unfinished { // The reader has named it.
+			continue
+		}
 		if err != nil {
 			s.skipped = append(s.skipped, workload.Skipped{Job: job.ID, Reason: err.Error()})
 			continue
 		}
-		if t.measured = config.Measure.holds(i); t.measured {
+		if t.measured = config.Measure.holds(i) && !job.Unfinished; t.measured {
 			s.measured++
 		}
 		s.tasks = append(s.tasks, t)
@@ -84,6 +90,9 @@ func New(ctx context.Context, trace workload.Trace, config Config) (*Simulation,
 		return nil, s.whyEmpty(len(trace.Jobs))
 	}
 	s.isolated = sync.OnceValues(func() ([]Outcome, error) {
+		if config.NoFTF {
+			return nil, nil
+		}
 		e := s.newEngine(func() {})
 		err := e.run(ctx, isolated{})
 		return e.outcomes(), err
@@ -110,6 +119,9 @@ func (s *Simulation) Skipped() []workload.Skipped { return s.skipped }
 
 // Check says why a policy cannot be run, without running it.
 func (s *Simulation) Check(p Policy) error {
+	if p == Recorded {
+		return s.checkRecorded()
+	}
 	_, err := s.newDriver(p)
 	return err
 }
@@ -117,6 +129,20 @@ func (s *Simulation) Check(p Policy) error {
 // Run simulates one policy until the measured jobs have finished, and calls
 // finished for each of them.
 func (s *Simulation) Run(ctx context.Context, p Policy, finished func()) (Result, error) {
+	isolated, err := s.isolated()
+	if err != nil {
+		return Result{}, err
+	}
+	if p == Recorded {
+		if err := s.checkRecorded(); err != nil {
+			return Result{}, err
+		}
+		outcomes, busySeconds := s.recorded()
+		for range outcomes {
+			finished()
+		}
+		return s.result(p, outcomes, isolated, busySeconds), nil
+	}
 	d, err := s.newDriver(p)
 	if err != nil {
 		return Result{}, err
@@ -125,9 +151,7 @@ func (s *Simulation) Run(ctx context.Context, p Policy, finished func()) (Result
 	if err := e.run(ctx, d); err != nil {
 		return Result{}, fmt.Errorf("%s: %w", p, err)
 	}
-	isolated, err := s.isolated()
-	if err != nil {
-		return Result{}, err
-	}
-	return e.result(p, isolated), nil
+	r := s.result(p, e.outcomes(), isolated, e.busySeconds)
+	r.Warnings = e.warnings
+	return r, nil
 }

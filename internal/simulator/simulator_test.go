@@ -148,7 +148,7 @@ func TestFiguresDescribeTheMeasuredJobs(t *testing.T) {
 	// The first job holds one GPU throughout, and the other two take turns from hour 1 to hour 4.
 	trace := jobs(t, "slo", "dull,0,360000", "dull,3600,7200,1.2", "dull,3600,3600,1.2", "dull,36000,3600")
 	want := Result{
-		Policy: "slurm", JobsCompleted: 2, AvgJCTHours: 2.5, P99JCTHours: 3, MakespanHours: 3,
+		Policy: "slurm", JobsCompleted: 2, AvgJCTHours: 2.5, P99JCTHours: 3, MakespanHours: 3, AvgWaitHours: 1, P95WaitHours: 2, AvgQueuedHours: 1,
 		// On a third of the cluster, then a half, they would take 2.5 h and 1.5 h.
 		AvgFTF: 1.4, MaxFTF: 2,
 		Utilization: 1, GPUHours: 3, Cost: new(9.0), MissedDeadlines: 1,

@@ -8,7 +8,7 @@ import (
 )
 
 func (t *task) request() cluster.Request {
-	return cluster.Request{GPUs: t.GPUs, MinNodes: t.Nodes, MaxNodes: t.Nodes, Types: t.Types}
+	return cluster.Request{GPUs: t.GPUs, MinNodes: t.Nodes, MaxNodes: t.Nodes, Types: t.Types, Nodes: t.onNodes, Interactive: t.Interactive}
 }
 
 // scalingName tells apart the models that the true speeds list for different users.

@@ -26,9 +26,17 @@ type task struct {
 	// declared is what the job's owner would type. Like jobs share one map.
 	declared map[string]float64
 	// sizes has the job at each size that it can run at here, smallest first; nil if it is rigid.
-	sizes    []task
+	sizes []task
+	// onNodes is the set that it may use; nil allows all.
+	onNodes map[string]bool
+	// gotType is the type that it really got, if simulated Slurm is to give it the same.
+	gotType  string
 	measured bool
 }
+
+func (t *task) submitted() time.Duration { return t.Arrival - t.Held }
+
+func (t *task) mayUse(node string) bool { return t.onNodes == nil || t.onNodes[node] }
 
 // at returns the task at one of its sizes.
 func (t *task) at(gpus int) *task {
@@ -47,6 +55,11 @@ type binder struct {
 	// folded finds a key of the table however its model is spelled.
 	folded   map[throughput.Key]throughput.Key
 	declared map[shape]map[string]float64
+
+	site *workload.Site
+	// sameTypes is set if the cluster has just the site's types. Like jobs share one of the typeLists.
+	sameTypes bool
+	typeLists map[string][]string
 }
 
 // shape is all that a job's speeds depend on.
@@ -55,8 +68,9 @@ type shape struct {
 	nodes int
 }
 
-func newBinder(config Config, m *machines) *binder {
+func newBinder(config Config, m *machines, site *workload.Site) *binder {
 	b := &binder{config: config, empty: m.emptyPool(), folded: map[throughput.Key]throughput.Key{}, declared: map[shape]map[string]float64{}}
+	b.site, b.sameTypes, b.typeLists = site, site != nil && site.SameTypes(config.GPUs), map[string][]string{}
 	for _, key := range slices.SortedFunc(maps.Keys(config.Throughputs.Alone), throughput.Key.Compare) {
 		b.folded[fold(key)] = key
 	}
@@ -81,6 +95,11 @@ func (b *binder) bind(job workload.Job) (task, error) {
 	for _, run := range job.Runs {
 		t.Steps += run.Time.Seconds() * cmp.Or(t.declared[run.GPUType], b.meanSpeed(t.speeds))
 	}
+	if b.site != nil {
+		// Accounting has no length for a job that ended within the second of its start.
+		t.Steps = max(t.Steps, time.Millisecond.Seconds()*slices.Max(t.speeds))
+		b.settleSiteTypes(&t)
+	}
 	shortest := t.Steps / slices.Max(t.speeds)
 	switch {
 	case t.Steps == 0:
@@ -100,7 +119,11 @@ func (b *binder) place(job workload.Job) (task, error) {
 		return task{}, fmt.Errorf("no speed is known for %q on %s", job.Model, countGPUs(job.GPUs))
 	}
 	t := task{Job: job, key: key}
-	t.Nodes = b.nodesFor(job)
+	if hasNodes(b.site) {
+		b.fitSiteNodes(&t)
+	} else {
+		t.Nodes = b.nodesFor(job)
+	}
 	t.declared = b.speedsOf(shape{key, t.Nodes})
 	err := b.setSpeeds(&t)
 	return t, err
@@ -172,7 +195,7 @@ func (b *binder) setSpeeds(t *task) error {
 	t.speeds = make([]float64, len(b.empty.types))
 	var allowed, runs bool
 	for i, gpuType := range b.empty.types {
-		if len(t.Types) > 0 && !slices.Contains(t.Types, gpuType) {
+		if !b.admits(&t.Job, gpuType) {
 			continue
 		}
 		t.speeds[i] = t.declared[gpuType]
@@ -182,6 +205,8 @@ func (b *binder) setSpeeds(t *task) error {
 		}
 	}
 	switch {
+	case !allowed && len(t.Types) == 0:
+		return errors.New("the cluster has none of the GPU types that it could use")
 	case !allowed:
 		return fmt.Errorf("it asks for %s, which the cluster lacks", strings.Join(t.Types, " or "))
 	case !runs:

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -35,6 +34,9 @@ func (s *Study) gather() error {
 	if err := s.readTrace(); err != nil {
 		return err
 	}
+	if s.trace.Site != nil {
+		return s.gatherSite()
+	}
 	o := &s.options
 	s.settleGPUs()
 	if err := s.settlePrices(); err != nil {
@@ -57,29 +59,21 @@ func (s *Study) gather() error {
 	return err
 }
 
-func (s *Study) readTrace() error {
-	path, parse := s.options.TraceFile, workload.ParseTrace
-	if s.options.SacctFile != "" {
-		path, parse = s.options.SacctFile, workload.ParseSacct
+func (s *Study) readTrace() (err error) {
+	switch o := s.options; {
+	case o.SacctFile != "":
+		s.source = filepath.Base(o.SacctFile)
+		s.trace, err = workload.ReadSacct(o.SacctFile)
+	case o.TraceFile != "":
+		s.source = filepath.Base(o.TraceFile)
+		s.trace, err = workload.ReadTrace(o.TraceFile)
 	}
-	if path == "" {
-		return nil
-	}
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return fmt.Errorf("reading the jobs: %w", err)
-	}
-	s.source = filepath.Base(path)
-	s.trace, err = parse(path, data)
 	return err
 }
 
 func (s *Study) settleGPUs() {
 	switch o := &s.options; {
 	case o.GPUs != nil:
-	case len(s.trace.Peak) > 0:
-		o.GPUs = s.trace.Peak
-		s.trace.Notes = append(s.trace.Notes, "The cluster is taken to have the most GPUs of each type that were in use at once. Give its true size with --gpus.")
 	case s.source == "" && o.Rate == 0 && o.Jobs == 0 && o.Measure.To == 0:
 		o.GPUs = exampleCluster
 	default:
@@ -99,9 +93,7 @@ func (s *Study) typesRanOn() []string {
 }
 
 // types lists the GPU types of which the cluster has any.
-func (s *Study) types() []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(s.options.GPUs)), func(t string) bool { return s.options.GPUs[t] == 0 })
-}
+func (s *Study) types() []string { return workload.TypesOf(s.options.GPUs) }
 
 func (s *Study) settlePrices() error {
 	o := &s.options
@@ -145,26 +137,45 @@ func (s *Study) readThroughputs(sizes []int) (notes []string, err error) {
 		for _, job := range s.trace.Jobs {
 			sizes = append(append(sizes, max(1, job.GPUs)), job.Sizes...)
 		}
-		types := slices.Sorted(slices.Values(append(s.types(), s.typesRanOn()...)))
-		o.Throughputs, notes = workload.Catalogue(slices.Compact(types), slices.Compact(slices.Sorted(slices.Values(sizes))))
-		return notes, nil
+		types := slices.Compact(slices.Sorted(slices.Values(append(s.types(), s.typesRanOn()...))))
+		o.Throughputs, notes = workload.Catalogue(types, slices.Compact(slices.Sorted(slices.Values(sizes))), o.RelativeSpeeds)
+		return notes, s.checkRelativeSpeeds(types)
 	}
 	if o.Throughputs, err = throughput.Read(o.ThroughputsFile); err != nil {
 		return nil, err
 	}
+	if lacking := typesLacking(o.Throughputs, s.types()); len(lacking) > 0 {
+		return nil, errLacksType(o.ThroughputsFile, o.Throughputs, lacking[0])
+	}
+	return nil, nil
+}
+
+func typesIn(table throughput.Table) []string {
 	known := map[string]bool{}
-	for _, speeds := range o.Throughputs.Alone {
+	for _, speeds := range table.Alone {
 		for gpuType := range speeds {
 			known[gpuType] = true
 		}
 	}
-	for _, gpuType := range s.types() {
-		if !known[gpuType] {
-			return nil, fmt.Errorf("%s has no speeds for GPU type %q, only for [%s]; name the cluster's types with --gpus",
-				o.ThroughputsFile, gpuType, strings.Join(slices.Sorted(maps.Keys(known)), ", "))
+	return slices.Sorted(maps.Keys(known))
+}
+
+func typesLacking(table throughput.Table, types []string) []string {
+	known := typesIn(table)
+	return slices.DeleteFunc(slices.Clone(types), func(t string) bool { return slices.Contains(known, t) })
+}
+
+func errLacksType(path string, table throughput.Table, gpuType string) error {
+	return fmt.Errorf("%s has no speeds for GPU type %q, only for [%s]; name the cluster's types with --gpus", path, gpuType, strings.Join(typesIn(table), ", "))
+}
+
+func (s *Study) checkRelativeSpeeds(types []string) error {
+	for _, gpuType := range slices.Sorted(maps.Keys(s.options.RelativeSpeeds)) {
+		if !slices.Contains(types, gpuType) {
+			return fmt.Errorf("--relative-speed names %q, but the GPU types are [%s]", gpuType, strings.Join(types, ", "))
 		}
 	}
-	return nil, nil
+	return nil
 }
 
 // explain adds the usual cause of a trace of which nothing can be simulated.

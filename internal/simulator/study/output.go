@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 	"time"
+	"unicode/utf8"
 
 	"github.com/gavel-slurm/gavel-slurm/internal/report"
 	"github.com/gavel-slurm/gavel-slurm/internal/simulator"
@@ -19,18 +19,20 @@ import (
 // namedJobs is how many jobs a terminal shows for each reason for leaving some out.
 const namedJobs = 10
 
-// WriteJSON prints one object for one policy, and a list for several.
+// WriteJSON prints one object for one policy or a what-if, and a list for several policies.
 func (s *Study) WriteJSON(w io.Writer) error {
 	type entry struct {
 		simulator.Result
 		JobsSkipped int                `json:"jobs_skipped"`
 		Skipped     []workload.Skipped `json:"skipped,omitempty"`
 		Notes       []string           `json:"notes,omitempty"`
+		Range       *spread            `json:"range,omitempty"`
+		WhatIf      *WhatIf            `json:"what_if,omitempty"`
 	}
 	skipped := s.levels[0].simulation.Skipped()
 	var entries []entry
-	for _, result := range s.results() {
-		entries = append(entries, entry{result, len(skipped), skipped, s.trace.Notes})
+	for k, result := range s.results() {
+		entries = append(entries, entry{result, len(skipped), skipped, s.trace.Notes, s.spreadOf(k), s.whatIf})
 	}
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
@@ -48,19 +50,11 @@ func (s *Study) WriteText(w io.Writer) error {
 		fmt.Fprintf(&text, "  %-11s %s\n", fact.Name+":", printable.Line(fact.Value))
 	}
 	text.WriteString("\n")
-	table := s.comparison()
-	width := 0
-	for _, row := range table.Rows {
-		width = max(width, len(row[0]), len(table.Header[0]))
+	if s.whatIf != nil {
+		s.whatIf.writeText(&text)
+	} else {
+		writeTable(&text, s.comparison())
 	}
-	columns := tabwriter.NewWriter(&text, 0, 0, 0, ' ', tabwriter.AlignRight)
-	for _, row := range slices.Concat([][]string{table.Header}, table.Rows) {
-		fmt.Fprintf(columns, "%-*s\t  %s\t\n", width, row[0], strings.Join(row[1:], "\t  "))
-	}
-	if err := columns.Flush(); err != nil {
-		return err
-	}
-	text.WriteString("\n")
 	for _, note := range s.notes() {
 		fmt.Fprintln(&text, printable.Line(note))
 	}
@@ -73,6 +67,25 @@ func (s *Study) WriteText(w io.Writer) error {
 	}
 	_, err := io.WriteString(w, text.String())
 	return err
+}
+
+// writeTable aligns the first column to the left and the others to the right, and leaves a line below.
+func writeTable(text *strings.Builder, table report.Table) {
+	rows := slices.Concat([][]string{table.Header}, table.Rows)
+	widths := make([]int, len(table.Header))
+	for _, row := range rows {
+		for i, cell := range row {
+			widths[i] = max(widths[i], utf8.RuneCountInString(cell))
+		}
+	}
+	for _, row := range rows {
+		fmt.Fprintf(text, "%-*s", widths[0], row[0])
+		for i, cell := range row[1:] {
+			fmt.Fprintf(text, "  %*s", widths[i+1], cell)
+		}
+		text.WriteString("\n")
+	}
+	text.WriteString("\n")
 }
 
 func (s *Study) facts() []report.Fact {
@@ -114,7 +127,7 @@ func brief(d time.Duration) string {
 func (s *Study) comparison() report.Table {
 	table := report.Table{
 		Title:  "Policies compared",
-		Header: []string{"Policy", "Avg JCT (h)", "p99 JCT (h)", "Makespan (h)", "Avg FTF", "Max FTF", "Utilization", "Cost", "Missed deadlines", "Restarts"},
+		Header: []string{"Policy", "Avg JCT (h)", "p99 JCT (h)", "Makespan (h)", "Avg FTF", "Max FTF", "Utilization", "Cost", "Missed deadlines", "Restarts", "Avg wait (h)"},
 	}
 	for _, r := range s.results() {
 		cost := "-"
@@ -124,7 +137,7 @@ func (s *Study) comparison() report.Table {
 		table.Rows = append(table.Rows, []string{
 			r.Policy, figure(r.AvgJCTHours), figure(r.P99JCTHours), figure(r.MakespanHours),
 			fmt.Sprintf("%.2f", r.AvgFTF), fmt.Sprintf("%.2f", r.MaxFTF), fmt.Sprintf("%.0f%%", 100*r.Utilization),
-			cost, strconv.Itoa(r.MissedDeadlines), strconv.Itoa(r.Restarts),
+			cost, strconv.Itoa(r.MissedDeadlines), strconv.Itoa(r.Restarts), figure(r.AvgWaitHours),
 		})
 	}
 	return table
@@ -142,9 +155,12 @@ func figure(v float64) string {
 }
 
 func (s *Study) notes() []string {
-	notes := append([]string{
-		"JCT runs from a job's submission to its end. FTF is its JCT over that on an equal slice of the cluster; lower is better.",
-	}, s.trace.Notes...)
+	terms := "JCT runs from a job's submission to its end. FTF is its JCT over that on an equal slice of the cluster; lower is better."
+	if s.whatIf != nil {
+		terms = "A wait runs from a job's submission to its first start, and JCT to its end. Queued is all its time without GPUs. " +
+			"p95 is what 95% of jobs stay within. A lone figure is the median of the draws."
+	}
+	notes := slices.Concat([]string{terms}, s.spreadNotes(), s.trace.Notes)
 	for _, result := range s.results() {
 		for _, warning := range result.Warnings {
 			notes = append(notes, fmt.Sprintf("Warning from %s: %s", result.Policy, warning))

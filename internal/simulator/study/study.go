@@ -21,6 +21,16 @@ type Options struct {
 	TraceFile, SacctFile string
 	// ThroughputsFile is empty for the built-in catalogue.
 	ThroughputsFile string
+	// ControllerFiles may have speeds too, and are tried for a SacctFile if none is named.
+	ControllerFiles []string
+	// RelativeSpeeds tell the catalogue how fast some GPU types are, in A100s.
+	RelativeSpeeds map[string]float64
+	// Movable is the share of the jobs that could checkpoint that do.
+	Movable float64
+	// Draws is how often each policy runs on a SacctFile; 0 means several times if speeds are guessed.
+	Draws int
+	// WhatIf tries each of the Policies at several shares of movable jobs, beside Slurm and the record.
+	WhatIf bool
 	// Rate is in jobs per hour. With 0 a file keeps its own, and generated jobs load the cluster well.
 	Rate float64
 	// Jobs and MultiGPU shape a generated workload; 0 jobs means enough.
@@ -39,7 +49,13 @@ type Study struct {
 	// levels[0] is the workload as given; the others are for the report.
 	levels   []level
 	loadUnit string
-	whatIf   *WhatIf
+
+	// guesser is nil unless the jobs come from sacct, and guessed counts those whose speeds it guesses.
+	guesser *workload.Guesser
+	guessed int
+	// redrawn has, by policy, the results of a comparison's later draws.
+	redrawn [][]simulator.Result
+	whatIf  *WhatIf
 }
 
 // level is the workload at one load.
@@ -56,9 +72,9 @@ func Load(ctx context.Context, options Options) (*Study, error) {
 	if err := s.gather(); err != nil {
 		return nil, err
 	}
-	config := s.options.Config
+	trace, config := s.drawn(0, options.Movable)
 	config.Timeline = options.Report
-	simulation, err := simulator.New(ctx, s.trace, config)
+	simulation, err := simulator.New(ctx, trace, config)
 	if err != nil {
 		return nil, s.explain(err)
 	}
@@ -68,39 +84,45 @@ func Load(ctx context.Context, options Options) (*Study, error) {
 		}
 	}
 	s.levels = []level{{load: s.trace.Rate(), simulation: simulation}}
-	if options.Report {
-		s.addLoads(ctx)
+	// What was recorded had one load.
+	if options.Report && !options.WhatIf && !slices.Contains(options.Policies, simulator.Recorded) {
+		config.Timeline = false
+		s.addLoads(ctx, trace, config)
 	}
 	return s, nil
 }
 
 // addLoads scales the rate of arrivals or, where all jobs come at once, their number.
-func (s *Study) addLoads(ctx context.Context) {
+func (s *Study) addLoads(ctx context.Context, trace workload.Trace, config simulator.Config) {
 	add := func(load float64, trace workload.Trace) {
 		// A load at which no measured job is left is not drawn.
-		if simulation, err := simulator.New(ctx, trace, s.options.Config); err == nil {
+		if simulation, err := simulator.New(ctx, trace, config); err == nil {
 			s.levels = append(s.levels, level{load: load, simulation: simulation})
 		}
 	}
-	if rate := s.trace.Rate(); rate > 0 {
+	if rate := trace.Rate(); rate > 0 {
 		s.loadUnit = "jobs submitted per hour"
 		for _, factor := range []float64{0.6, 0.8, 1.2} {
-			if trace, err := s.trace.AtRate(rate * factor); err == nil {
-				add(rate*factor, trace)
+			if scaled, err := trace.AtRate(rate * factor); err == nil {
+				add(rate*factor, scaled)
 			}
 		}
 		return
 	}
-	n := len(s.trace.Jobs)
+	n := len(trace.Jobs)
 	s.loadUnit, s.levels[0].load = "jobs submitted at once", float64(n)
 	for _, jobs := range slices.Compact([]int{n / 4, n / 2, n * 3 / 4}) {
-		add(float64(jobs), workload.Trace{Jobs: s.trace.Jobs[:jobs]})
+		add(float64(jobs), workload.Trace{Jobs: trace.Jobs[:jobs], Site: trace.Site})
 	}
 }
 
 // Work is the number of times that Run will call back.
 func (s *Study) Work() int {
-	var jobs int
+	measured := s.levels[0].simulation.Measured()
+	if s.options.WhatIf {
+		return measured * s.options.Draws * (1 + len(s.planWhatIf()))
+	}
+	jobs := measured * max(0, s.options.Draws-1)
 	for _, l := range s.levels {
 		jobs += l.simulation.Measured()
 	}
@@ -110,6 +132,9 @@ func (s *Study) Work() int {
 // Run simulates the policies side by side. It calls finished, from any
 // goroutine, whenever a measured job ends.
 func (s *Study) Run(ctx context.Context, finished func()) error {
+	if s.options.WhatIf {
+		return s.runWhatIf(ctx, finished)
+	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	for i := range s.levels {
@@ -122,10 +147,11 @@ func (s *Study) Run(ctx context.Context, finished func()) error {
 			})
 		}
 	}
+	s.redraw(ctx, group, finished)
 	return group.Wait()
 }
 
-// results has an entry for each policy, once Run has succeeded.
+// results has an entry for each policy, or for a what-if's chosen one, once Run has succeeded.
 func (s *Study) results() []simulator.Result { return s.levels[0].results }
 
 // Skipped counts the jobs that are left out.

@@ -3,7 +3,10 @@ package workload
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strings"
+
+	"gonum.org/v1/gonum/stat"
 
 	"github.com/gavel-slurm/gavel-slurm/internal/throughput"
 )
@@ -35,63 +38,92 @@ var archetypes = []archetype{
 	{"diffusion", 0.3, 3.8, 9.0, 0.97, 0.85, 0.95, 0.80},
 }
 
-// generations place other GPUs on a scale where a K80 is 0 and a V100 is 1.
-// A model's speed-up there is its speed-up on a V100 to that power, so models
-// that gain from one generation also gain from the next. The first name found
-// in a type's name counts.
-var generations = []struct {
-	name  string
-	power float64
-}{
-	{"b200", 1.95}, {"h200", 1.7}, {"h100", 1.65}, {"mi300", 1.65}, {"l40", 1.4}, {"4090", 1.4},
-	{"a100", 1.35}, {"mi250", 1.35}, {"mi210", 1.2}, {"a6000", 1.2}, {"a40", 1.15}, {"3090", 1.15},
-	{"a30", 1.1}, {"a10", 1.05}, {"v100", 1}, {"l4", 0.9}, {"2080", 0.85}, {"t4", 0.65},
-	{"p100", 0.7}, {"p40", 0.6}, {"1080", 0.6}, {"k80", 0},
+// meanGain is the mean logarithm of the archetypes' speed-ups from a K80 to a V100.
+var meanGain = func() (mean float64) {
+	for _, a := range archetypes {
+		mean += math.Log(a.v100) / float64(len(archetypes))
+	}
+	return mean
+}()
+
+// generation places a GPU on a scale where a K80 is 0 and a V100 is 1. A model's speed-up
+// there is its speed-up on a V100 to that power. So models that gain from one generation
+// also gain from the next, and their geometric mean is the GPU's measured speed.
+func (g gpu) generation() float64 {
+	const p100 = 0.7
+	switch {
+	case g.basis != paper:
+		return 1 + math.Log(g.speed/v100Speed)/meanGain
+	case g.words[0] == "p100":
+		return p100
+	}
+	return 0
 }
 
-// Catalogue returns synthetic speeds for the given GPU types and job sizes,
-// and notes that say so.
-func Catalogue(gpuTypes []string, sizes []int) (throughput.Table, []string) {
+func (a archetype) speedOn(g gpu) float64 {
+	if g.basis == paper && g.words[0] == "p100" {
+		return a.k80 * a.p100
+	}
+	return a.k80 * math.Pow(a.v100, g.generation())
+}
+
+// Catalogue returns synthetic models' speeds for the given GPU types and job sizes, and notes
+// on what they rest on. relative gives the speeds of types in A100s, and outranks what is built in.
+func Catalogue(gpuTypes []string, sizes []int, relative map[string]float64) (throughput.Table, []string) {
 	var t throughput.Table
-	notes := []string{"Speeds come from the built-in catalogue, which is synthetic. Give measured ones with --throughputs."}
-	for _, gpuType := range gpuTypes {
-		generation, power := generationOf(gpuType)
-		if generation == "" {
-			notes = append(notes, fmt.Sprintf("The catalogue does not know GPU type %q, and takes it to be as fast as a V100.", gpuType))
-		}
-		speed := func(a archetype) float64 {
-			if generation == "p100" {
-				return a.k80 * a.p100
-			}
-			return a.k80 * math.Pow(a.v100, power)
-		}
+	kinds, notes := kindsOf(gpuTypes, relative)
+	for k, gpuType := range gpuTypes {
 		for i, a := range archetypes {
 			for _, size := range sizes {
 				key := throughput.Key{Model: a.name, GPUs: size}
-				whole := speed(a) * float64(size) * math.Pow(a.scaling, math.Log2(float64(size)))
+				whole := a.speedOn(kinds[k]) * float64(size) * math.Pow(a.scaling, math.Log2(float64(size)))
 				t.SetAlone(key, gpuType, whole)
 				t.SetSpread(key, gpuType, whole*a.spread)
 			}
 			for _, b := range archetypes[i:] {
-				kept := a.keptBeside(b, power)
+				kept := a.keptBeside(b, max(0, kinds[k].generation()))
 				t.SetPair(throughput.Key{Model: a.name, GPUs: 1}, throughput.Key{Model: b.name, GPUs: 1},
-					gpuType, [2]float64{speed(a) * kept, speed(b) * kept})
+					gpuType, [2]float64{a.speedOn(kinds[k]) * kept, b.speedOn(kinds[k]) * kept})
 			}
 		}
 	}
 	return t, notes
 }
 
-// generationOf returns "" and a V100's power for a type that it does not know.
-// That includes MIG slices, such as a100_1g.5gb, which are far slower than their card.
-func generationOf(gpuType string) (name string, power float64) {
-	for _, g := range generations {
-		if strings.Contains(gpuType, g.name) && !strings.Contains(gpuType, "g.") {
-			return g.name, g.power
+// kindsOf takes a type that it does not know to be as fast as the others on average, or else as a V100.
+func kindsOf(gpuTypes []string, relative map[string]float64) (kinds []gpu, notes []string) {
+	var generations []float64
+	var sources []string
+	for _, gpuType := range gpuTypes {
+		kind, known := kindOf(gpuType)
+		if speed, ok := relative[gpuType]; ok {
+			kind, known = gpu{speed: speed, basis: given}, true
+		}
+		if kinds = append(kinds, kind); known {
+			generations = append(generations, kind.generation())
+			sources = append(sources, fmt.Sprintf("%s %.2g (%s)", gpuType, speedAt(kind.generation()), kind.basis))
 		}
 	}
-	return "", 1
+	notes = []string{"Speeds come from the built-in catalogue, which is synthetic. Give measured ones with --throughputs."}
+	mean := v100Speed
+	if len(generations) > 0 {
+		mean = speedAt(stat.Mean(generations, nil))
+	}
+	if slices.ContainsFunc(kinds, func(g gpu) bool { return g.basis != "" && g.basis != paper && g.speed != v100Speed }) {
+		notes[0] += " A typical job's speed, where an A100's is 1, is: " + strings.Join(sources, ", ") + "."
+	}
+	for i, gpuType := range gpuTypes {
+		if kinds[i].basis == "" {
+			kinds[i] = gpu{speed: mean, basis: likeness}
+			notes = append(notes, fmt.Sprintf("The speed of GPU type %q is unknown, and is taken to be %.2g of an A100's. "+
+				"Give it with --relative-speed %s=%.2g, or give each model's with --throughputs.", gpuType, mean, gpuType, mean))
+		}
+	}
+	return kinds, notes
 }
+
+// speedAt is the inverse of generation.
+func speedAt(generation float64) float64 { return v100Speed * math.Exp((generation-1)*meanGain) }
 
 // keptBeside is the share of their speeds that two models keep on one GPU.
 // A model fills more of an older GPU, which leaves less to gain.

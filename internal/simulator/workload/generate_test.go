@@ -14,7 +14,7 @@ import (
 
 func generate(t *testing.T, g Generator) (Trace, throughput.Table) {
 	t.Helper()
-	speeds, _ := Catalogue([]string{"v100", "k80"}, g.Sizes())
+	speeds, _ := Catalogue([]string{"v100", "k80"}, g.Sizes(), nil)
 	trace, err := g.Generate(speeds)
 	if err != nil {
 		t.Fatal(err)
@@ -65,7 +65,7 @@ func TestAtRateScalesACopy(t *testing.T) {
 }
 
 func TestCatalogueHasThePapersSpeedUps(t *testing.T) {
-	speeds, notes := Catalogue([]string{"k80", "p100", "tesla_v100-sxm3", "a100_1g.5gb"}, []int{1})
+	speeds, notes := Catalogue([]string{"k80", "p100", "tesla_v100-sxm3", "gaudi3"}, []int{1}, nil)
 	over := func(model, gpuType string) float64 {
 		alone := speeds.Alone[throughput.Key{Model: model, GPUs: 1}]
 		return alone[gpuType] / alone["k80"]
@@ -75,7 +75,7 @@ func TestCatalogueHasThePapersSpeedUps(t *testing.T) {
 	if diff := cmp.Diff([]float64{9.6, 2.2, 3.3, 3.3}, got, cmpopts.EquateApprox(1e-9, 0)); diff != "" {
 		t.Error(diff)
 	}
-	if len(notes) != 2 || !strings.Contains(notes[0], "synthetic") || !strings.Contains(notes[1], "a100_1g.5gb") {
+	if len(notes) != 2 || !strings.Contains(notes[0], "synthetic") || !strings.Contains(notes[1], "--relative-speed gaudi3=") {
 		t.Errorf("the notes are %q", notes)
 	}
 }
@@ -85,7 +85,7 @@ func TestStandInsCanRunWhereTheJobRan(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	ran := []Run{{"k80", time.Hour}}
+	ran := []Run{{GPUType: "k80", Time: time.Hour}}
 	trace := Trace{Jobs: []Job{
 		{Model: "a", GPUs: 1, Runs: ran}, {Model: "d", GPUs: 1, Runs: ran}, {Model: "BIG", GPUs: 1, Runs: ran},
 		{Model: "counted in steps", GPUs: 1, Steps: 5}, {Model: "too large", GPUs: 8, Runs: ran},

@@ -31,10 +31,11 @@ func parseSacct(t *testing.T, text string) Trace {
 
 func TestARequeuedJobIsOneJob(t *testing.T) {
 	want := []Job{
-		{ID: "235929", Model: "train", User: "ada", Account: "vision", GPUs: 2, Nodes: 1, TimeLimit: 24 * time.Hour, Runs: []Run{
-			{"a100", 3889 * time.Second}, {"a100", 2145828 * time.Millisecond}, {"v100", 10 * time.Minute}, {"", 93784 * time.Second},
+		{ID: "235929", Model: "train", User: "ada", Account: "vision", GPUs: 2, Nodes: 1, TimeLimit: 24 * time.Hour, Took: 102184 * time.Second, Runs: []Run{
+			{"a100", 3889 * time.Second, 2, 5 * time.Second}, {"a100", 2145828 * time.Millisecond, 2, 70 * time.Minute},
+			{"v100", 10 * time.Minute, 2, 2 * time.Hour}, {"gpu", 93784 * time.Second, 2, 140 * time.Minute},
 		}},
-		{ID: "235930", Model: "eval", User: "bo", Account: "nlp", Arrival: 30 * time.Minute, GPUs: 1, Nodes: 1, Runs: []Run{{"a100", time.Minute}}},
+		{ID: "235930", Model: "eval", User: "bo", Account: "nlp", Arrival: 30 * time.Minute, GPUs: 1, Nodes: 1, Took: time.Minute, Runs: []Run{{"a100", time.Minute, 1, 0}}},
 	}
 	for name, text := range map[string]string{
 		"as printed":           requeuedJob,
@@ -46,7 +47,7 @@ func TestARequeuedJobIsOneJob(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			got := parseSacct(t, text)
-			if diff := cmp.Diff(want, got.Jobs) + cmp.Diff(map[string]int{"a100": 3, "v100": 2}, got.Peak); diff != "" || got.Skipped != nil {
+			if diff := cmp.Diff(want, got.Jobs) + cmp.Diff(map[string]int{"a100": 3, "v100": 2, "gpu": 2}, got.Site.GPUs); diff != "" || got.Skipped != nil {
 				t.Errorf("skipped %v\n%s", got.Skipped, diff)
 			}
 		})
@@ -54,21 +55,25 @@ func TestARequeuedJobIsOneJob(t *testing.T) {
 }
 
 func TestSacctSpellingsOfGPUs(t *testing.T) {
-	for tres, want := range map[string]resources{
+	type gpus struct {
+		count, nodes int
+		gpuType      string
+	}
+	for tres, want := range map[string]gpus{
 		"cpu=10,mem=100G,node=1,billing=10,gres/gpu=1,gres/gpu:a100=1": {1, 1, "a100"},
 		"gres/gpu:a100=1": {1, 0, "a100"},
 		"gres/gpu:h100=1,gres/gpu:h200=1,gres/gpu=2": {2, 0, ""},
 		"gres/gpu=4,gres/gpu:a100=1,node=2":          {4, 2, ""},
 		"gres/gpu:3090=3":                            {3, 0, "3090"},
 		"gres/gpu:1g.10gb=2":                         {2, 0, "1g.10gb"},
-		"gres/gpumem=80G,gres/gpuutil=99,gres/gpu=2": {2, 0, ""},
-		"gpu:2":                      {2, 0, ""},
+		"gres/gpumem=80G,gres/gpuutil=99,gres/gpu=2": {2, 0, "gpu"},
+		"gpu:2":                      {2, 0, "gpu"},
 		"gres:gpu:Tesla_V100-SXM3:2": {2, 0, "tesla_v100-sxm3"},
 		"gres/gpu:a100":              {1, 0, "a100"},
 	} {
 		t.Run(tres, func(t *testing.T) {
 			job := parseSacct(t, sacctHeader+"1|x|2024-03-01T10:00:00|00:01:00|COMPLETED|"+tres).Jobs[0]
-			if got := (resources{job.GPUs, job.Nodes, job.Runs[0].GPUType}); got != want {
+			if got := (gpus{job.GPUs, job.Nodes, job.Runs[0].GPUType}); got != want {
 				t.Errorf("got %v, want %v", got, want)
 			}
 		})
@@ -86,13 +91,15 @@ func TestSacctAccountsForEveryJob(t *testing.T) {
 `)
 	var names []string
 	for _, job := range got.Jobs {
-		names = append(names, job.ID+" "+job.Model)
+		if !job.Unfinished {
+			names = append(names, job.ID+" "+job.Model)
+		}
 	}
 	skipped := []Skipped{
 		{"14", "its submit time is unknown"},
 		{"6", "it uses no GPU, or Slurm's AccountingStorageTRES lacks gres/gpu"},
-		{"12_[1-9%2]", "it never ran"},
 		{"12_10", "it had not finished, so its length is unknown"},
+		{"12_[1-9%2]", "it never ran"},
 	}
 	if diff := cmp.Diff([]string{`5 a|"b`, "13+0 het", "5 reused"}, names) + cmp.Diff(skipped, got.Skipped); diff != "" {
 		t.Error(diff)
@@ -101,7 +108,7 @@ func TestSacctAccountsForEveryJob(t *testing.T) {
 
 func TestSacctWithOtherColumns(t *testing.T) {
 	got := parseSacct(t, "JobIDRaw|Submit|Start|End|NNodes|ReqTRES\n8|1709287200|1.3.2024 10:00|2024-03-01 10:30:00|2|gres/gpu:a100=4\n")
-	want := []Job{{ID: "8", GPUs: 4, Nodes: 2, Types: []string{"a100"}, Runs: []Run{{"a100", 30 * time.Minute}}}}
+	want := []Job{{ID: "8", GPUs: 4, Nodes: 2, Types: []string{"a100"}, Took: 30 * time.Minute, Runs: []Run{{"a100", 30 * time.Minute, 4, 0}}}}
 	if diff := cmp.Diff(want, got.Jobs); diff != "" {
 		t.Error(diff)
 	}

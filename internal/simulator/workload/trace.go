@@ -1,9 +1,12 @@
 package workload
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -40,7 +43,31 @@ var (
 	// The two layouts of the Gavel authors' traces, which have no header.
 	authorsLong  = []table.Column{model, {Name: "command"}, {Name: "directory"}, {Name: "flag"}, {Name: "data"}, steps, gpus, weight, slo, arrival}
 	authorsShort = []table.Column{model, {Name: "command"}, {Name: "flag"}, {Name: "data"}, steps, arrival, gpus}
+	// Shockwave's have two more: how the batch size changes, which is not simulated, and a run time.
+	shockwave = []table.Column{
+		model, {Name: "command"}, {Name: "directory"}, {Name: "flag"}, {Name: "data"}, steps, gpus, {Name: "mode"}, weight, slo, {Name: "duration", Numeric: true}, arrival,
+	}
 )
+
+// maxTraceBytes bounds a trace, which is held in memory whole.
+const maxTraceBytes = 64 << 20
+
+// ReadTrace is ParseTrace for a file.
+func ReadTrace(path string) (Trace, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return Trace{}, fmt.Errorf("reading the jobs: %w", err)
+	}
+	defer f.Close()
+	data, err := io.ReadAll(io.LimitReader(f, maxTraceBytes+1))
+	switch {
+	case err != nil:
+		return Trace{}, fmt.Errorf("reading the jobs: %w", err)
+	case len(data) > maxTraceBytes || bytes.Count(data, []byte("\n")) > MaxJobs+1:
+		return Trace{}, fmt.Errorf("%s: the limit is %d lines below the header, and %d MiB", path, MaxJobs, maxTraceBytes>>20)
+	}
+	return ParseTrace(path, data)
+}
 
 // ParseTrace reads our CSV or a trace of the Gavel authors, and tells them
 // apart by the header. The name is for errors.
@@ -48,8 +75,8 @@ func ParseTrace(name string, data []byte) (Trace, error) {
 	rows, err := table.Parse(name, data, csvColumns)
 	if errors.Is(err, table.ErrNoHeader) {
 		noHeader := err
-		if rows, err = table.ParseBare(name, data, authorsLong, authorsShort); errors.Is(err, table.ErrNoHeader) {
-			err = fmt.Errorf("%w (nor has any line the 7 or 10 columns of the Gavel authors' traces)", noHeader)
+		if rows, err = table.ParseBare(name, data, authorsLong, authorsShort, shockwave); errors.Is(err, table.ErrNoHeader) {
+			err = fmt.Errorf("%w (nor has any line the 7, 10 or 12 columns of the Gavel authors' traces)", noHeader)
 		}
 	}
 	if err != nil {

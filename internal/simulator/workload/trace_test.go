@@ -23,14 +23,17 @@ func TestParseTrace(t *testing.T) {
 		"the authors' seven":  {"\ngan\tcd x\t-n\t1\t100\t0.0\t1\nlstm\t-\t-n\t1\t2500\t90.5\t2\n", two},
 		"the authors' ten":    {"gan\t-\t-\t-\t1\t100\t4\t2\t-1.000000\t7\n", []Job{{ID: "line 1", Model: "gan", GPUs: 4, Steps: 100, Weight: 2}}},
 		"the authors' with ;": {"My jobs\r\ngan;-;-;-;1;100;1;1;1,5;0\r\n", []Job{{ID: "line 2", Model: "gan", GPUs: 1, Steps: 100, Weight: 1, SLO: 1.5}}},
-		"sizes":               {"model,arrival,steps,gpus,sizes\nm,0,1,2,\"4,2, 1\"\nm,0,1,2,2\n", []Job{{ID: "line 2", Model: "m", GPUs: 2, Steps: 1, Sizes: []int{1, 2, 4}}, {ID: "line 3", Model: "m", GPUs: 2, Steps: 1}}},
-		"rows in no order":    {"id,model,arrival,steps\nb,m,9,1\na,m,4,1\n", []Job{{ID: "a", Model: "m", GPUs: 1, Steps: 1}, {ID: "b", Model: "m", GPUs: 1, Steps: 1, Arrival: 5 * time.Second}}},
+		"Shockwave's twelve": {"gan\t-\t-\t-\t1\t100\t4\tstatic\t2\t-1.000000\t720\t7\nlstm\t-\t-\t-\t1\t9\t1\tgns\t1\t-1.000000\t5\t67\n", []Job{
+			{ID: "line 1", Model: "gan", GPUs: 4, Steps: 100, Weight: 2}, {ID: "line 2", Model: "lstm", GPUs: 1, Steps: 9, Weight: 1, Arrival: time.Minute},
+		}},
+		"sizes":            {"model,arrival,steps,gpus,sizes\nm,0,1,2,\"4,2, 1\"\nm,0,1,2,2\n", []Job{{ID: "line 2", Model: "m", GPUs: 2, Steps: 1, Sizes: []int{1, 2, 4}}, {ID: "line 3", Model: "m", GPUs: 2, Steps: 1}}},
+		"rows in no order": {"id,model,arrival,steps\nb,m,9,1\na,m,4,1\n", []Job{{ID: "a", Model: "m", GPUs: 1, Steps: 1}, {ID: "b", Model: "m", GPUs: 1, Steps: 1, Arrival: 5 * time.Second}}},
 		"the optional columns": {
 			"id,model,arrival,run_seconds,ran_on,gpus,nodes,types,user,account,deadline_seconds,time_limit_seconds,fixed\n" +
 				"7,gan,0,60,V100,4,2,V100 a100,ada,vision,600,120,yes\n",
 			[]Job{{
 				ID: "7", Model: "gan", User: "ada", Account: "vision", GPUs: 4, Nodes: 2, Types: []string{"v100", "a100"},
-				Runs: []Run{{"v100", time.Minute}}, Deadline: 10 * time.Minute, TimeLimit: 2 * time.Minute, Fixed: true,
+				Runs: []Run{{GPUType: "v100", Time: time.Minute}}, Deadline: 10 * time.Minute, TimeLimit: 2 * time.Minute, Fixed: true,
 			}},
 		},
 	}
@@ -85,7 +88,7 @@ func checkParse(t *testing.T, parse func(string, []byte) (Trace, error), text st
 	}
 	var last time.Duration
 	for _, job := range trace.Jobs {
-		if job.Arrival < last || trace.Jobs[0].Arrival != 0 || job.GPUs < 0 || !(job.Steps >= 0) || job.ID == "" {
+		if job.Arrival < last || trace.Site == nil && trace.Jobs[0].Arrival != 0 || job.GPUs < 0 || !(job.Steps >= 0) || job.ID == "" {
 			t.Errorf("accepted %+v", job)
 		}
 		last = job.Arrival

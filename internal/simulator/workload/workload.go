@@ -10,12 +10,12 @@ import (
 
 // Trace is a list of jobs, and an account of what was left out or assumed.
 type Trace struct {
-	// Jobs are in order of arrival, and the first arrives at 0.
+	// Jobs are in order of arrival, and the first is submitted at 0.
 	Jobs    []Job
 	Skipped []Skipped
 	Notes   []string
-	// Peak is the most GPUs of each type that were in use at once; nil if the file does not tell.
-	Peak map[string]int
+	// Site is nil unless the jobs come from accounting.
+	Site *Site
 }
 
 // Job is one submission.
@@ -26,8 +26,13 @@ type Job struct {
 	// StandIn, if set, is the model whose speeds the job borrows.
 	StandIn       string
 	User, Account string
-	Arrival       time.Duration
-	GPUs          int
+	// Arrival is when the job may start. That is Held after its submission, for a dependency, a hold or a begin time.
+	Arrival, Held time.Duration
+	// Took is its recorded time from submission to end.
+	Took time.Duration
+	GPUs int
+	// Partition is nil if the job may use the whole cluster.
+	Partition *Partition
 	// Sizes lists, in rising order, the numbers of GPUs that it can run on; nil if only GPUs.
 	Sizes []int
 	// Nodes is the number of nodes asked for; 0 means as few as hold the job.
@@ -49,12 +54,21 @@ type Job struct {
 	Fixed bool
 	// LeftToSlurm marks a fixed job that Gavel cannot place either, such as a heterogeneous one.
 	LeftToSlurm bool
+	// Interactive jobs have someone at a terminal, and are Fixed.
+	Interactive bool
+	// SameTime is set if the job would take as long on any GPU.
+	SameTime bool
+	// Unfinished jobs take their GPUs, but count in no figure.
+	Unfinished bool
 }
 
-// Run is time that a job spent on one GPU type, which is empty if unknown.
+// Run is time that a job spent on one GPU type, which is empty if it is unknown or a mix.
 type Run struct {
 	GPUType string
 	Time    time.Duration
+	// Accounting also gives the run's size, and how long After the job's submission it began.
+	GPUs  int
+	After time.Duration
 }
 
 // Skipped is a job that cannot be simulated.
@@ -62,6 +76,9 @@ type Skipped struct {
 	Job    string `json:"job"`
 	Reason string `json:"reason"`
 }
+
+// MaxJobs bounds the GPU jobs of a file, and so the memory of a simulation.
+const MaxJobs = 200_000
 
 // Longest bounds every time in a trace, well inside what a time.Duration holds.
 const Longest = 100 * 365 * 24 * time.Hour
@@ -85,6 +102,10 @@ func (t Trace) AtRate(rate float64) (Trace, error) {
 	}
 	scale := t.Rate() / rate
 	t.Jobs = slices.Clone(t.Jobs)
+	if t.Site != nil {
+		site := *t.Site
+		site.Timed, t.Site = false, &site
+	}
 	for i := range t.Jobs {
 		t.Jobs[i].Arrival = time.Duration(float64(t.Jobs[i].Arrival) * scale)
 	}

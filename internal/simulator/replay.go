@@ -1,0 +1,80 @@
+package simulator
+
+import (
+	"time"
+
+	"github.com/gavel-slurm/gavel-slurm/internal/simulator/workload"
+)
+
+// This file has what simulated Slurm does only at a real site.
+
+// displacement counts, by type, the GPUs held by jobs that really got another
+// type, less those that its own jobs hold elsewhere.
+//
+// Simulated Slurm gives a job the type that it really got, so that its run does
+// not rest on guessed speeds. Only Gavel's moves loosen that: when they have
+// filled a job's type and emptied another, Slurm would hand out the other.
+type displacement map[string]int
+
+func displacementOf(e *engine) displacement {
+	if e.site == nil {
+		return nil
+	}
+	d := displacement{}
+	for _, j := range e.active {
+		if j.running() {
+			d.add(j)
+		}
+	}
+	return d
+}
+
+func (d displacement) add(j *job) {
+	if j.gotType != "" && j.gotType != j.placement.GPUType {
+		d[j.placement.GPUType] += j.GPUs
+		d[j.gotType] -= j.GPUs
+	}
+}
+
+func (d displacement) allows(j *job, gpuType string) bool {
+	return d == nil || j.gotType == "" || j.gotType == gpuType || d[j.gotType] > 0 && d[gpuType] < 0
+}
+
+// line is the jobs that wait for the same GPUs. The first of each gets a reservation.
+type line struct {
+	partition *workload.Partition
+	gpuType   string
+}
+
+// backfills reports whether jobs may overtake now. At a real site Slurm lets them only in its backfill passes.
+func (b backfill) backfills(now time.Duration) bool { return b.interval == 0 || now%b.interval == 0 }
+
+// nextPass returns when a backfill pass could next start a job, if nothing else happens.
+func (b backfill) nextPass(e *engine) time.Duration {
+	if b.backfills(e.now) || e.pool.left == 0 {
+		return never
+	}
+	for _, j := range e.active {
+		if !j.running() {
+			return e.now.Truncate(b.interval) + b.interval
+		}
+	}
+	return never
+}
+
+// fence keeps all later jobs off the nodes that a waiting job could use, as Slurm's main scheduler does.
+func (b backfill) fence(e *engine, j *job) *reservation {
+	spare := e.pool.clone()
+	for t, nodes := range spare.nodesOf {
+		for _, i := range nodes {
+			if b.waitsFor(e, j, t) && j.mayUse(spare.nodes[i].Name) {
+				spare.left, spare.free[i] = spare.left-spare.free[i], 0
+			}
+		}
+	}
+	return &reservation{at: e.now, spare: spare}
+}
+
+func (b backfill) waitsFor(e *engine, j *job, gpuType int) bool {
+	return j.speeds[gpuType] > 0 && (b.fastest || j.gotType == "" || j.gotType == e.machines.types[gpuType])
+}
