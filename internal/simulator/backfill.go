@@ -147,12 +147,7 @@ func (j *job) limitOn(gpuType int) time.Duration {
 }
 
 func (b backfill) reserve(e *engine, j *job) *reservation {
-	var running []*job
-	for _, other := range e.active {
-		if other.running() {
-			running = append(running, other)
-		}
-	}
+	running := slices.Clone(e.underway)
 	// A move keeps a job's time limit, unless that is now too short.
 	expected := func(j *job) time.Duration { return max(j.given.at+j.limitOn(j.given.gpuType), j.ends) }
 	slices.SortStableFunc(running, func(a, b *job) int { return cmp.Compare(expected(a), expected(b)) })

@@ -39,15 +39,19 @@ func (c *cooperative) schedule(ctx context.Context, e *engine) (time.Duration, e
 	g := c.gavel
 	// Slurm acts on arrivals, ends and moves, so with no move its run is that of the baseline.
 	// Only a round's end moves jobs, so a second plan moves none.
-	for slurmActs := c.last != progressOf(e) || e.now == c.pass; ; slurmActs = true {
-		if slurmActs {
+	for moved := false; ; {
+		if moved || c.last != progressOf(e) || e.now == c.pass {
 			c.slurm.startJobs(e, e.active)
 			c.pass = c.slurm.nextPass(e)
+		}
+		// Between the ends of rounds the scheduler only reads reports, and with true speeds there are none.
+		if !e.config.reports() && epoch.Add(e.now).Before(g.scheduler.NextWake()) && !moved {
+			break
 		}
 		c.observe(e)
 		// A guard keeps waiting jobs off the GPUs between the stops and the starts.
 		plan := g.scheduler.Decide(ctx, g.snapshot).Decisions
-		moved := e.enactStops(g.managed, plan)
+		moved = e.enactStops(g.managed, plan)
 		if e.enactStarts(g.managed, plan); !moved {
 			break
 		}

@@ -1,6 +1,7 @@
 package simulator
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,6 +20,8 @@ const (
 	// stallRounds without a step by any job end a simulation.
 	stallRounds = 1000
 )
+
+var errCentury = errors.New("the jobs would take more than a century on this cluster")
 
 // driver is a policy or a baseline.
 type driver interface {
@@ -97,6 +100,8 @@ type engine struct {
 	jobs    []job
 	arrived int
 	active  []*job
+	// underway are the active jobs that hold GPUs or make steps, and ended those that the last event finished.
+	underway, ended []*job
 	// leaving is scratch space for enactStops, and spare for backfill.
 	leaving []*job
 	spare   *pool
@@ -168,7 +173,7 @@ func (e *engine) advance(wake time.Duration) error {
 	if e.arrived < len(e.jobs) {
 		next = min(next, e.jobs[e.arrived].Arrival)
 	}
-	for _, j := range e.active {
+	for _, j := range e.underway {
 		next = min(next, j.ends)
 		if j.pace.steps > 0 {
 			working = min(working, j.ready)
@@ -181,7 +186,7 @@ func (e *engine) advance(wake time.Duration) error {
 		return e.stalled()
 	}
 	if next >= workload.Longest {
-		return errors.New("the jobs would take more than a century on this cluster")
+		return errCentury
 	}
 	e.busySeconds += e.busy * max(0, next-max(e.now, e.began)).Seconds()
 	e.now = next
@@ -201,23 +206,47 @@ func (e *engine) stalled() error {
 
 // retire ends the runs whose time has come.
 func (e *engine) retire() {
-	e.active = slices.DeleteFunc(e.active, func(j *job) bool {
-		if j.ends > e.now {
-			return false
-		}
-		if j.pace.steps == 0 {
+	e.ended = e.ended[:0]
+	for i := 0; i < len(e.underway); { // A job that stops leaves the list.
+		switch j := e.underway[i]; {
+		case j.ends > e.now:
+			i++
+		case j.pace.steps == 0:
 			e.crash(j)
-			return false
+		default:
+			e.finish(j)
 		}
-		e.stop(j)
-		j.finished, j.ends = true, e.now
-		if j.measured {
-			e.unfinished--
-			e.onFinish()
-		}
-		return true
-	})
+	}
 }
+
+func (e *engine) finish(j *job) {
+	e.stop(j)
+	j.finished, j.ends = true, e.now
+	e.active, e.ended = without(e.active, j), append(e.ended, j)
+	if j.measured {
+		e.unfinished--
+		e.onFinish()
+	}
+}
+
+// position returns where a job is, or belongs, in a list that is in order of arrival.
+func position(jobs []*job, j *job) int {
+	i, _ := slices.BinarySearchFunc(jobs, j, func(a, b *job) int { return cmp.Compare(a.id, b.id) })
+	return i
+}
+
+// without takes a job out of such a list. It moves the shorter side, since the oldest jobs of a long queue mostly end first.
+func without(jobs []*job, j *job) []*job {
+	i := position(jobs, j)
+	if i >= len(jobs)/2 {
+		return slices.Delete(jobs, i, i+1)
+	}
+	copy(jobs[1:], jobs[:i])
+	return jobs[1:]
+}
+
+// waiting counts the active jobs that have no GPUs.
+func (e *engine) waiting() int { return len(e.active) - len(e.underway) }
 
 // setPace books what the job has done so far, and changes its pace.
 func (e *engine) setPace(j *job, p pace) {
@@ -232,6 +261,12 @@ func (e *engine) setPace(j *job, p pace) {
 	j.cost += j.pace.cost * elapsed.Seconds()
 	j.held += j.pace.gpus * elapsed.Seconds()
 	e.busy += p.gpus - j.pace.gpus
+	switch was, is := j.pace != (pace{}), p != (pace{}); {
+	case is && !was:
+		e.underway = slices.Insert(e.underway, position(e.underway, j), j)
+	case was && !is:
+		e.underway = without(e.underway, j)
+	}
 	j.pace, j.settled, j.ends = p, e.now, never
 	if p.steps > 0 {
 		j.ends = max(e.now, j.ready) + duration((j.Steps-j.done)/p.steps)

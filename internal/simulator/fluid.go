@@ -132,21 +132,3 @@ func usableSpeeds(e *engine, j *task) map[string]float64 {
 	}
 	return speeds
 }
-
-// isolated gives each of the n jobs present an nth of every type, up to the
-// GPUs that it can use at once.
-type isolated struct{}
-
-func (isolated) schedule(_ context.Context, e *engine) (time.Duration, error) {
-	for _, j := range e.active {
-		var p pace
-		for t, speed := range j.speeds {
-			p.steps += speed * float64(e.machines.counts[t])
-		}
-		p.steps /= float64(max(e.machines.total, len(e.active)*j.GPUs))
-		if p != j.pace {
-			e.setPace(j, p)
-		}
-	}
-	return never, nil
-}

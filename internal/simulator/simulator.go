@@ -93,9 +93,7 @@ func New(ctx context.Context, trace workload.Trace, config Config) (*Simulation,
 		if config.NoFTF {
 			return nil, nil
 		}
-		e := s.newEngine(func() {})
-		err := e.run(ctx, isolated{})
-		return e.outcomes(), err
+		return s.isolate(ctx)
 	})
 	return s, nil
 }

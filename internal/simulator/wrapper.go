@@ -15,6 +15,9 @@ type wrapper struct {
 	steps float64
 }
 
+// reports says whether jobs report their speeds. If not, the scheduler is told the true ones.
+func (c *Config) reports() bool { return c.Estimate || c.Noise != 0 }
+
 func (w *wrapper) begin(j *job) { w.at, w.steps = j.ready, j.done }
 
 // poll measures a running job, at most twice a round.
@@ -26,7 +29,7 @@ func (w *wrapper) poll(e *engine, j *job) {
 
 // measure adds the steps since the last measurement, with noise, to the report.
 func (w *wrapper) measure(e *engine, j *job) {
-	if e.now <= w.at || !e.config.Estimate && e.config.Noise == 0 {
+	if e.now <= w.at || !e.config.reports() {
 		return
 	}
 	if run := j.runs - 1; w.progress.Run != run || w.progress.GPUType == "" {
