@@ -137,6 +137,12 @@ func (rs *backfillReservations) serve(d *draft) {
 			d.fixed.refuse(j)
 			continue
 		}
+		if d.unseen != nil { // The place is worked out afresh when all the jobs in its way are in view.
+			if !d.grantIfFree(j, offersFor(j, r.offer)) {
+				*rs = append(*rs, r)
+			}
+			continue
+		}
 		of := r.offer
 		if choices := d.nextFor(j, offersFor(j, of)); len(choices) > 1 {
 			of = cmp.Or(earliestPlace(d, choices), r).offer
@@ -152,6 +158,17 @@ func (rs *backfillReservations) serve(d *draft) {
 		}
 		v.undo(d, j.claim)
 	}
+}
+
+// grantIfFree gives a job the first of some offers whose GPUs are free, reserved or not, and reports whether there was one.
+func (d *draft) grantIfFree(j *job, offers []offer) bool {
+	for _, a := range d.nextFor(j, offers) {
+		if slots := a.findIn(d.nodes, nearFullSpeed); slots != nil {
+			d.grant(a, slots)
+			return true
+		}
+	}
+	return false
 }
 
 // keepInLine keeps the place that will be clear first for a job that has found none and has others behind it,

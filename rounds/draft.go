@@ -8,12 +8,13 @@ import (
 )
 
 // A draft is the plan that is being made: the claims that occupy the map.
-// Between two drafts the map is empty.
+// Between two drafts the map is empty, but for any unseen claims.
 type draft struct {
 	nodes *placement.Map
 	clock *clock
 	// claims are all that were part of the draft at some point.
 	claims []*claim
+	unseen *unseen
 	// leaving are the claims that jobs were told to leave in earlier plans. Their GPUs count as free.
 	leaving []*claim
 	fixed   allowance
@@ -54,12 +55,15 @@ func (a *allowance) refuse(j *job) { a.closed, j.cycle.capped = true, true }
 func (d *draft) begin(in bidders, rs *rivals, fixedCap int) {
 	jobs, nodes, now := in.jobs, in.nodes, in.clock
 	*d = draft{
-		nodes: nodes, clock: now, fixed: allowance{gpus: fixedCap},
+		nodes: nodes, clock: now, unseen: in.unseen, fixed: allowance{gpus: fixedCap},
 		claims: d.claims[:0], leaving: d.leaving[:0], unfixed: d.unfixed[:0], granted: d.granted[:0],
 		victims: d.victims[:0], lines: d.lines,
 	}
 	for t := range nodes.Types() {
 		d.unfixed, d.granted = append(d.unfixed, nodes.Size(t)-nodes.Leased(t)), append(d.granted, false)
+		if d.unseen != nil {
+			d.unfixed[t] -= d.unseen.fixed[t]
+		}
 	}
 	var promised []*claim
 	for _, j := range jobs {

@@ -66,6 +66,19 @@ func (e *explainer) explain(in bidders, m mechanism, out outcome, capped bool, k
 	}
 }
 
+// list replaces the decisions by some that have no reasons.
+func (e *explainer) list(jobs []*job) []cluster.Decision {
+	e.decisions = e.decisions[:0]
+	for _, j := range jobs {
+		d := cluster.Decision{Job: j.id}
+		if j.claim != nil {
+			d.Placement = plannedPlacement(j)
+		}
+		e.decisions = append(e.decisions, d)
+	}
+	return e.decisions
+}
+
 func atSize(gpus int) string {
 	if gpus == 1 {
 		return ", with 1 GPU"

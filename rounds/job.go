@@ -45,6 +45,7 @@ type job struct {
 	// after it was told to stop, or began to by itself. Either may be nil.
 	claim, leaving *claim
 
+	absence  absence
 	service  service
 	lag      lag
 	misses   misses
@@ -85,6 +86,7 @@ type option struct {
 	ruledOut, refused bool
 	// trial is set while the job should run here to be measured, and tried once it has been given the GPUs.
 	trial, tried bool
+	listed       listing
 }
 
 // A mode says whether a job has its GPUs to itself.

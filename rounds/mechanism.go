@@ -47,4 +47,6 @@ type bidders struct {
 	nodes   *placement.Map
 	advisor Advisor
 	clock   *clock
+	// unseen is nil if jobs has all that run.
+	unseen *unseen
 }

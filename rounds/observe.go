@@ -21,6 +21,7 @@ type News struct {
 // Observe takes in a snapshot. The planner reads it until the next Observe.
 func (p *Planner) Observe(snapshot cluster.Snapshot) News {
 	p.snapshot, p.roll = snapshot, nil
+	p.view.widen(p.queue.jobs)
 	seconds := p.clock.advance(snapshot.Time)
 	p.groups.accrue(p.queue.jobs, p.nodes, seconds)
 	cameOrWent, reordered := p.queue.match(snapshot.Jobs)
@@ -43,7 +44,7 @@ func (p *Planner) Observe(snapshot cluster.Snapshot) News {
 		p.nodes = placement.NewMap(layout, before.Types())
 	}
 
-	changed, moved := p.observeJobs(seconds, relaid || p.readvise)
+	changed, moved := p.observeJobs(p.queue.jobs, seconds, relaid || p.readvise)
 	changed = changed || cameOrWent || p.readvise || relaid && !sameSizes(before, p.nodes)
 	p.stale = p.stale || changed || moved || reordered || relaid
 	p.stale = p.observeRanks(relaid) || p.stale
@@ -56,14 +57,14 @@ func (p *Planner) Observe(snapshot cluster.Snapshot) News {
 
 // observeJobs brings each job's options, claims, standing and credit up to date.
 // It reports whether a standing has changed, and whether a state or a claim has.
-func (p *Planner) observeJobs(seconds float64, readvise bool) (changed, moved bool) {
+func (p *Planner) observeJobs(jobs []*job, seconds float64, readvise bool) (changed, moved bool) {
 	fixedCap := p.options.fixedCap(p.nodes.GPUs())
 	handOvers := handOvers{clock: &p.clock, types: p.nodes.Types(), byID: p.queue.byID}
 	accrual := newAccrual(&p.clock, p.mechanism, seconds)
 	resizes := p.options.resizes()
 	p.shapes.Begin(len(p.queue.jobs))
 	p.claimants, p.census = p.claimants[:0], census{}
-	for _, j := range p.queue.jobs {
+	for _, j := range jobs {
 		edited := j.noteEdits(p.shapes.Of(j.seen, j.shape))
 		if edited = j.noteSizes(&p.shapes, resizes && !j.isFixed(&p.clock)) || edited; edited || readvise {
 			changed = j.advise(p.nodes, p.advisor, p.mechanism, p.options.Agnostic) || edited || changed

@@ -7,7 +7,8 @@
 //
 // For each Snapshot, call Observe, then SetGroups and Allot if there is
 // anything new to give them, then Plan. To read the code, start at Observe
-// and at cycle.run, or cycle.cooperate for cooperative mode.
+// and at cycle.run, or cycle.cooperate for cooperative mode. Update is the
+// simulator's shorter way through the same steps.
 package rounds
 
 import (
@@ -30,6 +31,7 @@ type Planner struct {
 	nodes    *placement.Map
 	shapes   placement.Shapes
 	queue    queue
+	view     view
 	// claimants is the scratch space of observeJobs.
 	claimants []*job
 	restored  restored
@@ -100,20 +102,28 @@ func (p *Planner) Plan() cluster.Plan {
 	keptFree := p.clearer.KeptFree()
 	p.roll = nil
 	if p.stale || p.clock.atRoundEnd {
-		in := bidders{jobs: p.queue.jobs, pairs: p.pairs, groups: &p.groups, nodes: p.nodes, advisor: p.advisor, clock: &p.clock}
+		in := p.bidders(p.queue.jobs)
 		if p.options.Mode == cluster.Cooperative {
 			p.cycle.cooperate(in, newMoveRules(&p.clock, p.nodes.Types(), p.options.MaxSlowdown, p.snapshot.Nodes), p.snapshot.Outside)
 			p.explainer.explainMoves(in.jobs)
 		} else {
-			out := p.cycle.run(in, setting{
-				mechanism: p.mechanism, census: p.census, order: p.order, rivals: &p.rivals, toClear: p.clearer.ToClear(),
-				fixedCap: p.options.fixedCap(p.nodes.GPUs()), standByCap: p.options.fixedCap(p.nodes.Installed()),
-			})
+			out := p.cycle.run(in, p.setting())
 			p.explainer.explain(in, p.mechanism, out, p.options.MaxFixedShare < 1, keptFree)
 		}
 		p.stale, p.clock.atRoundEnd = false, false
 	}
 	return cluster.Plan{Decisions: p.explainer.decisions, KeptFree: keptFree}
+}
+
+func (p *Planner) bidders(jobs []*job) bidders {
+	return bidders{jobs: jobs, pairs: p.pairs, groups: &p.groups, nodes: p.nodes, advisor: p.advisor, clock: &p.clock}
+}
+
+func (p *Planner) setting() setting {
+	return setting{
+		mechanism: p.mechanism, census: p.census, order: p.order, rivals: &p.rivals, toClear: p.clearer.ToClear(),
+		fixedCap: p.options.fixedCap(p.nodes.GPUs()), standByCap: p.options.fixedCap(p.nodes.Installed()),
+	}
 }
 
 // Round returns the number of the present round, from 1, and its end.

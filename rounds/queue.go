@@ -5,6 +5,7 @@ import "github.com/gavel-slurm/gavel-slurm/cluster"
 // A queue keeps one job for each job of the last snapshot.
 type queue struct {
 	// jobs follow the snapshot's order. The next snapshot's are listed in spare.
+	// Update adds to them, and leaves in those that have ended.
 	jobs, spare []*job
 	byID        map[cluster.JobID]*job
 	// observed counts the snapshots.
@@ -19,7 +20,7 @@ func (q *queue) match(seen []cluster.Job) (changed, reordered bool) {
 	for i := range seen {
 		id := seen[i].ID
 		var j *job
-		if next < len(old) && old[next].id == id {
+		if next < len(old) && old[next].id == id && old[next].seen != nil {
 			j = old[next]
 		} else if j = q.byID[id]; j != nil {
 			reordered = true

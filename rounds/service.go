@@ -101,7 +101,7 @@ func (a *accrual) book(j *job) {
 
 // held returns the claim whose GPUs the job has now, or nil.
 func (j *job) held() *claim {
-	if j.leaving == nil && j.seen.State != cluster.Waiting {
+	if j.leaving == nil && j.status.state != cluster.Waiting {
 		return j.claim
 	}
 	return j.leaving

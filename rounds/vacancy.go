@@ -71,7 +71,7 @@ type obstacle struct {
 func obstacles(d *draft, a applicant) (list []obstacle) {
 	// endless counts, by pool, the GPUs that will be free at no known time.
 	endless := map[*placement.Pool]int{}
-	for _, c := range d.claims {
+	for _, c := range append(d.unseen.on(a.offer.gpuType), d.claims...) {
 		if !c.place.Occupied() || !c.place.NodesHave(a.offer.gpuType) {
 			continue
 		}

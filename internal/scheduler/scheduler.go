@@ -41,6 +41,7 @@ type Scheduler struct {
 	solves   SolveStats
 	// factors are those that went into input.
 	factors *factors
+	drift   drift
 }
 
 // New returns a scheduler with no history, or says which option is wrong.
@@ -100,7 +101,7 @@ func (s *Scheduler) Decide(ctx context.Context, snapshot cluster.Snapshot) clust
 		}
 	}
 	plan := s.planner.Plan()
-	s.snapshot, s.keptFree = snapshot, maps.Clone(plan.KeptFree)
+	s.snapshot, s.keptFree, s.drift = snapshot, maps.Clone(plan.KeptFree), drift{}
 	return plan
 }
 

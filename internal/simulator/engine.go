@@ -66,6 +66,8 @@ type job struct {
 	wantsWholeGPU bool
 	pairFailures  int
 
+	// seen is the job as the scheduler was last shown it, if it has been.
+	seen    *cluster.Job
 	wrapper wrapper
 	spans   []report.Span
 }
@@ -221,7 +223,7 @@ func (e *engine) retire() {
 
 func (e *engine) finish(j *job) {
 	e.stop(j)
-	j.finished, j.ends = true, e.now
+	j.finished, j.ends, j.seen = true, e.now, nil
 	e.active, e.ended = without(e.active, j), append(e.ended, j)
 	if j.measured {
 		e.unfinished--

@@ -19,9 +19,17 @@ var epoch = time.Date(2020, time.November, 4, 0, 0, 0, 0, time.UTC)
 type gavel struct {
 	scheduler *scheduler.Scheduler
 	snapshot  cluster.Snapshot
-	// managed are the jobs of snapshot.Jobs, and outside those that wait for Slurm.
+	// managed are the jobs of the last plan, and outside those that wait for Slurm.
 	managed, outside []*job
 	pairs, resizes   bool
+
+	// exact is set if the scheduler must see every job at every event.
+	exact bool
+	// changes are those since the last plan. They cover that many arrivals.
+	changes cluster.Changes
+	arrived int
+	// unplaced are the jobs that are left to Slurm, until the scheduler has seen them run.
+	unplaced []*job
 }
 
 func newGavel(s *Simulation, p Policy) (*gavel, error) {
@@ -57,6 +65,7 @@ func newGavel(s *Simulation, p Policy) (*gavel, error) {
 		snapshot:  cluster.Snapshot{Nodes: s.machines.nodes, Accounts: s.accounts()},
 		pairs:     p.Pairs,
 		resizes:   needs.Sizes,
+		exact:     p.Pairs || s.config.reports(),
 	}, err
 }
 
@@ -99,9 +108,10 @@ func (s *Simulation) accounts() []cluster.Account {
 func (g *gavel) schedule(ctx context.Context, e *engine) (time.Duration, error) {
 	// Slurm is the first to see a free GPU. A live controller looks again once
 	// the jobs that it stopped are gone, or Slurm has started one by itself.
+	g.noteChanges(e)
 	g.runSlurm(e)
 	stopped := g.decide(ctx, e)
-	if g.runSlurm(e) || stopped && e.pool.left > 0 && slices.ContainsFunc(e.active, func(j *job) bool { return !j.running() }) {
+	if g.runSlurm(e) || stopped && e.pool.left > 0 && e.waiting() > 0 {
 		g.decide(ctx, e)
 	}
 	// It also sees a new pair running, and so knows who was beside a job that then crashes.
@@ -114,11 +124,15 @@ func (g *gavel) schedule(ctx context.Context, e *engine) (time.Duration, error) 
 
 // decide makes one plan and enacts it, behind a guard. It reports whether that stopped a job.
 func (g *gavel) decide(ctx context.Context, e *engine) (stopped bool) {
-	g.observe(e, func(j *job) bool { return j.LeftToSlurm })
-	for _, j := range g.outside {
-		g.snapshot.Outside = append(g.snapshot.Outside, leftToSlurm(e, j))
+	plan, ok := g.update(e)
+	if !ok {
+		g.observe(e, func(j *job) bool { return j.LeftToSlurm })
+		for _, j := range g.outside {
+			g.snapshot.Outside = append(g.snapshot.Outside, leftToSlurm(e, j))
+		}
+		plan, g.unplaced = g.scheduler.Decide(ctx, g.snapshot).Decisions, append(g.unplaced[:0], g.outside...)
 	}
-	plan := g.scheduler.Decide(ctx, g.snapshot).Decisions
+	g.changes.Arrived, g.changes.Ended = g.changes.Arrived[:0], g.changes.Ended[:0]
 	stopped = e.enactStops(g.managed, plan)
 	e.enactStarts(g.managed, plan)
 	for i, j := range g.managed {
@@ -130,7 +144,7 @@ func (g *gavel) decide(ctx context.Context, e *engine) (stopped bool) {
 // runSlurm lets Slurm choose among the waiting jobs that are left to it and those
 // that stand by, if there are any of the first. It reports whether it started one.
 func (g *gavel) runSlurm(e *engine) (started bool) {
-	if !slices.ContainsFunc(e.active, func(j *job) bool { return j.LeftToSlurm && !j.running() }) {
+	if !slices.ContainsFunc(g.unplaced, func(j *job) bool { return j.runs == 0 }) {
 		return false
 	}
 	var queue []*job
@@ -177,6 +191,9 @@ func (g *gavel) observe(e *engine, slurmStarts func(*job) bool) {
 		}
 		g.managed = append(g.managed, j)
 		g.refresh(e, j, &jobs[i])
+	}
+	for i, j := range g.managed {
+		j.seen = &jobs[i]
 	}
 	g.snapshot.Time, g.snapshot.Jobs, g.snapshot.Outside = epoch.Add(e.now), jobs, g.snapshot.Outside[:0]
 }

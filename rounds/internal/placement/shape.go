@@ -153,6 +153,9 @@ func (s *Shape) FitTo(m *Map) {
 	}
 }
 
+// IsFittedTo reports whether FitTo has nothing left to do on a map.
+func (s *Shape) IsFittedTo(m *Map) bool { return s.fittedTo == m }
+
 // BestFit returns what the last FitTo found for a type.
 func (s *Shape) BestFit(gpuType int) Fit { return s.bestFits[gpuType] }
 
