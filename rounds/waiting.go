@@ -1,7 +1,9 @@
 package rounds
 
 import (
+	"math"
 	"slices"
+	"sort"
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/rounds/internal/placement"
@@ -23,6 +25,8 @@ type offerKey struct {
 type offerList struct {
 	offer   offer
 	entries []listEntry
+	// ceilings has one for each block of entries.
+	ceilings []ceiling
 	// leaders and jobs are the scratch space of best.
 	leaders []leader
 	jobs    []*job
@@ -34,6 +38,17 @@ type listEntry struct {
 	// holds is how long it would keep the GPUs from a backfill reservation.
 	holds time.Duration
 	job   *job
+}
+
+// blockSize is how many entries a search can pass over at once.
+const blockSize = 32
+
+// A ceiling is a line that no score of a block rises above. The zero ceiling is not known.
+type ceiling struct {
+	known       bool
+	base, slope float64
+	// holds is the least of the block's.
+	holds time.Duration
 }
 
 type leader struct {
@@ -58,7 +73,7 @@ func (w *waitingList) add(j *job, booked float64, now *clock) {
 	}
 	for i := range j.options {
 		o := &j.options[i]
-		e := listEntry{holds: holds, job: j}
+		e := listEntry{holds: min(holds, forever), job: j}
 		switch b := &o.balances[alone]; {
 		case !o.spare && b.share == 0:
 			continue
@@ -75,6 +90,7 @@ func (w *waitingList) add(j *job, booked float64, now *clock) {
 		e.base -= e.slope * booked
 		l := w.listOf(o)
 		o.listed, l.entries = listing{l, len(l.entries)}, append(l.entries, e)
+		l.forgetCeiling(o.listed.at)
 	}
 }
 
@@ -96,6 +112,7 @@ func (w *waitingList) remove(j *job) {
 			l, last := at.list, len(at.list.entries)-1
 			l.entries[last].job.option(l.offer).listed = at
 			l.entries[at.at], l.entries = l.entries[last], l.entries[:last]
+			l.forgetCeiling(at.at)
 			j.options[i].listed = listing{}
 		}
 	}
@@ -113,24 +130,44 @@ func (w *waitingList) clear() {
 // best returns the jobs of highest score at some seconds booked, of those that hold
 // GPUs no longer than a time. The older wins a tie. The result is valid until the next call.
 func (l *offerList) best(count int, booked float64, within time.Duration) []*job {
-	top := l.leaders[:0]
-	for i := range l.entries {
-		e := &l.entries[i]
-		next := leader{e.base + e.slope*booked, e.job}
-		if len(top) == count && !next.beats(top[count-1]) || min(e.holds, forever) > within {
+	l.leaders, l.jobs = l.leaders[:0], l.jobs[:0]
+	// The jobs that led last time were added last.
+	for block := (len(l.entries)+blockSize-1)/blockSize - 1; block >= 0; block-- {
+		c := &l.ceilings[block]
+		if c.known && (c.holds > within || len(l.leaders) == count && c.base+c.slope*booked < l.leaders[count-1].score) {
 			continue
 		}
-		at := len(top)
-		for at > 0 && next.beats(top[at-1]) {
-			at--
+		*c = ceiling{known: true, base: math.Inf(-1), holds: forever}
+		for _, e := range l.entries[block*blockSize : min((block+1)*blockSize, len(l.entries))] {
+			next := leader{e.base + e.slope*booked, e.job}
+			c.base, c.slope, c.holds = max(c.base, next.score), max(c.slope, e.slope), min(c.holds, e.holds)
+			if e.holds <= within && (len(l.leaders) < count || next.beats(l.leaders[count-1])) {
+				l.promote(next, count)
+			}
 		}
-		top = slices.Insert(top[:min(len(top), count-1)], at, next)
+		c.base += roundingRoom - c.slope*booked
 	}
-	l.leaders, l.jobs = top, l.jobs[:0]
-	for _, e := range top {
+	for _, e := range l.leaders {
 		l.jobs = append(l.jobs, e.job)
 	}
 	return l.jobs
+}
+
+// roundingRoom keeps a ceiling above the scores that it equals.
+const roundingRoom = 1e-6
+
+// promote puts a job among the leaders, of whom there are at most count.
+func (l *offerList) promote(next leader, count int) {
+	at := sort.Search(len(l.leaders), func(i int) bool { return next.beats(l.leaders[i]) })
+	l.leaders = slices.Insert(l.leaders[:min(len(l.leaders), count-1)], at, next)
+}
+
+// forgetCeiling must follow a write to the i-th entry.
+func (l *offerList) forgetCeiling(i int) {
+	if i/blockSize == len(l.ceilings) {
+		l.ceilings = append(l.ceilings, ceiling{})
+	}
+	l.ceilings[i/blockSize].known = false
 }
 
 func (a leader) beats(b leader) bool {

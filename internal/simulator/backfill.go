@@ -147,10 +147,16 @@ func (j *job) limitOn(gpuType int) time.Duration {
 }
 
 func (b backfill) reserve(e *engine, j *job) *reservation {
-	running := slices.Clone(e.underway)
-	// A move keeps a job's time limit, unless that is now too short.
-	expected := func(j *job) time.Duration { return max(j.given.at+j.limitOn(j.given.gpuType), j.ends) }
-	slices.SortStableFunc(running, func(a, b *job) int { return cmp.Compare(expected(a), expected(b)) })
+	type run struct {
+		*job
+		expected time.Duration
+	}
+	running := make([]run, len(e.underway))
+	for i, other := range e.underway {
+		// A move keeps a job's time limit, unless that is now too short.
+		running[i] = run{other, max(other.given.at+other.limitOn(other.given.gpuType), other.ends)}
+	}
+	slices.SortFunc(running, func(a, b run) int { return cmp.Or(cmp.Compare(a.expected, b.expected), cmp.Compare(a.id, b.id)) })
 	future := e.pool.clone()
 	for _, other := range running {
 		future.give(other.placement)
@@ -159,7 +165,7 @@ func (b backfill) reserve(e *engine, j *job) *reservation {
 		}
 		if where := future.find(j.task, other.gpuType); !where.IsZero() {
 			future.take(where)
-			return &reservation{at: expected(other), where: where, spare: future}
+			return &reservation{at: other.expected, where: where, spare: future}
 		}
 	}
 	// Every task fits an empty cluster, so the loop has returned.

@@ -21,10 +21,8 @@ func displacementOf(e *engine) displacement {
 		return nil
 	}
 	d := displacement{}
-	for _, j := range e.active {
-		if j.running() {
-			d.add(j)
-		}
+	for _, j := range e.underway {
+		d.add(j)
 	}
 	return d
 }
@@ -51,15 +49,10 @@ func (b backfill) backfills(now time.Duration) bool { return b.interval == 0 || 
 
 // nextPass returns when a backfill pass could next start a job, if nothing else happens.
 func (b backfill) nextPass(e *engine) time.Duration {
-	if b.backfills(e.now) || e.pool.left == 0 {
+	if b.backfills(e.now) || e.pool.left == 0 || e.waiting() == 0 {
 		return never
 	}
-	for _, j := range e.active {
-		if !j.running() {
-			return e.now.Truncate(b.interval) + b.interval
-		}
-	}
-	return never
+	return e.now.Truncate(b.interval) + b.interval
 }
 
 // fence keeps all later jobs off the nodes that a waiting job could use, as Slurm's main scheduler does.
