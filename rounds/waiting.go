@@ -128,13 +128,12 @@ func (w *waitingList) clear() {
 }
 
 // best returns the jobs of highest score at some seconds booked, of those that hold
-// GPUs no longer than a time. The older wins a tie. The result is valid until the next call.
+// GPUs no longer than a time. The result is valid until the next call.
 func (l *offerList) best(count int, booked float64, within time.Duration) []*job {
 	l.leaders, l.jobs = l.leaders[:0], l.jobs[:0]
-	// The jobs that led last time were added last.
-	for block := (len(l.entries)+blockSize-1)/blockSize - 1; block >= 0; block-- {
+	for block := range (len(l.entries) + blockSize - 1) / blockSize {
 		c := &l.ceilings[block]
-		if c.known && (c.holds > within || len(l.leaders) == count && c.base+c.slope*booked < l.leaders[count-1].score) {
+		if c.known && (c.holds > within || len(l.leaders) == count && c.base+c.slope*booked < l.leaders[count-1].score+tie) {
 			continue
 		}
 		*c = ceiling{known: true, base: math.Inf(-1), holds: forever}
@@ -145,7 +144,7 @@ func (l *offerList) best(count int, booked float64, within time.Duration) []*job
 				l.promote(next, count)
 			}
 		}
-		c.base += roundingRoom - c.slope*booked
+		c.base -= c.slope * booked
 	}
 	for _, e := range l.leaders {
 		l.jobs = append(l.jobs, e.job)
@@ -153,8 +152,8 @@ func (l *offerList) best(count int, booked float64, within time.Duration) []*job
 	return l.jobs
 }
 
-// roundingRoom keeps a ceiling above the scores that it equals.
-const roundingRoom = 1e-6
+// tie is the difference of scores that is rounding. Like jobs tie by the thousand, and any of them will do.
+const tie = 1e-9
 
 // promote puts a job among the leaders, of whom there are at most count.
 func (l *offerList) promote(next leader, count int) {
