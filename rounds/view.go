@@ -110,7 +110,7 @@ func (v *view) recall(j *job) {
 		v.nodes.Vacate(&c.place)
 		v.countFixed(c, -1)
 	} else {
-		v.waiting.remove(j)
+		v.waiting.remove(j, v.booked)
 	}
 	v.bookAbsence(j)
 	v.jobs = append(v.jobs, j)

@@ -1,6 +1,7 @@
 package rounds
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"sort"
@@ -21,34 +22,49 @@ type offerKey struct {
 	offer offer
 }
 
-// An offerList is the jobs that could take the same GPUs, in no order. Each has its place in option.listed.
+// An offerList is the jobs that could take the same GPUs, roughly best first. Each has its place in option.listed.
 type offerList struct {
 	offer   offer
 	entries []listEntry
-	// ceilings has one for each block of entries.
-	ceilings []ceiling
+	// ceilings has, for each block of entries, an outlook that none of them betters.
+	ceilings []outlook
+	// searched counts the entries looked at since they were last sorted.
+	searched int
 	// leaders and jobs are the scratch space of best.
 	leaders []leader
 	jobs    []*job
 }
 
 type listEntry struct {
-	// The job's score is base + slope × the seconds booked.
-	base, slope float64
-	// holds is how long it would keep the GPUs from a backfill reservation.
-	holds time.Duration
-	job   *job
+	outlook
+	job *job
 }
+
+// An outlook is what ranks a waiting job.
+type outlook struct {
+	base, slope float64
+	// holds is how long it would keep its GPUs from a backfill reservation.
+	holds time.Duration
+}
+
+// at returns the score at some seconds booked.
+func (o *outlook) at(booked float64) float64 { return o.base + o.slope*booked }
 
 // blockSize is how many entries a search can pass over at once.
 const blockSize = 32
 
-// A ceiling is a line that no score of a block rises above. The zero ceiling is not known.
-type ceiling struct {
-	known       bool
-	base, slope float64
-	// holds is the least of the block's.
-	holds time.Duration
+// noCeiling is that of an empty block.
+var noCeiling = outlook{base: math.Inf(-1), holds: forever}
+
+// raise makes a ceiling no worse than an entry, from some seconds booked on.
+func (o *outlook) raise(e *listEntry, booked float64) {
+	if e.slope > o.slope {
+		o.base, o.slope = o.at(booked)-e.slope*booked, e.slope
+	}
+	if score := e.at(booked); score > o.at(booked) {
+		o.base = score - o.slope*booked
+	}
+	o.holds = min(o.holds, e.holds)
 }
 
 type leader struct {
@@ -73,7 +89,7 @@ func (w *waitingList) add(j *job, booked float64, now *clock) {
 	}
 	for i := range j.options {
 		o := &j.options[i]
-		e := listEntry{holds: min(holds, forever), job: j}
+		e := listEntry{outlook{holds: min(holds, forever)}, j}
 		switch b := &o.balances[alone]; {
 		case !o.spare && b.share == 0:
 			continue
@@ -89,8 +105,7 @@ func (w *waitingList) add(j *job, booked float64, now *clock) {
 		}
 		e.base -= e.slope * booked
 		l := w.listOf(o)
-		o.listed, l.entries = listing{l, len(l.entries)}, append(l.entries, e)
-		l.forgetCeiling(o.listed.at)
+		l.put(len(l.entries), e, booked)
 	}
 }
 
@@ -106,14 +121,12 @@ func (w *waitingList) listOf(o *option) *offerList {
 	return l
 }
 
-func (w *waitingList) remove(j *job) {
+func (w *waitingList) remove(j *job, booked float64) {
 	for i := range j.options {
 		if at := j.options[i].listed; at.list != nil {
 			l, last := at.list, len(at.list.entries)-1
-			l.entries[last].job.option(l.offer).listed = at
-			l.entries[at.at], l.entries = l.entries[last], l.entries[:last]
-			l.forgetCeiling(at.at)
-			j.options[i].listed = listing{}
+			l.put(at.at, l.entries[last], booked)
+			l.entries, j.options[i].listed = l.entries[:last], listing{}
 		}
 	}
 }
@@ -130,26 +143,44 @@ func (w *waitingList) clear() {
 // best returns the jobs of highest score at some seconds booked, of those that hold
 // GPUs no longer than a time. The result is valid until the next call.
 func (l *offerList) best(count int, booked float64, within time.Duration) []*job {
+	if l.searched > sortAfter*len(l.entries) && len(l.entries) > sortAfter*count {
+		l.sort(booked)
+	}
 	l.leaders, l.jobs = l.leaders[:0], l.jobs[:0]
 	for block := range (len(l.entries) + blockSize - 1) / blockSize {
 		c := &l.ceilings[block]
-		if c.known && (c.holds > within || len(l.leaders) == count && c.base+c.slope*booked < l.leaders[count-1].score+tie) {
+		if c.holds > within || len(l.leaders) == count && c.at(booked) < l.leaders[count-1].score+tie {
 			continue
 		}
-		*c = ceiling{known: true, base: math.Inf(-1), holds: forever}
+		*c, l.searched = noCeiling, l.searched+blockSize
 		for _, e := range l.entries[block*blockSize : min((block+1)*blockSize, len(l.entries))] {
-			next := leader{e.base + e.slope*booked, e.job}
-			c.base, c.slope, c.holds = max(c.base, next.score), max(c.slope, e.slope), min(c.holds, e.holds)
-			if e.holds <= within && (len(l.leaders) < count || next.beats(l.leaders[count-1])) {
+			c.raise(&e, booked)
+			if next := (leader{e.at(booked), e.job}); e.holds <= within && (len(l.leaders) < count || next.beats(l.leaders[count-1])) {
 				l.promote(next, count)
 			}
 		}
-		c.base -= c.slope * booked
 	}
 	for _, e := range l.leaders {
 		l.jobs = append(l.jobs, e.job)
 	}
 	return l.jobs
+}
+
+// sortAfter is how many searches through a whole list cost about as much as sorting it.
+const sortAfter = 16
+
+// sort puts the best first, so that a search passes over most blocks.
+func (l *offerList) sort(booked float64) {
+	slices.SortFunc(l.entries, func(a, b listEntry) int {
+		if order := cmp.Compare(b.at(booked), a.at(booked)); order != 0 {
+			return order
+		}
+		return a.job.order - b.job.order
+	})
+	l.ceilings, l.searched = l.ceilings[:0], 0
+	for i, e := range l.entries {
+		l.put(i, e, booked)
+	}
 }
 
 // tie is the difference of scores that is rounding. Like jobs tie by the thousand, and any of them will do.
@@ -161,12 +192,16 @@ func (l *offerList) promote(next leader, count int) {
 	l.leaders = slices.Insert(l.leaders[:min(len(l.leaders), count-1)], at, next)
 }
 
-// forgetCeiling must follow a write to the i-th entry.
-func (l *offerList) forgetCeiling(i int) {
-	if i/blockSize == len(l.ceilings) {
-		l.ceilings = append(l.ceilings, ceiling{})
+// put writes the i-th entry, which may be one past the last.
+func (l *offerList) put(i int, e listEntry, booked float64) {
+	if i == len(l.entries) {
+		l.entries = append(l.entries, e)
 	}
-	l.ceilings[i/blockSize].known = false
+	if i/blockSize == len(l.ceilings) {
+		l.ceilings = append(l.ceilings, noCeiling)
+	}
+	l.entries[i], e.job.option(l.offer).listed = e, listing{l, i}
+	l.ceilings[i/blockSize].raise(&e, booked)
 }
 
 func (a leader) beats(b leader) bool {

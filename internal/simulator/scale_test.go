@@ -20,6 +20,7 @@ type site struct {
 	span     time.Duration
 	gpuHours float64
 	movable  float64
+	seed     uint64
 }
 
 // month is 100,000 jobs on 640 GPUs, or the first part of them.
@@ -31,7 +32,7 @@ func month(load, movable, part float64) site {
 // generate draws sizes from 1 to 16 GPUs, log-normal run times that are mostly short, and limits of up to 5 times as long.
 func (s site) generate() (workload.Trace, Config) {
 	const models, users = 25, 100
-	random := rand.New(rand.NewPCG(1, 2))
+	random := rand.New(rand.NewPCG(1+s.seed, 2))
 	config := Config{
 		GPUs: map[string]int{"fast": s.gpus / 4, "medium": s.gpus / 4, "slow": s.gpus / 2}, GPUsPerNode: 8,
 		Mechanism: "credit", Round: 6 * time.Minute, RestartCost: 30 * time.Second, MaxSlowdown: 1,
