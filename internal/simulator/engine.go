@@ -99,7 +99,9 @@ type engine struct {
 	*Simulation
 	now time.Duration
 	// jobs[:arrived] have been submitted, and active are the unfinished among them.
-	jobs    []job
+	// A job is in memory only while it is active; what became of it is then in its outcome.
+	jobs    []*job
+	results []Outcome
 	arrived int
 	active  []*job
 	// underway are the active jobs that hold GPUs or make steps, and ended those that the last event finished.
@@ -125,7 +127,8 @@ type engine struct {
 func (s *Simulation) newEngine(onFinish func()) *engine {
 	e := &engine{
 		Simulation: s,
-		jobs:       make([]job, len(s.tasks)),
+		jobs:       make([]*job, len(s.tasks)),
+		results:    make([]Outcome, len(s.tasks)),
 		pool:       s.machines.emptyPool(),
 		spare:      s.machines.emptyPool(),
 		random:     s.newRandom(),
@@ -134,7 +137,6 @@ func (s *Simulation) newEngine(onFinish func()) *engine {
 		began:      never,
 	}
 	for i := range s.tasks {
-		e.jobs[i] = job{task: &s.tasks[i], id: cluster.JobID(i + 1), ends: never, first: never}
 		if s.tasks[i].measured {
 			e.began = min(e.began, s.tasks[i].submitted())
 		}
@@ -144,15 +146,23 @@ func (s *Simulation) newEngine(onFinish func()) *engine {
 
 func (s *Simulation) newRandom() *rand.Rand { return rand.New(rand.NewPCG(s.config.Seed, 1)) }
 
-func (e *engine) job(id cluster.JobID) *job { return &e.jobs[id-1] }
+// finishedJob stands for any job that has finished. It never changes.
+var finishedJob = &job{finished: true}
+
+func (e *engine) job(id cluster.JobID) *job {
+	if e.jobs[id-1] == nil {
+		e.jobs[id-1] = &job{task: &e.tasks[id-1], id: id, ends: never, first: never}
+	}
+	return e.jobs[id-1]
+}
 
 func (e *engine) run(ctx context.Context, d driver) error {
 	for e.unfinished > 0 {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		for ; e.arrived < len(e.jobs) && e.jobs[e.arrived].Arrival <= e.now; e.arrived++ {
-			e.active = append(e.active, &e.jobs[e.arrived])
+		for ; e.arrived < len(e.jobs) && e.tasks[e.arrived].Arrival <= e.now; e.arrived++ {
+			e.active = append(e.active, e.job(cluster.JobID(e.arrived+1)))
 		}
 		wake, err := d.schedule(ctx, e)
 		if err != nil {
@@ -173,7 +183,7 @@ func (e *engine) advance(wake time.Duration) error {
 		next = wake
 	}
 	if e.arrived < len(e.jobs) {
-		next = min(next, e.jobs[e.arrived].Arrival)
+		next = min(next, e.tasks[e.arrived].Arrival)
 	}
 	for _, j := range e.underway {
 		next = min(next, j.ends)
@@ -223,9 +233,10 @@ func (e *engine) retire() {
 
 func (e *engine) finish(j *job) {
 	e.stop(j)
-	j.finished, j.ends, j.seen = true, e.now, nil
+	j.finished, j.ends, e.jobs[j.id-1] = true, e.now, finishedJob
 	e.active, e.ended = without(e.active, j), append(e.ended, j)
 	if j.measured {
+		e.results[j.id-1] = j.result()
 		e.unfinished--
 		e.onFinish()
 	}

@@ -37,9 +37,9 @@ func (h *byFinish) Pop() (last any) {
 	return last
 }
 
-// isolate says when the measured jobs would end if each of the n jobs present
+// isolate says how long the measured jobs would take if each of the n jobs present
 // had an nth of every type, up to the GPUs that it can use at once.
-func (s *Simulation) isolate(ctx context.Context) ([]Outcome, error) {
+func (s *Simulation) isolate(ctx context.Context) ([]time.Duration, error) {
 	var classes []*sizeClass
 	var now time.Duration
 	ends, arrived, present := make([]time.Duration, len(s.tasks)), 0, 0
@@ -74,13 +74,13 @@ func (s *Simulation) isolate(ctx context.Context) ([]Outcome, error) {
 			unfinished--
 		}
 	}
-	outcomes := make([]Outcome, 0, s.measured)
+	took := make([]time.Duration, 0, s.measured)
 	for i := range s.tasks {
 		if s.tasks[i].measured {
-			outcomes = append(outcomes, s.tasks[i].outcome(ends[i]))
+			took = append(took, ends[i]-s.tasks[i].submitted())
 		}
 	}
-	return outcomes, ctx.Err()
+	return took, ctx.Err()
 }
 
 // giveSlice puts the i-th task in its class, which is new if need be.

@@ -64,20 +64,18 @@ func (t *task) outcome(end time.Duration) Outcome {
 	}
 }
 
+// result is the outcome of a job that has finished.
+func (j *job) result() Outcome {
+	o := j.outcome(j.ends)
+	o.Wait, o.Queued, o.Spans = j.first-o.Submitted, o.JCT()-j.active, j.spans
+	o.GPUHours, o.Cost, o.Restarts = j.held/time.Hour.Seconds(), j.cost, max(0, j.runs-1)
+	return o
+}
+
+// outcomes returns those of the measured jobs, once they have all finished.
 func (e *engine) outcomes() []Outcome {
-	outcomes := make([]Outcome, 0, e.measured)
-	for i := range e.jobs {
-		j := &e.jobs[i]
-		if !j.measured {
-			continue
-		}
-		o := j.outcome(j.ends)
-		o.Finished, o.Spans = j.finished, j.spans
-		o.Wait, o.Queued = j.first-o.Submitted, o.JCT()-j.active
-		o.GPUHours, o.Cost, o.Restarts = j.held/time.Hour.Seconds(), j.cost, max(0, j.runs-1)
-		outcomes = append(outcomes, o)
-	}
-	return outcomes
+	e.results = slices.DeleteFunc(e.results, func(o Outcome) bool { return !o.Finished })
+	return e.results
 }
 
 // span returns the first submission and the last end.
@@ -89,7 +87,7 @@ func span(outcomes []Outcome) (from, to time.Duration) {
 	return from, to
 }
 
-func (s *Simulation) result(p Policy, outcomes, isolated []Outcome, busySeconds float64) Result {
+func (s *Simulation) result(p Policy, outcomes []Outcome, isolated []time.Duration, busySeconds float64) Result {
 	from, to := span(outcomes)
 	makespan := max(to-from, 1)
 	r := Result{
@@ -104,7 +102,7 @@ func (s *Simulation) result(p Policy, outcomes, isolated []Outcome, busySeconds 
 	for i, o := range outcomes {
 		hours, waits = append(hours, o.JCT().Hours()), append(waits, o.Wait.Hours())
 		if isolated != nil {
-			fairness = append(fairness, float64(o.JCT())/float64(max(isolated[i].JCT(), 1)))
+			fairness = append(fairness, float64(o.JCT())/float64(max(isolated[i], 1)))
 		}
 		cost += o.Cost
 		queued += o.Queued.Hours()

@@ -64,13 +64,14 @@ type Simulation struct {
 	skipped  []workload.Skipped
 	// isolated gives each measured job's completion time on its own equal
 	// slice of the cluster, which is the yardstick of finish-time fairness.
-	isolated func() ([]Outcome, error)
+	isolated func() ([]time.Duration, error)
 }
 
 // New binds a trace to a cluster. It fails if no measured job can run there.
 func New(ctx context.Context, trace workload.Trace, config Config) (*Simulation, error) {
 	s := &Simulation{config: config, site: trace.Site, machines: newMachines(config, trace.Site)}
 	s.skipped = append(s.skipped, trace.Skipped...)
+	s.tasks = make([]task, 0, len(trace.Jobs))
 	binder := newBinder(config, s.machines, s.site)
 	for i, job := range trace.Jobs {
 		t, err := binder.bind(job)
@@ -89,7 +90,7 @@ func New(ctx context.Context, trace workload.Trace, config Config) (*Simulation,
 	if s.measured == 0 {
 		return nil, s.whyEmpty(len(trace.Jobs))
 	}
-	s.isolated = sync.OnceValues(func() ([]Outcome, error) {
+	s.isolated = sync.OnceValues(func() ([]time.Duration, error) {
 		if config.NoFTF {
 			return nil, nil
 		}

@@ -303,10 +303,11 @@ func TestTheSchedulerLearnsFromACrashBetweenRounds(t *testing.T) {
 		t.Fatal(err)
 	}
 	e := s.newEngine(func() {})
+	a, b := e.job(1), e.job(2)
 	if err := e.run(t.Context(), g); err != nil {
 		t.Fatal(err)
 	}
-	if crashes := e.job(1).pairFailures + e.job(2).pairFailures; crashes != 1 {
+	if crashes := a.pairFailures + b.pairFailures; crashes != 1 {
 		t.Errorf("the pair crashed %d times, want once", crashes)
 	}
 }

@@ -40,7 +40,7 @@ func TestAShrunkJobUsesItsTimeLimitMoreSlowly(t *testing.T) {
 	}
 	for gpus, want := range map[int][2]time.Duration{1: {19 * time.Hour, 9*time.Hour + 30*time.Minute}, 2: {9 * time.Hour, 9 * time.Hour}, 4: {9 * time.Hour, 9 * time.Hour}} {
 		e := s.newEngine(func() {})
-		j := &e.jobs[0]
+		j := e.job(1)
 		e.start(j, e.pool.find(j.at(gpus), 0))
 		e.now = time.Hour
 		running := j.timeLeft(e.now)

@@ -12,7 +12,7 @@ const (
 )
 
 func (e *engine) crowded() bool {
-	return e.waiting() > longQueue || e.arrived >= busyArrivals && e.now-e.jobs[e.arrived-busyArrivals].Arrival < busyRounds*e.config.Round
+	return e.waiting() > longQueue || e.arrived >= busyArrivals && e.now-e.tasks[e.arrived-busyArrivals].Arrival < busyRounds*e.config.Round
 }
 
 // update tells the scheduler only who has come and gone. The plan is for
@@ -48,7 +48,7 @@ func (g *gavel) noteChanges(e *engine) {
 		g.changes.Ended = append(g.changes.Ended, j.id)
 	}
 	for ; g.arrived < e.arrived; g.arrived++ {
-		j := &e.jobs[g.arrived]
+		j := e.jobs[g.arrived]
 		if g.changes.Arrived = append(g.changes.Arrived, j.id); j.LeftToSlurm {
 			g.unplaced = append(g.unplaced, j)
 		}
