@@ -13,7 +13,7 @@ import (
 //
 // Simulated Slurm gives a job the type that it really got, so that its run does
 // not rest on guessed speeds. Only Gavel's moves loosen that: when they have
-// filled a job's type and emptied another, Slurm would hand out the other.
+// filled a job's type, Slurm would hand out another.
 type displacement map[string]int
 
 func displacementOf(e *engine) displacement {
@@ -35,7 +35,7 @@ func (d displacement) add(j *job) {
 }
 
 func (d displacement) allows(j *job, gpuType string) bool {
-	return d == nil || j.gotType == "" || j.gotType == gpuType || d[j.gotType] > 0 && d[gpuType] < 0
+	return d == nil || j.gotType == "" || j.gotType == gpuType || d[j.gotType] > 0
 }
 
 // line is the jobs that wait for the same GPUs. The first of each gets a reservation.

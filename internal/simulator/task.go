@@ -88,6 +88,11 @@ func (b *binder) bind(job workload.Job) (task, error) {
 		return task{}, errors.New("it uses no GPU")
 	}
 	t, err := b.place(job)
+	if err != nil && b.site != nil && job.Nodes > 1 {
+		// It ran on more nodes than this cluster has of one type.
+		job.Nodes = 1
+		t, err = b.place(job)
+	}
 	if err != nil {
 		return task{}, err
 	}

@@ -60,6 +60,9 @@ func sortOut(outcomes []simulator.Outcome) ([]fate, map[groupKey][]int) {
 		add(groupKey{}, true)
 		add(groupKey{accountKind, cmp.Or(job.Account, "(none)")}, true)
 		add(groupKey{"user", job.User}, job.User != "")
+		if p := job.Partition; p != nil {
+			add(groupKey{"partition", p.Name}, p.Name != "")
+		}
 		add(interactiveJobs, job.Interactive)
 		add(fixedJobs, job.Fixed && !job.Interactive)
 		add(movableJobs, !job.Fixed)

@@ -47,7 +47,7 @@ type Scenario struct {
 	Group
 	// Accounts are sorted by name, and alike in all scenarios.
 	Accounts []Group `json:"accounts"`
-	// Losers are the accounts, users and kinds of job whose average JCT is more
+	// Losers are the accounts, users, partitions and kinds of job whose average JCT is more
 	// than 5% above Slurm's in most draws. The greatest loss is first.
 	Losers []Group `json:"losers,omitempty"`
 	// Timeline holds the jobs of the first draw, with times from WhatIf.From. It is
@@ -57,7 +57,7 @@ type Scenario struct {
 
 // Group is how some of the jobs fare.
 type Group struct {
-	// Kind is account, user or jobs, and Who their name, such as "interactive jobs". Both are empty for all jobs.
+	// Kind is account, user, partition or jobs, and Who their name, such as "interactive jobs". Both are empty for all jobs.
 	Kind string `json:"kind,omitempty"`
 	Who  string `json:"who,omitempty"`
 	Jobs int    `json:"jobs"`

@@ -140,6 +140,9 @@ func join(runs []record, partitions map[queue]*Partition) Job {
 		}
 		job.ID, job.Model, job.User, job.Account = r.id, r.name, r.user, r.account
 		job.GPUs, job.Nodes, job.TimeLimit, job.Partition = r.got.gpus, r.got.nodes, r.limit, partitions[r.queue]
+		if r.got.mix != "" { // Slurm gathered what was free, and here it gets one type.
+			job.Nodes = r.asked.nodes
+		}
 		job.Interactive, job.Fixed = r.interactive, r.interactive
 		// A job that met its time limit would use any faster GPU's gain to do more. A mix of types shows the speed of none.
 		job.SameTime = r.interactive || r.state == "TIMEOUT" || r.got.mix != ""

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/internal/text/hostlist"
 )
@@ -39,7 +38,7 @@ func survey(records []record) (*Site, map[queue]*Partition) {
 	l := newLayout(runs, hosts, site.GPUs)
 	site.Nodes, site.GPUs = l.nodes(runs, site.GPUs)
 	if site.Timed {
-		site.StartDelay, site.BackfillInterval = startDelay(runs, l), backfillInterval(runs)
+		site.StartDelay, site.BackfillInterval = startDelay(runs, l, site.Nodes), backfillInterval(runs)
 	}
 	return site, l.partitions(runs)
 }
@@ -226,55 +225,4 @@ func overlap(a, b map[place]int) bool {
 		}
 	}
 	return false
-}
-
-// slurmBackfill is Slurm's default bf_interval.
-const slurmBackfill = 30 * time.Second
-
-// startDelay is the mean time to a start from when the job became eligible, or from the last end
-// on its nodes if that came later. A start after half a backfill interval has waited for something else.
-func startDelay(runs []*record, l layout) time.Duration {
-	freed := map[place]uint32{}
-	var sum, count time.Duration
-	sweep(runs, func(r *record) {
-		ready := r.arrival()
-		l.each(r, func(p place, _ int) { ready = max(ready, freed[p]) })
-		if delay := between(ready, r.start); delay >= 0 && delay < slurmBackfill/2 {
-			sum, count = sum+delay, count+1
-		}
-	}, func(r *record) {
-		if r.ended() > r.began() {
-			l.each(r, func(p place, _ int) { freed[p] = r.ended() })
-		}
-	})
-	return (sum / max(count, 1)).Round(time.Millisecond)
-}
-
-// backfillInterval is the usual gap between the seconds in which a job overtook one of its partition, and at most Slurm's default.
-func backfillInterval(runs []*record) time.Duration {
-	// Going back in time, oldest is the earliest arrival among the jobs that start in a later second.
-	oldest := map[string]uint32{}
-	var gaps []time.Duration
-	var next uint32
-	for to := len(runs); to > 0; {
-		from, second, overtook := to, runs[to-1].start, false
-		for ; from > 0 && runs[from-1].start == second; from-- {
-			waiting, ok := oldest[runs[from-1].partition]
-			overtook = overtook || ok && waiting < runs[from-1].arrival()
-		}
-		for _, r := range runs[from:to] {
-			oldest[r.partition] = min(cmp.Or(oldest[r.partition], r.arrival()), r.arrival())
-		}
-		if overtook && next > 0 {
-			gaps = append(gaps, between(second, next))
-		}
-		if to = from; overtook {
-			next = second
-		}
-	}
-	if len(gaps) == 0 {
-		return slurmBackfill
-	}
-	slices.Sort(gaps)
-	return min(gaps[len(gaps)/2], slurmBackfill)
 }
