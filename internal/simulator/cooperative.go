@@ -84,7 +84,7 @@ func (c *cooperative) observe(e *engine) {
 	}
 	for _, j := range g.outside[:min(len(g.outside), backfillDepth)] {
 		if c.needs[j] == nil {
-			c.needs[j] = []cluster.Need{{GPUs: map[string]int{"": j.GPUs}, MinNodes: j.Nodes, MaxNodes: j.Nodes, Nodes: c.nodesFor(e, j)}}
+			c.needs[j] = []cluster.Need{{GPUs: map[string]int{"": j.GPUs}, MinNodes: j.Nodes, MaxNodes: j.mostNodes(), Nodes: c.nodesFor(e, j)}}
 		}
 		s.Outside = append(s.Outside, cluster.OutsideJob{ID: j.id, Label: j.ID, User: j.owner(), State: cluster.Waiting, Needs: c.needs[j]})
 	}

@@ -130,7 +130,10 @@ func (p *pool) find(t *task, gpuType int) cluster.Placement {
 	if t.speeds[gpuType] == 0 || t.GPUs > p.left {
 		return cluster.Placement{}
 	}
-	roomy := p.roomy(t, gpuType)
+	roomy := p.roomy(t, gpuType, t.Nodes)
+	if len(roomy) < t.Nodes && t.scatters {
+		return p.gather(t, gpuType)
+	}
 	if len(roomy) < t.Nodes {
 		return cluster.Placement{}
 	}
@@ -142,9 +145,33 @@ func (p *pool) find(t *task, gpuType int) cluster.Placement {
 	return where
 }
 
-// roomy lists the nodes of a type that could take their part of a job.
-func (p *pool) roomy(t *task, gpuType int) (nodes []int) {
-	each := t.GPUs / t.Nodes
+// holds reports whether a job fits a type with its GPUs split evenly, as Gavel must place it.
+func (p *pool) holds(t *task, gpuType int) bool {
+	for nodes := t.Nodes; nodes <= min(t.mostNodes(), len(p.nodes)); nodes++ {
+		if t.GPUs%nodes == 0 && len(p.roomy(t, gpuType, nodes)) >= nodes {
+			return true
+		}
+	}
+	return false
+}
+
+// gather places a job on whatever GPUs of a type are free.
+func (p *pool) gather(t *task, gpuType int) cluster.Placement {
+	where, left := cluster.Placement{GPUType: p.types[gpuType]}, t.GPUs
+	for _, i := range p.nodesOf[gpuType] {
+		if gpus := min(left, p.free[i]); gpus > 0 && t.mayUse(p.nodes[i].Name) {
+			where.Slots, left = append(where.Slots, cluster.Slot{Node: p.nodes[i].Name, GPUs: gpus}), left-gpus
+		}
+	}
+	if left > 0 {
+		return cluster.Placement{}
+	}
+	return where
+}
+
+// roomy lists the nodes of a type that could take one of some equal parts of a job.
+func (p *pool) roomy(t *task, gpuType, parts int) (nodes []int) {
+	each := t.GPUs / parts
 	for _, i := range p.nodesOf[gpuType] {
 		if p.free[i] >= each && t.mayUse(p.nodes[i].Name) {
 			nodes = append(nodes, i)

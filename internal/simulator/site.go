@@ -38,7 +38,7 @@ func (b *binder) fitSiteNodes(t *task) {
 		t.Nodes = nodes
 		for i, gpuType := range b.empty.types {
 			ranThere := t.Runs[len(t.Runs)-1].GPUType
-			if (ranThere == gpuType || ranThere == "") && t.GPUs%nodes == 0 && len(b.empty.roomy(t, i)) >= nodes {
+			if (ranThere == gpuType || ranThere == "") && t.GPUs%nodes == 0 && len(b.empty.roomy(t, i, nodes)) >= nodes {
 				return true
 			}
 		}

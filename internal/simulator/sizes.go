@@ -8,7 +8,14 @@ import (
 )
 
 func (t *task) request() cluster.Request {
-	return cluster.Request{GPUs: t.GPUs, MinNodes: t.Nodes, MaxNodes: t.Nodes, Types: t.Types, Nodes: t.onNodes, Interactive: t.Interactive}
+	return cluster.Request{GPUs: t.GPUs, MinNodes: t.Nodes, MaxNodes: t.mostNodes(), Types: t.Types, Nodes: t.onNodes, Interactive: t.Interactive}
+}
+
+func (t *task) mostNodes() int {
+	if t.scatters {
+		return t.GPUs
+	}
+	return t.Nodes
 }
 
 // scalingName tells apart the models that the true speeds list for different users.

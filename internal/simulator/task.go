@@ -29,6 +29,8 @@ type task struct {
 	sizes []task
 	// onNodes is the set that it may use; nil allows all.
 	onNodes map[string]bool
+	// scatters lets it take more than its Nodes, and split unevenly under Slurm.
+	scatters bool
 	// gotType is the type that it really got, if simulated Slurm is to give it the same.
 	gotType  string
 	measured bool
@@ -123,7 +125,7 @@ func (b *binder) place(job workload.Job) (task, error) {
 	if !ok {
 		return task{}, fmt.Errorf("no speed is known for %q on %s", job.Model, countGPUs(job.GPUs))
 	}
-	t := task{Job: job, key: key}
+	t := task{Job: job, key: key, scatters: b.site != nil && b.site.Scatters}
 	if hasNodes(b.site) {
 		b.fitSiteNodes(&t)
 	} else {
@@ -205,7 +207,7 @@ func (b *binder) setSpeeds(t *task) error {
 		}
 		t.speeds[i] = t.declared[gpuType]
 		allowed, runs = true, runs || t.speeds[i] > 0
-		if b.empty.find(t, i).IsZero() {
+		if !b.empty.holds(t, i) {
 			t.speeds[i] = 0
 		}
 	}

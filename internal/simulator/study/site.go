@@ -181,6 +181,7 @@ func (s *Study) assumptions() (notes []string) {
 	note(c.unfinished > 0, "Jobs that had not finished (%d) take GPUs for as long as they had run, but count in no figure.", c.unfinished)
 	note(true, "Simulated Slurm serves jobs in order of arrival, with backfill. It knows nothing of priorities, limits, pre-emption or down nodes.")
 	note(site.SameTypes(o.GPUs), "It gives each job the GPU type that it really got.")
+	note(site.Scatters, "Slurm often spread a job over more nodes than it needed, so every job may be spread, at no loss of speed.")
 	note(site.StartDelay > 0, "Under every scheduler a start takes %s, the mean in the file.", brief(site.StartDelay))
 	note(true, "Users do not react: each job is submitted when it was, however soon the ones before it end.")
 	return notes

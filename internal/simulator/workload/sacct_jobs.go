@@ -60,7 +60,7 @@ func (l *ledger) trace() Trace {
 		if _, ok := types[asked]; !ok {
 			types[asked] = []string{asked}
 		}
-		job := join(runs, partitions)
+		job := join(runs, site, partitions)
 		job.Arrival, job.Types = between(origin, runs[0].arrival()), types[asked]
 		trace.Jobs[i] = job
 	}
@@ -130,7 +130,7 @@ func whyLeftOut(runs []record) string {
 	return ""
 }
 
-func join(runs []record, partitions map[queue]*Partition) Job {
+func join(runs []record, site *Site, partitions map[queue]*Partition) Job {
 	first := &runs[0]
 	job := Job{Held: between(first.submit, first.arrival()), Unfinished: whyLeftOut(runs) == unfinished}
 	for i := range runs {
@@ -140,7 +140,7 @@ func join(runs []record, partitions map[queue]*Partition) Job {
 		}
 		job.ID, job.Model, job.User, job.Account = r.id, r.name, r.user, r.account
 		job.GPUs, job.Nodes, job.TimeLimit, job.Partition = r.got.gpus, r.got.nodes, r.limit, partitions[r.queue]
-		if r.got.mix != "" { // Slurm gathered what was free, and here it gets one type.
+		if r.got.mix != "" || site.Scatters { // Its nodes were no choice of its own.
 			job.Nodes = r.asked.nodes
 		}
 		job.Interactive, job.Fixed = r.interactive, r.interactive

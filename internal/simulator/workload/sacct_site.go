@@ -37,10 +37,28 @@ func survey(records []record) (*Site, map[queue]*Partition) {
 	}
 	l := newLayout(runs, hosts, site.GPUs)
 	site.Nodes, site.GPUs = l.nodes(runs, site.GPUs)
-	if site.Timed {
-		site.StartDelay, site.BackfillInterval = startDelay(runs, l, site.Nodes), backfillInterval(runs)
+	if site.Scatters = scatters(runs); site.Timed {
+		site.StartDelay, site.BackfillInterval = startDelay(runs, l, site), backfillInterval(runs)
 	}
 	return site, l.partitions(runs)
+}
+
+// scatters reports whether more than one in twenty runs of several GPUs had more nodes than it asked for or needed.
+func scatters(runs []*record) bool {
+	perNode := map[string]int{}
+	for _, r := range runs {
+		perNode[r.got.gpuType] = max(perNode[r.got.gpuType], r.got.gpus/max(r.got.nodes, 1))
+	}
+	var several, scattered int
+	for _, r := range runs {
+		if r.got.gpus > 1 {
+			several++
+		}
+		if r.got.nodes > max(r.asked.nodes, 1) && (r.got.mix != "" || r.got.gpus <= (r.got.nodes-1)*perNode[r.got.gpuType]) {
+			scattered++
+		}
+	}
+	return 20*scattered > several
 }
 
 // peaks returns the most GPUs that were in use at once under each key. The runs are in order of their starts.

@@ -2,6 +2,7 @@ package workload
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 )
@@ -15,12 +16,16 @@ type idle struct {
 	gpus  int
 }
 
-// startDelay is the mean time to a start from when the job was eligible and enough GPUs were free where it ran.
-// Each job is taken to get those that were freed first. A start after half a backfill interval has waited for something else.
-func startDelay(runs []*record, l layout, nodes []Node) time.Duration {
-	sizes := map[string]int{}
-	for _, node := range nodes {
+// startDelay is the mean time to a start from when the job was eligible and its GPUs were free. On a
+// node, that is since the last end there. In a pool, each job is taken to get those that were freed first.
+// A start after half a backfill interval has waited for something else.
+func startDelay(runs []*record, l layout, site *Site) time.Duration {
+	sizes := maps.Clone(site.GPUs)
+	for _, node := range site.Nodes {
 		sizes[node.Name] = node.GPUs
+	}
+	if site.Scatters && l.hosts != nil {
+		l = layout{}
 	}
 	free := map[place][]idle{}
 	var sum, count time.Duration
@@ -33,6 +38,10 @@ func startDelay(runs []*record, l layout, nodes []Node) time.Duration {
 			queue, used := free[p]
 			if !used {
 				queue = []idle{{gpus: sizes[p.name()]}}
+			}
+			if l.hosts != nil && len(queue) > 0 {
+				free[p], ready = queue[len(queue)-1:], max(ready, queue[len(queue)-1].since)
+				return
 			}
 			for gpus > 0 && len(queue) > 0 {
 				taken := min(gpus, queue[0].gpus)

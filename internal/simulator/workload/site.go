@@ -21,6 +21,8 @@ type Site struct {
 	Nodes []Node
 	// NodesNamed is unset if each of the Nodes stands for a whole pool of GPUs.
 	NodesNamed bool
+	// Scatters is set if Slurm often gave a job whatever GPUs were free, on more nodes than it needed, as it does for --gpus.
+	Scatters bool
 	// StartDelay is how long Slurm took to start a job once it was eligible and its GPUs were free.
 	StartDelay time.Duration
 	// BackfillInterval is the time between the passes in which a job may overtake another.
