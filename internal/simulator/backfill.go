@@ -58,6 +58,7 @@ func (b backfill) startJobs(e *engine, queue []*job) {
 	if !b.fastest {
 		displaced = displacementOf(e)
 	}
+	var overdue []*job
 	tried := 0
 	for _, j := range queue {
 		if e.pool.left == 0 || tried == backfillDepth {
@@ -66,16 +67,16 @@ func (b backfill) startJobs(e *engine, queue []*job) {
 		if j.running() {
 			continue
 		}
-		where := b.choose(e, j, reserved, displaced)
-		if !where.IsZero() {
-			e.start(j, where)
-			j.given = grant{at: e.now, gpuType: j.gpuType, run: j.runs}
+		if where := b.choose(e, j, reserved, displaced); !where.IsZero() {
+			e.grant(j, where)
 			if displaced != nil {
 				displaced.add(j)
 			}
 			continue
 		}
-		tried++
+		if tried++; displaced != nil && j.overdue(e.now) {
+			overdue = append(overdue, j)
+		}
 		own := line{j.Partition, j.gotType}
 		switch {
 		case slices.Contains(lines, own):
@@ -85,6 +86,16 @@ func (b backfill) startJobs(e *engine, queue []*job) {
 			lines, reserved = append(lines, own), append(reserved, b.fence(e, j))
 		}
 	}
+	for _, j := range overdue {
+		if where := b.choose(e, j, reserved, nil); !where.IsZero() {
+			e.grant(j, where)
+		}
+	}
+}
+
+func (e *engine) grant(j *job, where cluster.Placement) {
+	e.start(j, where)
+	j.given = grant{at: e.now, gpuType: j.gpuType, run: j.runs}
 }
 
 // choose finds GPUs for a job, and books those that it would hold past a reservation.

@@ -12,8 +12,7 @@ import (
 // type, less those that its own jobs hold elsewhere.
 //
 // Simulated Slurm gives a job the type that it really got, so that its run does
-// not rest on guessed speeds. Only Gavel's moves loosen that: when they have
-// filled a job's type, Slurm would hand out another.
+// not rest on guessed speeds. A job may get another if displaced jobs have filled its own, or if it is overdue.
 type displacement map[string]int
 
 func displacementOf(e *engine) displacement {
@@ -36,6 +35,12 @@ func (d displacement) add(j *job) {
 
 func (d displacement) allows(j *job, gpuType string) bool {
 	return d == nil || j.gotType == "" || j.gotType == gpuType || d[j.gotType] > 0
+}
+
+// overdue reports whether a job has waited well past its real start. It may then have any GPU that no other job takes.
+func (j *job) overdue(now time.Duration) bool {
+	const margin = 5 * time.Minute
+	return j.gotType != "" && now > j.submitted()+j.Runs[0].After+margin
 }
 
 // line is the jobs that wait for the same GPUs. The first of each gets a reservation.

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -70,8 +71,8 @@ type Simulation struct {
 // New binds a trace to a cluster. It fails if no measured job can run there.
 func New(ctx context.Context, trace workload.Trace, config Config) (*Simulation, error) {
 	s := &Simulation{config: config, site: trace.Site, machines: newMachines(config, trace.Site)}
-	s.skipped = append(s.skipped, trace.Skipped...)
 	s.tasks = make([]task, 0, len(trace.Jobs))
+	s.skipped = slices.Clip(trace.Skipped) // There may be millions, so they are copied only to add more.
 	binder := newBinder(config, s.machines, s.site)
 	for i, job := range trace.Jobs {
 		t, err := binder.bind(job)

@@ -1,6 +1,8 @@
 package study
 
 import (
+	"bufio"
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -23,23 +25,47 @@ const namedJobs = 10
 func (s *Study) WriteJSON(w io.Writer) error {
 	type entry struct {
 		simulator.Result
-		JobsSkipped int                `json:"jobs_skipped"`
-		Skipped     []workload.Skipped `json:"skipped,omitempty"`
-		Notes       []string           `json:"notes,omitempty"`
-		Range       *spread            `json:"range,omitempty"`
-		WhatIf      *WhatIf            `json:"what_if,omitempty"`
+		JobsSkipped int      `json:"jobs_skipped"`
+		Notes       []string `json:"notes,omitempty"`
+		Range       *spread  `json:"range,omitempty"`
+		WhatIf      *WhatIf  `json:"what_if,omitempty"`
 	}
-	skipped := s.levels[0].simulation.Skipped()
-	var entries []entry
+	out, skipped := bufio.NewWriter(w), s.levels[0].simulation.Skipped()
+	open, indent, end := "", "", "\n"
+	if len(s.results()) > 1 {
+		open, indent, end = "[\n  ", "  ", "\n]\n"
+	}
 	for k, result := range s.results() {
-		entries = append(entries, entry{result, len(skipped), skipped, s.trace.Notes, s.spreadOf(k), s.whatIf})
+		object, err := json.MarshalIndent(entry{result, len(skipped), s.trace.Notes, s.spreadOf(k), s.whatIf}, indent, "  ")
+		if err != nil {
+			return err
+		}
+		fmt.Fprintf(out, "%s%s", open, bytes.TrimSuffix(object, []byte("\n"+indent+"}")))
+		if err := writeSkipped(out, skipped, indent+"  "); err != nil {
+			return err
+		}
+		fmt.Fprintf(out, "\n%s}", indent)
+		open = ",\n  "
 	}
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	if len(entries) == 1 {
-		return encoder.Encode(entries[0])
+	fmt.Fprint(out, end)
+	return out.Flush()
+}
+
+// writeSkipped adds the key "skipped" to an open object. It writes one job at a time, since there may be millions.
+func writeSkipped(w io.Writer, skipped []workload.Skipped, indent string) error {
+	before := ",\n" + indent + `"skipped": [`
+	for _, job := range skipped {
+		object, err := json.MarshalIndent(job, indent+"  ", "  ")
+		if err != nil {
+			return err
+		}
+		fmt.Fprintf(w, "%s\n%s  %s", before, indent, object)
+		before = ","
 	}
-	return encoder.Encode(entries)
+	if len(skipped) > 0 {
+		fmt.Fprintf(w, "\n%s]", indent)
+	}
+	return nil
 }
 
 // WriteText prints the settings, the comparison and the notes.

@@ -119,6 +119,9 @@ func (s *Study) siteSpeeds() (throughput.Table, error) {
 func (s *Study) drawn(number int, movable float64) (workload.Trace, simulator.Config) {
 	trace, config := s.trace, s.options.Config
 	trace.Jobs = slices.Clone(trace.Jobs)
+	if s.levels != nil {
+		trace.Skipped = nil // Only the study's first simulation names them.
+	}
 	draw := workload.Draw{Seed: config.Seed, Number: number}
 	if s.guesser != nil {
 		config.Throughputs, _ = s.guesser.Guess(trace.Jobs, draw)
@@ -180,7 +183,7 @@ func (s *Study) assumptions() (notes []string) {
 	note(c.requeued > 0, "Requeued jobs (%d) count once, with the work of all their runs.", c.requeued)
 	note(c.unfinished > 0, "Jobs that had not finished (%d) take GPUs for as long as they had run, but count in no figure.", c.unfinished)
 	note(true, "Simulated Slurm serves jobs in order of arrival, with backfill. It knows nothing of priorities, limits, pre-emption or down nodes.")
-	note(site.SameTypes(o.GPUs), "It gives each job the GPU type that it really got.")
+	note(site.SameTypes(o.GPUs), "It gives each job the GPU type that it really got, unless moves have filled that type or the job would start much later than it did.")
 	note(site.Scatters, "Slurm often spread a job over more nodes than it needed, so every job may be spread, at no loss of speed.")
 	note(site.StartDelay > 0, "Under every scheduler a start takes %s, the mean in the file.", brief(site.StartDelay))
 	note(true, "Users do not react: each job is submitted when it was, however soon the ones before it end.")

@@ -52,6 +52,7 @@ func ReadSacct(path string) (Trace, error) {
 	}
 	defer f.Close()
 	// Counting is far quicker than reading. A pipe is counted as it is read.
+	var lines int
 	if info, err := f.Stat(); err == nil && info.Mode().IsRegular() {
 		counted := &bounded{Reader: io.NewSectionReader(f, 0, info.Size())}
 		if info.Size() > maxSacctBytes {
@@ -60,13 +61,14 @@ func ReadSacct(path string) (Trace, error) {
 		if _, err := io.Copy(io.Discard, counted); err != nil {
 			return Trace{}, fmt.Errorf("%s: %w", path, err)
 		}
+		lines = int(counted.lines)
 	}
-	return scanSacct(path, f)
+	return scanSacct(path, f, lines)
 }
 
 // ParseSacct is ReadSacct for a file in memory. The name is for errors.
 func ParseSacct(name string, data []byte) (Trace, error) {
-	return scanSacct(name, bytes.NewReader(data))
+	return scanSacct(name, bytes.NewReader(data), 0)
 }
 
 var errTooLarge = fmt.Errorf("the limit is %d lines and %d GiB; give sacct fewer days with -S, only the GPU partitions with -r, or no job steps with -X",
@@ -87,11 +89,12 @@ func (b *bounded) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func scanSacct(name string, r io.Reader) (Trace, error) {
+// scanSacct makes room for the expected lines at once, since growing would double its memory.
+func scanSacct(name string, r io.Reader, lines int) (Trace, error) {
 	in := bufio.NewReaderSize(&bounded{Reader: r}, 64<<10)
 	head, _ := in.Peek(8 << 10) // A short file is all there, and Scan meets any other error again.
 	hint := formatHint(head)
-	var book ledger
+	book := ledger{records: make([]record, 0, lines)}
 	rows := 0
 	err := table.Scan(name, in, sacctColumns, func(row table.Row) error {
 		if rows++; rows == 1 {
