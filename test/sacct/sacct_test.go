@@ -10,6 +10,7 @@ import (
 )
 
 func TestARequeuedJobIsReadAsOne(t *testing.T) {
+	t.Parallel()
 	s := sandbox.Start(t, sandbox.Options{Nodes: []string{"v1"}, Bare: true})
 	id := s.Sbatch("alice", "--gpus=2", "--job-name=a|b", "--wrap",
 		`srun sleep 1; [ -n "$SLURM_RESTART_COUNT" ] || { scontrol requeuehold $SLURM_JOB_ID; sleep 60; }`)
