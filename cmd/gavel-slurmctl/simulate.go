@@ -46,7 +46,7 @@ func simulateCommand() *cobra.Command {
 	flags.StringVar(&f.mode, "mode", string(defaults.Mode), "full, or cooperative: Slurm starts the jobs, and Gavel only moves them to faster GPUs")
 	flags.Float64Var(&f.MaxSlowdown, "max-slowdown", defaults.MaxSlowdown, "in cooperative mode, how many times slower a job may run than where Slurm put it")
 	flags.Float64Var(&f.Movable, "movable", 1, "the `share` of the batch jobs that can checkpoint, from 0 to 1")
-	flags.IntVar(&f.Draws, "draws", 0, "with --sacct, how many times to guess the unknown speeds (default 5)")
+	flags.IntVar(&f.Draws, "draws", 0, "with --sacct, how many times to guess the unknown speeds (default 3)")
 	flags.StringSliceVar(&f.policies, "policy", nil, "`names` of policies, cooperative, or the baselines recorded, slurm, slurm-fastest, gandiva, allox and fluid\n(default las, with Slurm beside it unless --json is given; with --sacct, a what-if of both modes)")
 	flags.StringVar(&f.AccountPolicy, "account-policy", "", "under hierarchical, how each account serves its jobs: fairness (the default), fifo or ftf")
 	flags.BoolVar(&f.agnostic, "agnostic", false, "treat all GPU types as alike")

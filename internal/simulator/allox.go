@@ -44,7 +44,7 @@ func promote(e *engine) bool {
 		}
 		best, ends := j.gpuType, j.ends
 		for t, speed := range j.speeds {
-			if speed <= j.speeds[j.gpuType] || e.pool.freeOf(t) == 0 {
+			if speed <= j.speeds[j.gpuType] || e.pool.find(j.task, t).IsZero() {
 				continue
 			}
 			if there := e.now + e.config.RestartCost + duration((j.Steps-j.doneAt(e.now))/speed); there < ends {
@@ -70,8 +70,10 @@ func startWaiting(e *engine) {
 		for t, queue := range queueUp(waitingFor(e, free), free) {
 			// The shortest jobs of a type are the first on its GPUs.
 			slices.SortStableFunc(queue, func(a, b *job) int { return cmp.Compare(a.Steps/a.speeds[t], b.Steps/b.speeds[t]) })
-			for _, j := range queue[:min(len(queue), free[t])] {
-				e.start(j, e.pool.find(j.task, t))
+			for _, j := range queue {
+				if where := e.pool.find(j.task, t); !where.IsZero() {
+					e.start(j, where)
+				}
 			}
 		}
 	}

@@ -150,7 +150,7 @@ func (g *gandiva) deal(e *engine, free *pool, stays func(*job) bool) {
 		free.take(where)
 		g.states[j.id].had[t] += float64(g.roundEnd-e.now) / float64(e.config.Round)
 		where.Partner = 0
-		if mate := g.mate(j); mate != nil {
+		if mate := g.mate(j); mate != nil && mate.mayUse(where.Slots[0].Node) {
 			where.Partner = j.id
 			places[mate] = where
 			where.Partner = mate.id

@@ -14,7 +14,7 @@ import (
 )
 
 // defaultDraws is how often a scenario runs if speeds are guessed.
-const defaultDraws = 5
+const defaultDraws = 3
 
 // gatherSite completes the inputs of a trace from sacct.
 func (s *Study) gatherSite() error {

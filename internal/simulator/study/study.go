@@ -151,7 +151,7 @@ func (s *Study) Run(ctx context.Context, finished func()) error {
 	return group.Wait()
 }
 
-// results has an entry for each policy, or for a what-if's chosen one, once Run has succeeded.
+// results has an entry for each policy, or for a what-if's last one, once Run has succeeded.
 func (s *Study) results() []simulator.Result { return s.levels[0].results }
 
 // Skipped counts the jobs that are left out.

@@ -30,7 +30,7 @@ type WhatIf struct {
 	ModelError *float64 `json:"model_error"`
 	// Gavel has cooperative and then full mode, each by rising adoption.
 	Gavel []Scenario `json:"gavel"`
-	// Chosen is the index in Gavel of the mode and adoption that were asked for.
+	// Chosen is the index in Gavel of the adoption that was asked for, in the mode that ends jobs soonest there.
 	Chosen int `json:"chosen"`
 
 	// Summary says in one plain sentence what the chosen scenario gains.

@@ -23,21 +23,21 @@ var plainSlurm = simulator.Policy{Name: "slurm"}
 type trial struct {
 	policy  simulator.Policy
 	movable float64
-	// shown trials keep their timeline, and the chosen one also its result.
-	shown, chosen bool
+	// shown trials keep their timeline. The main one also gives the study's result.
+	shown, main bool
 
 	draws    []tally
 	timeline []report.Job
 	result   simulator.Result
 }
 
-// planWhatIf returns Gavel's trials. The last of the policies is the chosen one.
+// planWhatIf returns Gavel's trials. The last of the policies is the main one.
 func (s *Study) planWhatIf() (trials []*trial) {
 	o := s.options
 	for i, p := range o.Policies {
 		for _, movable := range slices.Compact(slices.Sorted(slices.Values(append(slices.Clone(adoptions), o.Movable)))) {
 			shown := movable == o.Movable
-			trials = append(trials, &trial{policy: p, movable: movable, shown: shown, chosen: shown && i == len(o.Policies)-1})
+			trials = append(trials, &trial{policy: p, movable: movable, shown: shown, main: shown && i == len(o.Policies)-1})
 		}
 	}
 	return trials
@@ -78,7 +78,7 @@ func (s *Study) runWhatIf(ctx context.Context, finished func()) error {
 // try runs one draw of a trial, and returns how each job fared.
 func (s *Study) try(ctx context.Context, t *trial, draw int, baseline []fate, finished func()) ([]fate, error) {
 	trace, config := s.drawn(draw, t.movable)
-	config.Timeline, config.NoFTF = s.options.Report && t.shown && draw == 0, !t.chosen || draw > 0
+	config.Timeline, config.NoFTF = s.options.Report && t.shown && draw == 0, !t.main || draw > 0
 	simulation, err := simulator.New(ctx, trace, config)
 	if err != nil {
 		return nil, err
@@ -93,7 +93,8 @@ func (s *Study) try(ctx context.Context, t *trial, draw int, baseline []fate, fi
 		t.timeline = append(t.timeline, result.Jobs[i].Job)
 	}
 	if draw == 0 {
-		t.result, t.result.Jobs = result, nil
+		result.Jobs = nil
+		t.result = result
 	}
 	return fates, nil
 }
@@ -117,9 +118,14 @@ func (s *Study) conclude(recorded, slurm *trial, gavel []*trial) {
 			w.ModelError = new(w.Slurm.AvgJCTHours.Median/truth - 1)
 		}
 	}
+	best := math.Inf(-1)
 	for i, t := range gavel {
-		if w.Gavel = append(w.Gavel, t.scenario()); t.chosen {
-			w.Chosen, s.levels[0].results = i, []simulator.Result{t.result}
+		scenario := t.scenario()
+		if w.Gavel = append(w.Gavel, scenario); t.shown && scenario.Gain.JCT.Median > best {
+			w.Chosen, best = i, scenario.Gain.JCT.Median
+		}
+		if t.main {
+			s.levels[0].results = []simulator.Result{t.result}
 		}
 	}
 	w.Summary = summary(w.Gavel[w.Chosen])

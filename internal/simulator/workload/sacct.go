@@ -31,6 +31,8 @@ var sacctColumns = slices.Concat([]table.Column{
 	{Name: "Elapsed", Fits: isElapsed}, {Name: "ElapsedRaw"}, {Name: "Timelimit", Fits: isElapsed}, {Name: "TimelimitRaw"},
 	{Name: "AllocTRES", Fits: isTRES}, {Name: "ReqTRES", Fits: isTRES}, {Name: "AllocGRES"}, {Name: "NNodes"}, {Name: "AllocNodes"},
 	{Name: "User"}, {Name: "Account"}, {Name: "Partition"}, {Name: "State"}, {Name: "NodeList"},
+	// Under -o ALL, these are all that stand between two columns of free text.
+	{Name: "UID", Fits: isJobID}, {Name: "Suspended", Fits: isElapsed},
 }, freeColumns(
 	"JobName", "Constraints", "SubmitLine", "WorkDir", "Comment", "AdminComment", "SystemComment", "Extra",
 	"StdIn", "StdOut", "StdErr", "Container", "Licenses", "WCKey",
@@ -113,6 +115,8 @@ func scanSacct(name string, r io.Reader, lines int) (Trace, error) {
 		return Trace{}, err
 	case rows == 0:
 		return Trace{}, fmt.Errorf("%s: there are no jobs below the header", name)
+	case len(book.records) == 0:
+		return Trace{}, fmt.Errorf("%s: every JobID has a point, as those of job steps do; make the file with: %s", name, SacctCommand)
 	}
 	return book.trace(), nil
 }

@@ -71,6 +71,9 @@ func (l *ledger) text(s string) *string { return shared(&l.strings, s, func(s *s
 
 func (l *ledger) add(row table.Row) error {
 	id := jobID(row)
+	if row.Text("User") != "" { // A step has none, so the decimals are a spreadsheet's.
+		id = strings.TrimSuffix(id, ".0")
+	}
 	if strings.Contains(id, ".") {
 		return nil
 	}

@@ -23,11 +23,14 @@ type mender struct {
 	columns []Column
 	each    func(Row) error
 
-	// last is held back, since its last cell may go on in the loose lines.
-	last  Row
-	loose []looseLine
+	// last is held back, since it may go on in the loose lines.
+	last     Row
+	lastText string
+	loose    []looseLine
 	// failed marks the pairs of a column and a piece from which dealing has failed.
 	failed map[[2]int]bool
+	// anchored is set while the column after a Free one must not be empty.
+	anchored bool
 }
 
 type looseLine struct {
@@ -69,10 +72,13 @@ func (m *mender) add(line looseLine) error {
 		if bars == 0 || pieces < len(m.columns) {
 			continue
 		}
-		if cells, ok := m.deal(strings.Split(join(m.loose[from:]), "|")); ok {
-			row := Row{Line: m.loose[from].number, cells: cells, file: m.header.file}
-			err := m.flush(from)
-			m.last = row
+		// If nothing marks a row's first cell, the rest of a text with many bars can pass for a row. A row begun above comes first.
+		if begun := m.begun(from); begun >= 0 {
+			if taken, err := m.take(begun); taken {
+				return err
+			}
+		}
+		if taken, err := m.take(from); taken {
 			return err
 		}
 	}
@@ -80,6 +86,32 @@ func (m *mender) add(line looseLine) error {
 		return m.flush(len(m.loose))
 	}
 	return nil
+}
+
+// begun finds the nearest loose line above one that starts a row but has too few pieces, or returns -1.
+func (m *mender) begun(below int) int {
+	for i := below - 1; i >= 0 && m.columns[0].Fits == nil; i-- {
+		if line := m.loose[i]; m.looksLikeRow(line) {
+			if strings.Count(line.text, "|")+1 < len(m.columns) {
+				return i
+			}
+			break
+		}
+	}
+	return -1
+}
+
+// take makes a row of the loose lines from one on, if they are one.
+func (m *mender) take(from int) (taken bool, err error) {
+	text := join(m.loose[from:])
+	cells, ok := m.deal(strings.Split(text, "|"))
+	if !ok {
+		return false, nil
+	}
+	row := Row{Line: m.loose[from].number, cells: cells, file: m.header.file}
+	err = m.flush(from)
+	m.last, m.lastText = row, text
+	return true, err
 }
 
 func join(lines []looseLine) string {
@@ -94,19 +126,18 @@ func join(lines []looseLine) string {
 }
 
 // flush hands over the last row and the first n loose lines, and drops the others.
-// Those n go on its last cell, until one looks like a row: a short one, or one with a fault for the caller to name.
+// Those n are part of that row, until one looks like a row: a short one, or one with a fault for the caller to name.
 func (m *mender) flush(n int) error {
 	loose, row := m.loose[:n], m.last
 	m.loose, m.last = m.loose[:0], Row{}
-	if end := len(m.columns) - 1; row.cells != nil && m.columns[end].Free {
-		more := slices.IndexFunc(loose, m.looksLikeRow)
-		if more < 0 {
-			more = len(loose)
+	more := slices.IndexFunc(loose, m.looksLikeRow)
+	if more < 0 {
+		more = len(loose)
+	}
+	if row.cells != nil && more > 0 {
+		if cells, ok := m.deal(strings.Split(m.lastText+"\n"+join(loose[:more]), "|")); ok {
+			row.cells, loose = cells, loose[more:]
 		}
-		if more > 0 {
-			row.cells[end] += "\n" + join(loose[:more])
-		}
-		loose = loose[more:]
 	}
 	err := m.hand(row)
 	for i := 0; err == nil && i < len(loose); i++ {
@@ -146,12 +177,14 @@ func (m *mender) dealAnyhow(pieces []string) []string {
 }
 
 func (m *mender) deal(pieces []string) (cells []string, ok bool) {
-	clear(m.failed)
-	cells = pieces
-	if len(pieces) > len(m.columns) {
-		cells = make([]string, len(m.columns))
+	cells = make([]string, len(m.columns))
+	// An empty piece fits most columns, so it would end a text such as "a||b" too soon.
+	for _, m.anchored = range [...]bool{len(pieces) > len(m.columns), false} {
+		if clear(m.failed); m.dealFrom(0, 0, pieces, cells) {
+			return cells, true
+		}
 	}
-	return cells, m.dealFrom(0, 0, pieces, cells)
+	return nil, false
 }
 
 // dealFrom fills the cells from one column on. Where that can be done in several ways, later columns get the surplus.
@@ -162,7 +195,10 @@ func (m *mender) dealFrom(column, piece int, pieces, cells []string) bool {
 	c, text := &m.columns[column], pieces[piece]
 	if !c.Free {
 		cells[column] = text
-		text = strings.TrimSpace(text)
+		followsText := c.Fits != nil && column > 0 && m.columns[column-1].Free
+		if text = strings.TrimSpace(text); text == "" && (c.Required || m.anchored && followsText) {
+			return false
+		}
 		return !strings.Contains(cells[column], "\n") && (c.Fits == nil || c.Fits(text)) && m.dealFrom(column+1, piece+1, pieces, cells)
 	}
 	first, last := piece+1, len(pieces)-(len(m.columns)-column-1)

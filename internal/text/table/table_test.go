@@ -2,9 +2,12 @@ package table
 
 import (
 	"errors"
+	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"testing"
+	"testing/iotest"
 
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/text/encoding/unicode"
@@ -139,4 +142,29 @@ func FuzzParse(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestScanReadsWhatParseDoes(t *testing.T) {
+	columns := []Column{{Name: "a", Required: true}, {Name: "b"}}
+	describe := func(r Row) string { return fmt.Sprintf("%d: %q %q", r.Line, r.Text("a"), r.Text("b")) }
+	for _, text := range []string{
+		"a,b\n1,\"x\ny\"\n\n2,z", "Title\r\rB;A\r1;2\r3;4\r", "\ufeffa|b\r\n1|\"x\r\n\r\n2|y\r\na|b\r\n3\r\n", "\xff\xfea\x00\t\x00b\x00\n\x001\x00\t\x002\x00",
+	} {
+		rows, err := Parse("f", []byte(text), columns)
+		if err != nil {
+			t.Fatal(err)
+		}
+		var want, got []string
+		for _, row := range rows {
+			want = append(want, describe(row))
+		}
+		// One byte at a time parts every CR from its LF.
+		err = Scan("f", iotest.OneByteReader(strings.NewReader(text)), columns, func(r Row) error {
+			got = append(got, describe(r))
+			return nil
+		})
+		if err != nil || !slices.Equal(got, want) {
+			t.Errorf("%q: got %q, %v; want %q", text, got, err, want)
+		}
+	}
 }
