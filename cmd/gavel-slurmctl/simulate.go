@@ -2,7 +2,9 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
@@ -13,6 +15,9 @@ import (
 	"github.com/gavel-slurm/gavel-slurm/internal/scheduler"
 	"github.com/gavel-slurm/gavel-slurm/internal/simulator/study"
 )
+
+// fileMemory is a soft limit that the largest file fits. Without it the collector lets the heap grow to twice what is live.
+const fileMemory = 440 << 20
 
 func simulateCommand() *cobra.Command {
 	var f simulateFlags
@@ -69,6 +74,9 @@ func simulateCommand() *cobra.Command {
 }
 
 func simulate(command *cobra.Command, options study.Options, f simulateFlags) error {
+	if os.Getenv("GOMEMLIMIT") == "" && cmp.Or(options.SacctFile, options.TraceFile) != "" {
+		debug.SetMemoryLimit(fileMemory)
+	}
 	s, err := study.Load(command.Context(), options)
 	if err != nil {
 		return err

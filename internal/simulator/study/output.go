@@ -30,7 +30,7 @@ func (s *Study) WriteJSON(w io.Writer) error {
 		Range       *spread  `json:"range,omitempty"`
 		WhatIf      *WhatIf  `json:"what_if,omitempty"`
 	}
-	out, skipped := bufio.NewWriter(w), s.levels[0].simulation.Skipped()
+	out, skipped := bufio.NewWriter(w), s.skipped
 	open, indent, end := "", "", "\n"
 	if len(s.results()) > 1 {
 		open, indent, end = "[\n  ", "  ", "\n]\n"
@@ -115,8 +115,8 @@ func writeTable(text *strings.Builder, table report.Table) {
 }
 
 func (s *Study) facts() []report.Fact {
-	o, simulation := s.options, s.levels[0].simulation
-	jobs := fmt.Sprintf("%d measured", simulation.Measured())
+	o := s.options
+	jobs := fmt.Sprintf("%d measured", s.measured)
 	if n := s.Skipped(); n > 0 {
 		jobs += fmt.Sprintf(", %d left out", n)
 	}
@@ -204,7 +204,7 @@ type skippedGroup struct {
 func (s *Study) skippedByReason() []skippedGroup {
 	var groups []skippedGroup
 	index := map[string]int{}
-	for _, skipped := range s.levels[0].simulation.Skipped() {
+	for _, skipped := range s.skipped {
 		i, ok := index[skipped.Reason]
 		if !ok {
 			i, index[skipped.Reason] = len(groups), len(groups)

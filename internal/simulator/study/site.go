@@ -119,9 +119,6 @@ func (s *Study) siteSpeeds() (throughput.Table, error) {
 func (s *Study) drawn(number int, movable float64) (workload.Trace, simulator.Config) {
 	trace, config := s.trace, s.options.Config
 	trace.Jobs = slices.Clone(trace.Jobs)
-	if s.levels != nil {
-		trace.Skipped = nil // Only the study's first simulation names them.
-	}
 	draw := workload.Draw{Seed: config.Seed, Number: number}
 	if s.guesser != nil {
 		config.Throughputs, _ = s.guesser.Guess(trace.Jobs, draw)

@@ -13,6 +13,9 @@ import (
 	"github.com/gavel-slurm/gavel-slurm/internal/simulator/workload"
 )
 
+// mostJobsForLoads bounds the traces that a report also runs at other loads, all of which it holds at once.
+const mostJobsForLoads = 50_000
+
 // Options are the user's choices.
 type Options struct {
 	// Config is completed by Load: its Throughputs always, and its GPUs and Prices if they are nil.
@@ -46,6 +49,9 @@ type Study struct {
 	options Options
 	source  string
 	trace   workload.Trace
+	// measured counts the jobs that the figures describe.
+	measured int
+	skipped  []workload.Skipped
 	// levels[0] is the workload as given; the others are for the report.
 	levels   []level
 	loadUnit string
@@ -83,9 +89,15 @@ func Load(ctx context.Context, options Options) (*Study, error) {
 			return nil, err
 		}
 	}
-	s.levels = []level{{load: s.trace.Rate(), simulation: simulation}}
+	// The later simulations need no list of the jobs left out.
+	s.measured, s.skipped, s.trace.Skipped = simulation.Measured(), simulation.Skipped(), nil
+	s.levels = []level{{load: s.trace.Rate()}}
+	if options.WhatIf {
+		return s, nil
+	}
+	s.levels[0].simulation = simulation
 	// What was recorded had one load.
-	if options.Report && !options.WhatIf && !slices.Contains(options.Policies, simulator.Recorded) {
+	if options.Report && len(trace.Jobs) <= mostJobsForLoads && !slices.Contains(options.Policies, simulator.Recorded) {
 		config.Timeline = false
 		s.addLoads(ctx, trace, config)
 	}
@@ -118,11 +130,10 @@ func (s *Study) addLoads(ctx context.Context, trace workload.Trace, config simul
 
 // Work is the number of times that Run will call back.
 func (s *Study) Work() int {
-	measured := s.levels[0].simulation.Measured()
 	if s.options.WhatIf {
-		return measured * s.options.Draws * (1 + len(s.planWhatIf()))
+		return s.measured * s.options.Draws * (1 + len(s.planWhatIf()))
 	}
-	jobs := measured * max(0, s.options.Draws-1)
+	jobs := s.measured * max(0, s.options.Draws-1)
 	for _, l := range s.levels {
 		jobs += l.simulation.Measured()
 	}
@@ -136,7 +147,7 @@ func (s *Study) Run(ctx context.Context, finished func()) error {
 		return s.runWhatIf(ctx, finished)
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(runtime.GOMAXPROCS(0))
+	group.SetLimit(s.runsAtOnce())
 	for i := range s.levels {
 		l := &s.levels[i]
 		l.results = make([]simulator.Result, len(s.options.Policies))
@@ -151,8 +162,13 @@ func (s *Study) Run(ctx context.Context, finished func()) error {
 	return group.Wait()
 }
 
+// runsAtOnce keeps the jobs in memory to those of the largest file.
+func (s *Study) runsAtOnce() int {
+	return min(runtime.GOMAXPROCS(0), max(1, workload.MaxJobs/len(s.trace.Jobs)))
+}
+
 // results has an entry for each policy, or for a what-if's last one, once Run has succeeded.
 func (s *Study) results() []simulator.Result { return s.levels[0].results }
 
 // Skipped counts the jobs that are left out.
-func (s *Study) Skipped() int { return len(s.levels[0].simulation.Skipped()) }
+func (s *Study) Skipped() int { return len(s.skipped) }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"math"
-	"runtime"
 	"slices"
 	"time"
 
@@ -59,7 +58,7 @@ func (s *Study) runWhatIf(ctx context.Context, finished func()) error {
 			return err
 		}
 		group, ctx := errgroup.WithContext(ctx)
-		group.SetLimit(runtime.GOMAXPROCS(0))
+		group.SetLimit(s.runsAtOnce())
 		// The longest runs go first, so that the short ones fill the cores at the end.
 		for _, t := range slices.Backward(gavel) {
 			group.Go(func() error {
