@@ -49,8 +49,9 @@ bench-scale: highs sudo ## Measure the controller with 1,000 and 10,000 queued j
 
 chaos: highs sudo ## Run 200 jobs through 60 faults in each mode, 100 hand-overs beside a queue, and 8 random sites; SEED=N picks another run
 	go test -count=1 -timeout 60m -v ./test/chaos -full $(if $(SEED),-seed $(SEED))
-	go test -count=1 -timeout 60m -v ./test/cooperative -full
-	go test -count=1 -timeout 60m -v ./test/site -run 'RandomMixes|PastUsage' -seeds 8 -decay $(if $(SEED),-seed $(SEED))
+	go test -count=1 -timeout 60m -v ./test/chaos -run /full -elastic $(if $(SEED),-seed $(SEED))
+	go test -count=1 -timeout 60m -v -parallel 6 ./test/cooperative -full
+	go test -count=1 -timeout 60m -v -parallel 6 ./test/site -run 'RandomMixes|PastUsage' -seeds 8 -decay $(if $(SEED),-seed $(SEED))
 
 reproduce: highs ## Compare the simulator with the Gavel authors' figures, and elastic with las
 	@go run ./test/reproduce

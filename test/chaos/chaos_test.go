@@ -17,8 +17,9 @@ import (
 )
 
 var (
-	full = flag.Bool("full", false, "run 200 jobs and 60 faults, and not the short version")
-	seed = flag.Uint64("seed", 1, "seed of the jobs and the faults")
+	full    = flag.Bool("full", false, "run 200 jobs and 60 faults, and not the short version")
+	elastic = flag.Bool("elastic", false, "in full mode, also resize the jobs")
+	seed    = flag.Uint64("seed", 1, "seed of the jobs and the faults")
 )
 
 var models = []sandbox.Model{
@@ -126,6 +127,9 @@ func (r *run) strike(f fault) {
 }
 
 func (r *run) startController(extra string) {
+	if *elastic {
+		extra += "\npolicy: elastic"
+	}
 	r.controller = r.s.StartController(fmt.Sprintf("mode: %s\nmax_slowdown: 2\nround: 3s\nslurm: {url: '%s'}\n%s", r.mode, trapURL, extra))
 }
 

@@ -35,6 +35,9 @@ func (r *run) submitOutside() {
 func (r *run) anyUser() string { return []string{"alice", "bob"}[r.random.IntN(2)] }
 
 func (r *run) add(job sandbox.Training) string {
+	if *elastic {
+		job.Wrapper, job.Trainer = "--sizes 1,2,4", job.Trainer+" --scaling 0.8"
+	}
 	id := r.s.Submit(job)
 	r.ids, r.jobs[id] = append(r.ids, id), job
 	return id
