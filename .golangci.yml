@@ -296,6 +296,7 @@ linters:
           allow:
             - github.com/gavel-slurm/gavel-slurm/internal/throughput$
             - github.com/gavel-slurm/gavel-slurm/internal/text/table$
+            - github.com/gavel-slurm/gavel-slurm/internal/text/hostlist$
         internal/simulator/study:
           files: ["!$test", "${base-path}/internal/simulator/study/*.go"]
           deny: *ours

@@ -37,8 +37,9 @@ sandbox: highs sudo ## Open a shell in that Slurm, with the controller running
 generate: highs ## Generate the REST client again
 	go generate ./...
 
-bench: highs ## Time the policies and the planning of a round
+bench: highs ## Time the policies, the planning of a round and the simulator
 	go test -run '^$$' -bench . -p 1 -timeout 60m ./policy/... ./rounds/... ./internal/scheduler/...
+	go test -run '^$$' -bench 'TenTimesTheJobs|Month' -benchtime 1x -timeout 60m ./internal/simulator
 	"$$(test/frameworks/setup.sh)/bin/python" contrib/python/benchmark.py
 
 bench-live: highs sudo ## Run one workload three times under plain Slurm and under Gavel, and simulate it

@@ -259,6 +259,18 @@ func TestNoJobIsStoppedForAStartThatALimitBars(t *testing.T) {
 	awaitTraining(s, alices, "v100")
 }
 
+func TestAnExclusiveJobRunsInALowerTierIfALimitBarsItsFirst(t *testing.T) {
+	t.Parallel()
+	s := sandbox.Start(t, university("v1", "k1"))
+	s.Run("root", `sacctmgr -i modify qos normal set MaxTRESPerUser=gres/gpu:v100=0`)
+	s.StartController(quickRounds + "partitions: [v100, k80, scavenger]")
+	id := startOnIdleNodes(s, true, func() []string { return []string{plain(s, "bob", "--gpus=1 --exclusive -p v100,scavenger")} })[0]
+	if job := s.AwaitState(id, "RUNNING"); job.Nodes != "k1" {
+		t.Errorf("it runs on %s", job.Nodes)
+	}
+	checkNoMiss(t, s)
+}
+
 func TestAUsersJobsTakeTurnsUnderALimit(t *testing.T) {
 	t.Parallel()
 	s := sandbox.Start(t, university("v1"))

@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 	"time"
 
@@ -29,7 +30,7 @@ func (rs *Rules) home(j *jobcache.Job) site.Home {
 		_, tier := rs.site.HighestTier(partitions)
 		return site.Home{Partitions: partitions, Tier: tier}
 	}
-	named := r.NamedPartitions()
+	named := rs.withoutBarred(j, r.NamedPartitions())
 	key := homeKey{
 		named: strings.Join(named, ","), account: r.Raw.Account, qos: r.Raw.QOS, limit: time.Duration(r.Asked.TimeLimit) * time.Minute,
 		severalNodes: r.Demand.MinNodes > 1 || r.Demand.GPUs > 1 && r.Demand.MaxNodes != 1,
@@ -40,6 +41,23 @@ func (rs *Rules) home(j *jobcache.Job) site.Home {
 		rs.homes[key] = home
 	}
 	return home
+}
+
+// withoutBarred drops the partitions in which limits bar every GPU type to an exclusive job, unless that is all.
+// Left to Slurm, such a job would wait for ever while a barred node is idle: Slurm picks that, and then counts its GPUs by type.
+func (rs *Rules) withoutBarred(j *jobcache.Job, named []string) []string {
+	if !j.Record.Demand.Exclusive {
+		return named
+	}
+	d := j.Demand()
+	open := slices.DeleteFunc(slices.Clone(named), func(partition string) bool {
+		d.Place.Partitions = partition
+		return rs.barsEveryType(j.Record, d) != ""
+	})
+	if len(open) == 0 {
+		return named
+	}
+	return open
 }
 
 // demand is DemandAt the job's present size.
