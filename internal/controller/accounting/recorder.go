@@ -84,6 +84,9 @@ func (r *Recorder) Observe(tick Tick) (starts []Start, err error) {
 			r.endRun(t, true)
 		}
 		if t.Open == nil && job.State == cluster.Running {
+			if now.Equal(r.began) {
+				t.placedFor = "it was running when the controller started"
+			}
 			t.begin(job, now)
 			t.takeReport(job)
 			r.estimate(t.Open, job)
