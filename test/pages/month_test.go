@@ -116,7 +116,7 @@ func TestTheWhatIfOfAMonth(t *testing.T) {
 			i+1, i%7, j.user, j.account, j.submitted.Format(layout), j.start.Format(layout), j.end.Format(layout), j.gpus, j.gpuType)
 	}
 	dir := folder(t)
-	slurmctl(t, "simulate", "--sacct", write(t, dir, "jobs.txt", sacct.String()), "--draws", "2", "--report", filepath.Join(dir, "page.html"))
+	slurmctl(t, "simulate", "--sacct", write(t, dir, "jobs.txt", sacct.String()), "--mode", "cooperative", "--draws", "2", "--report", filepath.Join(dir, "page.html"))
 	checkPage(t, dir, 4, "What Gavel would gain", "GPU hours", "against adoption", "Each account", "hours saved", markup, "Who would lose",
 		"What really happened", "Slurm, simulated", "GPUs in use, by type", "Jan 17", "What was assumed", "Terms", "JCT")
 }
