@@ -17,7 +17,7 @@ import (
 )
 
 // fileMemory is a soft limit that the largest file fits. Without it the collector lets the heap grow to twice what is live.
-const fileMemory = 440 << 20
+const fileMemory = 400 << 20
 
 func simulateCommand() *cobra.Command {
 	var f simulateFlags

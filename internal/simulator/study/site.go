@@ -164,7 +164,7 @@ func (s *Study) assumptions() (notes []string) {
 		}
 	}
 	note(o.ThroughputsFile != "", "Speeds come from %s, matched to jobs by owner and name.", o.ThroughputsFile)
-	note(s.guessed > 0, "Not all speeds are known of %d of the %d jobs. Each borrows those of some known model, so the gain from moving it is a guess.", s.guessed, c.jobs)
+	note(s.guessed > 0, "The speeds of %d of the %d jobs are not all known. Each borrows those of some known model, so the gain from moving it is a guess.", s.guessed, c.jobs)
 	note(s.guessed > 0 && o.Draws > 2, "Ranges are over %d draws of those guesses. One has only models that gain little from a faster GPU, and one only models that gain much.", o.Draws)
 	note(len(s.types()) == 1, "The cluster has one GPU type, so there is no faster GPU to move a job to.")
 	note(!o.WhatIf, "Of the batch jobs, %s are taken to run under gavel-srun, so that they can be stopped and moved.", percent(o.Movable))
