@@ -126,6 +126,19 @@ func TestShrinkingDoesNotMakeAJobTimeOut(t *testing.T) {
 	}
 }
 
+func TestAShrunkJobGetsAsLongToStartAsAnyOther(t *testing.T) {
+	d := resizing(t)
+	d.Limit = func(*slurmtest.Job, string) string { return "None" }
+	c := d.connect()
+	d.Submit(withSizes(4), func(j *slurmtest.Job) { j.TimeLimit = rest.N(10) })
+	if checkJobs(t, d.follow(c, 40, places{1: on(d.Nodes[0], 1)}), "starting on v1"); c.Misses() != 0 {
+		t.Errorf("%d misses", c.Misses())
+	}
+	if d.follow(c, 10, places{1: on(d.Nodes[0], 1)}); c.Misses() != 1 {
+		t.Errorf("%d misses, once its time is up", c.Misses())
+	}
+}
+
 func TestOnlyRestoreAllStopsAResizedJob(t *testing.T) {
 	d := resizing(t)
 	c, resized := d.connect(), d.Submit(withSizes(1), func(j *slurmtest.Job) { j.SaveSeconds = 40 })

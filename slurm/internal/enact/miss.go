@@ -50,7 +50,7 @@ func missOf(r *record.Job, s *site.Site, now time.Time) miss {
 		return noMiss
 	case r.Lease.Preempting != 0:
 		return refused
-	case slices.ContainsFunc(p.Slots, taken), r.Cut() && waited > record.StartSlack:
+	case slices.ContainsFunc(p.Slots, taken), r.CutToReservation() && waited > record.StartSlack:
 		return lost
 	case slices.ContainsFunc(p.Slots, func(slot cluster.Slot) bool { return s.Node(slot.Node).Delayed }):
 		return noMiss

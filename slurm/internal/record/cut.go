@@ -20,6 +20,11 @@ func StopLead(report *jobrecord.Report) time.Duration {
 // Cut reports whether the job's run was pinned to less time than the job has left.
 func (j *Job) Cut() bool { return j.LeaseIsCurrent() && j.Lease.CutIn(j.Run()) }
 
+// CutToReservation is Cut, but not for a shrunk run that has all the time that one run may have.
+func (j *Job) CutToReservation() bool {
+	return j.Cut() && (j.Asked.TimeLimit == 0 || j.Lease.Pinned.TimeLimit < j.MinutesLeft())
+}
+
 // MustOutliveCut reports whether the job is to be stopped ahead of its cut limit.
 func (j *Job) MustOutliveCut() bool { return j.LeaseIsCurrent() && j.Lease.MustOutliveCut(j.Run()) }
 
