@@ -56,14 +56,23 @@ func directScore(j *job, of offer) float64 {
 		return level + 2 - 1/float64(of.gpus+1)
 	case !hasShare(j) && runs:
 		return toStayUnchosen
-	case !hasShare(j):
-		return toStartUnchosen
 	case runs:
 		return toStayInstead
+	case !hasShare(j) || j.standing.Fixed: // A fixed job would keep a type that suits it badly for life.
+		return toStartUnchosen + (toStayUnchosen-toStartUnchosen)/2*j.keptPerGPU(of)
 	case level > 0: // It does not wait for the chosen type, if it can have the nodes of another.
 		return level + 1.25
 	}
 	return toStartInstead
+}
+
+// keptPerGPU returns the part of its best speed that the job has on one of its spare offers, divided by the GPUs.
+func (j *job) keptPerGPU(of offer) float64 {
+	fastest := 0.0
+	for _, spare := range j.spare {
+		fastest = max(fastest, j.option(spare).best)
+	}
+	return j.option(of).best / fastest / float64(of.gpus)
 }
 
 // review takes back the moves that were to make room and made none, and notes the choices that found no nodes.

@@ -2,6 +2,7 @@ package simulator
 
 import (
 	"context"
+	"fmt"
 	"math"
 	"testing"
 	"time"
@@ -10,7 +11,7 @@ import (
 // audited checks each event of a run.
 type audited struct {
 	*gavel
-	t *testing.T
+	t testing.TB
 	// idleBesideWaiting counts the events after which a job of one GPU waited although one was free.
 	idleBesideWaiting int
 }
@@ -37,7 +38,7 @@ func (a *audited) schedule(ctx context.Context, e *engine) (time.Duration, error
 }
 
 // runShown simulates las, with or without showing the scheduler every job at every event.
-func runShown(t *testing.T, s site, exact bool) (Result, *audited) {
+func runShown(t testing.TB, s site, exact bool) (Result, *audited) {
 	t.Helper()
 	trace, config := s.generate()
 	simulation, err := New(t.Context(), trace, config)
@@ -78,5 +79,23 @@ func TestShortcutsChangeLittle(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+// BenchmarkShortcuts reports the figures with shortcuts as a ratio to those without, for the first 3,000 jobs of a month.
+func BenchmarkShortcuts(b *testing.B) {
+	for _, load := range []float64{0.85, 1.8} {
+		for _, movable := range []float64{1, 0.2} {
+			b.Run(fmt.Sprintf("load=%v/movable=%v", load, movable), func(b *testing.B) {
+				want, _ := runShown(b, month(load, movable, 0.03), true)
+				got, _ := runShown(b, month(load, movable, 0.03), false)
+				b.ReportMetric(0, "ns/op")
+				b.ReportMetric(got.AvgJCTHours/want.AvgJCTHours, "JCT")
+				b.ReportMetric(got.AvgWaitHours-want.AvgWaitHours, "more-wait-h")
+				b.ReportMetric(want.AvgWaitHours, "wait-h")
+				b.ReportMetric(got.GPUHours/want.GPUHours, "GPU-time")
+				b.ReportMetric(float64(got.Restarts)/float64(want.Restarts), "restarts")
+			})
+		}
 	}
 }
