@@ -17,6 +17,7 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -29,6 +30,9 @@ import (
 // maxReply is far above the largest honest reply, in bytes.
 const maxReply = 256 << 20
 
+// idleConnections are kept for requests that run side by side. slurmrestd takes 124 connections by default.
+const idleConnections = 16
+
 // Config is the part of slurm.Options that concerns requests.
 type Config struct {
 	URL, Token, TokenFile, CAFile, Scontrol string
@@ -36,7 +40,8 @@ type Config struct {
 	Timeout           time.Duration
 	RequestsPerSecond float64
 	DryRun            bool
-	Audit             func(Call)
+	// Audit is called for one request at a time.
+	Audit func(Call)
 
 	Transport   http.RoundTripper
 	RunScontrol func(*exec.Cmd) ([]byte, error)
@@ -58,22 +63,22 @@ type Call struct {
 // Why names the job that a request concerns, if any, and its reason.
 type Why struct{ Job, Reason string }
 
-// Client talks to one cluster. Probe must be called first.
+// Client talks to one cluster. Probe must be called first. After that it is safe for concurrent use.
 type Client struct {
 	config  Config
 	server  string
 	http    *http.Client
 	limiter *rate.Limiter
+	auditMu sync.Mutex
 
 	// version is the API's, and jobVersion the one in which a job is read.
 	version, jobVersion string
-	// shared holds the answers of addShared.
-	shared map[int64]Words
+	shared              sharedAnswers
 }
 
 // New checks the settings, and sends nothing.
 func New(config Config) (*Client, error) {
-	transport := &http.Transport{IdleConnTimeout: time.Minute}
+	transport := &http.Transport{IdleConnTimeout: time.Minute, MaxIdleConnsPerHost: idleConnections}
 	server := strings.TrimSuffix(config.URL, "/") + "/"
 	switch address, err := url.Parse(config.URL); {
 	case err == nil && address.Scheme == "unix" && address.Path != "" && address.Host == "":
@@ -97,7 +102,6 @@ func New(config Config) (*Client, error) {
 	return &Client{
 		config: config,
 		server: server,
-		shared: map[int64]Words{},
 		http: &http.Client{
 			Transport: cmp.Or(config.Transport, http.RoundTripper(transport)),
 			Timeout:   config.Timeout,
@@ -187,6 +191,8 @@ func (c *Client) audited(ctx context.Context, why Why, entry *Call, do func(toke
 		entry.Err = redacted{entry.Err, token}
 	}
 	if c.config.Audit != nil {
+		c.auditMu.Lock()
+		defer c.auditMu.Unlock()
 		c.config.Audit(*entry)
 	}
 	return entry.Err

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"strconv"
+	"sync"
 )
 
 // The job records of v0.0.45 do not tell whether a job wants nodes to itself: their
@@ -18,11 +19,33 @@ const (
 // maxShared bounds the jobs and arrays whose answer is remembered.
 const maxShared = 100_000
 
+// sharedAnswers holds the answers of addShared, by job or array.
+type sharedAnswers struct {
+	mu      sync.Mutex
+	answers map[int64]Words
+}
+
+func (s *sharedAnswers) get(key int64) (Words, bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	answer, known := s.answers[key]
+	return answer, known
+}
+
+func (s *sharedAnswers) put(key int64, answer Words) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.answers == nil || len(s.answers) >= maxShared {
+		s.answers = map[int64]Words{}
+	}
+	s.answers[key] = answer
+}
+
 // addShared asks once for each job or array, since scontrol is slow. If it fails,
 // the job is taken to share its nodes until the next reading.
 func (c *Client) addShared(ctx context.Context, why Why, job *Job) {
 	key := cmp.Or(job.ArrayJobID.Int(), job.JobID)
-	if shared, known := c.shared[key]; known {
+	if shared, known := c.shared.get(key); known {
 		job.Shared = shared
 		return
 	}
@@ -33,9 +56,6 @@ func (c *Client) addShared(ctx context.Context, why Why, job *Job) {
 	if err != nil || json.Unmarshal([]byte(text), &answer) != nil || len(answer.Jobs) == 0 {
 		return
 	}
-	if len(c.shared) >= maxShared {
-		clear(c.shared)
-	}
 	job.Shared = answer.Jobs[0].Shared
-	c.shared[key] = job.Shared
+	c.shared.put(key, job.Shared)
 }
