@@ -104,9 +104,13 @@ linters:
             - github.com/gavel-slurm/gavel-slurm/slurm/internal/snapshot$
             - github.com/gavel-slurm/gavel-slurm/slurm/internal/enact$
             - github.com/gavel-slurm/gavel-slurm/slurm/internal/doctor$
+            - github.com/gavel-slurm/gavel-slurm/internal/slurmclock$
         slurm/internal/rest:
           files: ["!$test", "${base-path}/slurm/internal/rest/*.go"]
           deny: *ours
+          list-mode: lax
+          allow:
+            - github.com/gavel-slurm/gavel-slurm/internal/slurmclock$
         slurm/internal/rest/cutspec:
           files: ["!$test", "${base-path}/slurm/internal/rest/cutspec/*.go"]
           deny: *ours
@@ -387,6 +391,7 @@ linters:
           allow:
             - github.com/gavel-slurm/gavel-slurm/internal/jobrecord$
             - github.com/gavel-slurm/gavel-slurm/internal/wrapper/jobenv$
+            - github.com/gavel-slurm/gavel-slurm/internal/slurmclock$
         internal/wrapper/owner:
           files: ["!$test", "${base-path}/internal/wrapper/owner/*.go"]
           deny: *ours
@@ -408,6 +413,9 @@ linters:
           list-mode: lax
           allow:
             - github.com/gavel-slurm/gavel-slurm/internal/jobrecord$
+        internal/slurmclock:
+          files: ["!$test", "${base-path}/internal/slurmclock/*.go"]
+          deny: *ours
         internal/throughput:
           files: ["!$test", "${base-path}/internal/throughput/*.go"]
           deny: *ours

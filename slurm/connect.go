@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/doctor"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/jobcache"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
 )
@@ -27,6 +28,9 @@ func Connect(ctx context.Context, options Options) (*Cluster, error) {
 		return nil, explainFirstRead(err, server)
 	}
 	warn := warnOnce(options.Warn)
+	if skew := doctor.Skew(client.Clock().Skew()); skew != "" {
+		warn("%s", skew)
+	}
 	settings, err := client.Settings(ctx)
 	if err != nil {
 		warn("without scontrol, job arrays are left to Slurm, and neither the topology nor batch scripts are read; install the Slurm client or set slurm.scontrol: %v", err)
@@ -39,7 +43,7 @@ func Connect(ctx context.Context, options Options) (*Cluster, error) {
 		}
 		warn("%v", err)
 	}
-	return newCluster(options, client, settings, systemClock{}), nil
+	return newCluster(options, client, settings, slurmctldClock{client.Clock()}), nil
 }
 
 func newClient(options Options) (*rest.Client, error) {

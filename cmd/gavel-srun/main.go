@@ -95,7 +95,7 @@ submits the command; inside a job they go to srun.`,
 }
 
 func run(root *cobra.Command, spec *jobspec.Spec, args []string) (int, error) {
-	slurm := scontrol.Client{Run: scontrol.Exec}
+	slurm := scontrol.New(scontrol.Exec)
 	if slices.Equal(args, []string{"--status"}) {
 		return 0, owner.List(slurm, root.OutOrStdout())
 	}

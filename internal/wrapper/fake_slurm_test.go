@@ -38,6 +38,8 @@ type fakeSlurm struct {
 	privateNodes bool
 	// script is the batch script; by default one with a loop.
 	script string
+	// skew is how far slurmctld's clock is ahead of the node's.
+	skew time.Duration
 }
 
 // fakeRecord is the job, as slurmctld holds it.
@@ -69,7 +71,7 @@ func (s *fakeSlurm) record() fakeRecord {
 	return s.job
 }
 
-func (s *fakeSlurm) client() scontrol.Client { return scontrol.Client{Run: s.serve} }
+func (s *fakeSlurm) client() scontrol.Client { return scontrol.New(s.serve) }
 
 func (s *fakeSlurm) serve(ctx context.Context, name string, args ...string) (string, error) {
 	s.mutex.Lock()
@@ -91,14 +93,14 @@ func (s *fakeSlurm) serve(ctx context.Context, name string, args ...string) (str
 		return "", s.storeReport(extra)
 	}
 	switch request {
-	case "scontrol show job 7":
+	case "scontrol --verbose show job 7":
 		s.reads++
-		return s.job.show(false), nil
-	case "scontrol --details show job 7":
+		return s.stamp() + s.job.show(false), nil
+	case "scontrol --verbose --details show job 7":
 		if s.nodeLoads++; s.privateNodes {
-			return s.job.show(true), errors.New("scontrol: slurm_load_nodes error: Access/permission denied")
+			return s.stamp() + s.job.show(true), errors.New("scontrol: slurm_load_nodes error: Access/permission denied")
 		}
-		return s.job.show(true), nil
+		return s.stamp() + s.job.show(true), nil
 	case "scontrol write batch_script 7 -":
 		return cmp.Or(s.script, "while true; do gavel-srun train; done"), nil
 	case "scancel --full --signal=CONT 7", "scancel --signal=CONT 7":
@@ -120,6 +122,12 @@ func (s *fakeSlurm) serve(ctx context.Context, name string, args ...string) (str
 		return "", errors.New("the fake does not know this request")
 	}
 	return "", nil
+}
+
+func (s *fakeSlurm) now() time.Time { return time.Now().Add(s.skew) }
+
+func (s *fakeSlurm) stamp() string {
+	return fmt.Sprintf("last_update_time=%d, records=1\n", s.now().Unix())
 }
 
 func (r fakeRecord) show(details bool) string {
@@ -191,7 +199,7 @@ func (s *fakeSlurm) askedToRequeue(reason string) error {
 
 func (s *fakeSlurm) requeue(reason string) {
 	s.job.restarts++
-	s.job.reason, s.job.submitted = reason, time.Now()
+	s.job.reason, s.job.submitted = reason, s.now()
 	s.end("PENDING")
 }
 

@@ -107,7 +107,7 @@ func (j *fakeJob) place(gpuType string) {
 	time.Sleep(time.Until(time.Now().Truncate(time.Minute).Add(time.Minute)))
 	j.timeline.began = time.Now()
 	j.slurm.edit(func(s *fakeSlurm) {
-		s.job.state, s.job.reason, s.job.gpuType, s.job.started, s.lastNews = "RUNNING", "None", gpuType, time.Now(), ""
+		s.job.state, s.job.reason, s.job.gpuType, s.job.started, s.lastNews = "RUNNING", "None", gpuType, s.now(), ""
 	})
 	j.editLease(func(lease *jobrecord.Lease) {
 		*lease = jobrecord.Lease{Job: jobID, Run: j.slurm.job.restarts, GPUType: gpuType, RoundSeconds: 60}

@@ -164,15 +164,16 @@ func runLead(h host, spec *jobspec.Spec, role jobspec.Role) int {
 	history := &history{spec: spec, call: call, log: h.log}
 	introduce(h, spec, link.view, call, dirs)
 	history.recordArrival(link.view, h.env)
-	overhead := measureOverhead(h.env, link.view, process.ScriptBegan())
-	link.launched = overhead.startUpBegan(h.env, called, history.resumed(link.view))
+	started := startOfRun(h)
+	overhead := measureOverhead(link.view, started, process.ScriptBegan())
+	link.launched = overhead.startUpBegan(started, called, history.resumed(link.view))
 	meter := progress.NewMeter(link.launched, call.Steps)
 	env := h.env.With(sizeEnv(h.env, spec, call.State, link.view)...)
 	l := &lead{
 		spec: spec, env: env, log: h.log, stderr: h.stderr, overhead: overhead,
 		viaSrun: role != jobspec.BatchScript && program.NeedsSrun(spec, env),
 		link:    link,
-		rules:   &stopRules{spec: spec, call: call},
+		rules:   &stopRules{spec: spec, call: call, now: link.now},
 		history: history,
 		dirs:    dirs,
 		process: process,

@@ -125,7 +125,7 @@ func (l *lead) expire() int {
 	}
 	l.link.expire()
 	// A site's OverTimeLimit may let the job stay for ever.
-	if l.process.Sleep(time.Until(job.End) + 2*time.Minute); l.process.Terminated() {
+	if l.process.Sleep(job.End.Sub(l.link.now()) + 2*time.Minute); l.process.Terminated() {
 		return l.process.AwaitJobEnd()
 	}
 	return statusTimeLimit

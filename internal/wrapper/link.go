@@ -66,6 +66,9 @@ func connect(h host, process *program.Process, gpusMatter bool) *link {
 	return k
 }
 
+// now returns slurmctld's time, as of the latest read. Any time that goes to Slurm, or is compared with one from it, starts here.
+func (k *link) now() time.Time { return k.slurm.Clock.Now() }
+
 // launchedLate reports whether the environment is that of a run which Slurm has requeued
 // already. A node that comes back may still get the launch that was on its way when it failed.
 func launchedLate(env jobenv.Env, job scontrol.Job) bool {

@@ -1,10 +1,6 @@
 package wrapper
 
-import (
-	"time"
-
-	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/jobenv"
-)
+import "time"
 
 // overhead is the time for which the job held its GPUs around its batch script. Slurm's
 // times are rounded down to seconds, so each part is counted from the second after.
@@ -13,10 +9,10 @@ type overhead struct {
 	prolog, epilog time.Duration
 }
 
-// measureOverhead takes the job as it was before this call's first report, and the time
-// at which its batch script began, which is zero if that is not known.
-func measureOverhead(env jobenv.Env, v view, scriptBegan time.Time) (o overhead) {
-	if started := startOfRun(env); scriptBegan.After(started) && env.Int("SLURM_JOB_START_TIME") > 0 {
+// measureOverhead takes the job as it was before this call's first report, and the times
+// at which its run and its batch script began. Each is zero if it is not known.
+func measureOverhead(v view, started, scriptBegan time.Time) (o overhead) {
+	if scriptBegan.After(started) && !started.IsZero() {
 		o.prolog = scriptBegan.Sub(started)
 	}
 	last := v.lastReport()
@@ -31,13 +27,18 @@ func measureOverhead(env jobenv.Env, v view, scriptBegan time.Time) (o overhead)
 // startUpBegan returns the time from which the start-up of a call that began at called
 // is counted. A restart also costs the prolog and the script's lines before the call.
 // In the call's first run those may have done work that is not done again.
-func (o overhead) startUpBegan(env jobenv.Env, called time.Time, resumed bool) time.Time {
-	if started := startOfRun(env); resumed && started.Before(called) && called.Sub(started) < time.Hour {
+func (o overhead) startUpBegan(started, called time.Time, resumed bool) time.Time {
+	if resumed && started.Before(called) && called.Sub(started) < time.Hour {
 		return started
 	}
 	return called.Add(-o.prolog)
 }
 
-func startOfRun(env jobenv.Env) time.Time {
-	return time.Unix(int64(env.Int("SLURM_JOB_START_TIME"))+1, 0)
+// startOfRun goes by this node's clock.
+func startOfRun(h host) time.Time {
+	started := int64(h.env.Int("SLURM_JOB_START_TIME"))
+	if started <= 0 {
+		return time.Time{}
+	}
+	return h.slurm.Clock.OnHost(time.Unix(started+1, 0))
 }

@@ -26,7 +26,7 @@ func refuse(link *link, spec *jobspec.Spec, err error) int {
 		wait := time.Duration(2 * cmp.Or(link.view.lease.RoundSeconds, 60) * float64(time.Second))
 		if status, left := link.leave(false, func() jobrecord.Report {
 			report := idleReport(link.view, spec, jobrecord.Saved, noRoomNote+"; it starts when there is room")
-			report.NotBefore = time.Now().Add(wait).Unix()
+			report.NotBefore = link.now().Add(wait).Unix()
 			return report
 		}); left {
 			return status

@@ -49,10 +49,10 @@ func withTotal(report jobrecord.Report, dir control.Dir) jobrecord.Report {
 }
 
 // withOverhead adds what tells the site's prolog and epilog from the run itself.
-func withOverhead(report jobrecord.Report, o overhead) jobrecord.Report {
+func withOverhead(report jobrecord.Report, o overhead, now time.Time) jobrecord.Report {
 	report.PrologSeconds, report.EpilogSeconds = roundSeconds(o.prolog.Seconds()), roundSeconds(o.epilog.Seconds())
 	if report.Phase == jobrecord.Saved {
-		report.Ended = time.Now().Unix()
+		report.Ended = now.Unix()
 	}
 	return report
 }

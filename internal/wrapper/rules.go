@@ -36,6 +36,8 @@ type stopRules struct {
 	spec *jobspec.Spec
 	// call is only read here; history changes it.
 	call *jobdir.Call
+	// now is slurmctld's time, by which orders lapse and time limits end.
+	now func() time.Time
 
 	// stoppable is set while the wrapper knows how to stop the program.
 	stoppable bool
@@ -58,7 +60,7 @@ type ignoredStop struct {
 
 // wanted returns the cause to stop the program, if there is one.
 func (r *stopRules) wanted(v view) cause {
-	now := time.Now()
+	now := r.now()
 	ordered := now.Unix() < v.lease.StopUntil || r.taken && v.lease.StopUntil != 0
 	switch {
 	case v.job.State != "RUNNING" || v.requeued():

@@ -20,6 +20,7 @@ func TestNearLimit(t *testing.T) {
 		end := time.Unix(1e9, 0)
 		job := scontrol.Job{Started: end.Add(-c.limit), End: end}
 		rules := stopRules{
+			now:       time.Now,
 			spec:      &jobspec.Spec{Grace: 2 * time.Minute},
 			call:      &jobdir.Call{State: jobdir.State{SaveSeconds: c.lastSave.Seconds()}},
 			stoppable: true,

@@ -38,7 +38,7 @@ func thisHost() host {
 	return host{
 		env:    os.Environ(),
 		system: program.Linux(),
-		slurm:  scontrol.Client{Run: scontrol.Exec},
+		slurm:  scontrol.New(scontrol.Exec),
 		log:    log.New(os.Stderr, "gavel-srun: ", 0),
 		stderr: "/proc/self/fd/2",
 	}

@@ -35,7 +35,7 @@ func List(slurm scontrol.Client, out io.Writer) error {
 	rows := [][]string{{"JOBID", "NAME", "STATE", "GPU", "PROGRESS", "STEPS/S", "EXPECTED", "MOVABLE", "NOTE"}}
 	for _, queued := range queue {
 		if job, found := read[queued.ID]; found {
-			rows = append(rows, fullRow(queued, job, time.Now()))
+			rows = append(rows, fullRow(queued, job, slurm.Clock.Now()))
 		} else if unread[queued.Array] {
 			rows = append(rows, briefRow(queued))
 		}

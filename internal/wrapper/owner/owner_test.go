@@ -135,16 +135,21 @@ func TestWhyAJobWaits(t *testing.T) {
 }
 
 func TestSbatchArgs(t *testing.T) {
-	spec := &jobspec.Spec{
-		Restartable: true, Model: "m", Deadline: jobspec.Deadline{After: time.Hour},
-		Own: []string{"--restartable=true", "--deadline=1h", "--model=m"}, Slurm: []string{"-G", "1"}, Command: []string{"echo", "$x"},
-	}
-	got, err := sbatchArgs(spec, "/bin/gavel-srun", time.Unix(0, 0))
-	want := []string{
-		"sbatch", "--open-mode=append", "--requeue", "--job-name=m", "-G", "1",
-		"--wrap=exec /bin/gavel-srun --restartable=true --model=m --deadline=1970-01-01T01:00:00Z -- echo '$x'",
-	}
-	if diff := cmp.Diff(want, got); diff != "" || err != nil {
-		t.Errorf("%v (-want +got):\n%s", err, diff)
+	for own, deadline := range map[string]jobspec.Deadline{
+		"--deadline=1h --model=m":                   {After: time.Hour},
+		"--model=m --deadline=1970-01-01T01:00:00Z": {At: time.Unix(3600, 0)},
+	} {
+		spec := &jobspec.Spec{
+			Restartable: true, Model: "m", Deadline: deadline,
+			Own: []string{"--restartable=true", "--deadline=1h", "--model=m"}, Slurm: []string{"-G", "1"}, Command: []string{"echo", "$x"},
+		}
+		got, err := sbatchArgs(spec, "/bin/gavel-srun")
+		want := []string{
+			"sbatch", "--open-mode=append", "--requeue", "--job-name=m", "-G", "1",
+			"--wrap=exec /bin/gavel-srun --restartable=true " + own + " -- echo '$x'",
+		}
+		if diff := cmp.Diff(want, got); diff != "" || err != nil {
+			t.Errorf("%v (-want +got):\n%s", err, diff)
+		}
 	}
 }

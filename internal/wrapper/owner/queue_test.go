@@ -25,7 +25,7 @@ type fakeSlurm struct {
 	requests int
 }
 
-func (s *fakeSlurm) client() scontrol.Client { return scontrol.Client{Run: s.run} }
+func (s *fakeSlurm) client() scontrol.Client { return scontrol.New(s.run) }
 
 func (s *fakeSlurm) run(_ context.Context, name string, args ...string) (string, error) {
 	s.requests++
@@ -41,7 +41,7 @@ func (s *fakeSlurm) run(_ context.Context, name string, args ...string) (string,
 		switch {
 		case name == "squeue":
 			out.WriteString(j.listed())
-		case request == "scontrol show job "+cmp.Or(j.array, j.id):
+		case request == "scontrol --verbose show job "+cmp.Or(j.array, j.id):
 			out.WriteString(j.shown())
 		case request == "scontrol write batch_script "+j.id+" -" && !j.interactive:
 			return "#!/bin/sh\n" + j.script, nil

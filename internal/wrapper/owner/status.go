@@ -22,7 +22,7 @@ func Status(slurm scontrol.Client, out io.Writer, id string) error {
 	if err != nil {
 		return err
 	}
-	return tell(out, jobs, func(job scontrol.Job) (string, error) { return describe(job, time.Now()), nil })
+	return tell(out, jobs, func(job scontrol.Job) (string, error) { return describe(job, slurm.Clock.Now()), nil })
 }
 
 const clockLayout = "Jan 2 15:04"

@@ -25,7 +25,7 @@ func Submit(spec *jobspec.Spec) error {
 	if err != nil {
 		return fmt.Errorf("cannot submit the job: %w", scontrol.ErrNoSlurm)
 	}
-	args, env, err := sbatchCall(spec, self, os.Environ(), time.Now())
+	args, env, err := sbatchCall(spec, self, os.Environ())
 	if err != nil {
 		return err
 	}
@@ -33,16 +33,16 @@ func Submit(spec *jobspec.Spec) error {
 }
 
 // sbatchCall returns sbatch's arguments and environment. A container's options stay with the call.
-func sbatchCall(spec *jobspec.Spec, self string, env []string, now time.Time) (args, sbatchEnv []string, err error) {
+func sbatchCall(spec *jobspec.Spec, self string, env []string) (args, sbatchEnv []string, err error) {
 	split := *spec
 	var forSrun []string
 	split.Slurm, sbatchEnv, forSrun = container.SplitSubmission(spec.Slurm, env)
 	split.Own = slices.Concat(spec.Own, forSrun)
-	args, err = sbatchArgs(&split, self, now)
+	args, err = sbatchArgs(&split, self)
 	return args, sbatchEnv, err
 }
 
-func sbatchArgs(spec *jobspec.Spec, self string, now time.Time) ([]string, error) {
+func sbatchArgs(spec *jobspec.Spec, self string) ([]string, error) {
 	for _, option := range spec.Slurm {
 		if strings.HasPrefix(option, "--wrap") {
 			return nil, fmt.Errorf("%s is not needed; put the command after --", option)
@@ -61,10 +61,11 @@ func sbatchArgs(spec *jobspec.Spec, self string, now time.Time) ([]string, error
 	if spec.Model != "" {
 		args = append(args, "--job-name="+spec.Model)
 	}
-	// The script is read later, and perhaps in another time zone.
-	own := slices.DeleteFunc(slices.Clone(spec.Own), func(word string) bool { return strings.HasPrefix(word, "--deadline=") })
-	if deadline := spec.Deadline.Unix(now); deadline != 0 {
-		own = append(own, "--deadline="+time.Unix(deadline, 0).UTC().Format(time.RFC3339))
+	// The script is read later, and perhaps in another time zone. A span counts from Slurm's time of the submission.
+	own := spec.Own
+	if at := spec.Deadline.At; !at.IsZero() {
+		own = slices.DeleteFunc(slices.Clone(own), func(word string) bool { return strings.HasPrefix(word, "--deadline=") })
+		own = append(own, "--deadline="+at.UTC().Format(time.RFC3339))
 	}
 	call := slices.Concat([]string{"exec", self}, own, []string{"--"}, spec.Command)
 	return slices.Concat(args, spec.Slurm, []string{"--wrap=" + jobspec.Quote(call...)}), nil

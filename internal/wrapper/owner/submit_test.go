@@ -3,7 +3,6 @@ package owner
 import (
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -21,7 +20,7 @@ func TestAContainerIsForTheTasksAlone(t *testing.T) {
 		{"", "--container /bundle --container-id=7", "--container /bundle --container-id=7", "--"},
 	} {
 		spec := &jobspec.Spec{Slurm: strings.Fields(c.options), Command: []string{"train"}}
-		args, env, err := sbatchCall(spec, "/bin/gavel-srun", strings.Fields("HOME=/h "+c.env), time.Now())
+		args, env, err := sbatchCall(spec, "/bin/gavel-srun", strings.Fields("HOME=/h "+c.env))
 		want := append(strings.Fields("sbatch --open-mode=append "+c.sbatch), "--wrap=exec /bin/gavel-srun "+c.call+" train")
 		if diff := cmp.Diff([][]string{want, {"HOME=/h"}}, [][]string{args, env}); diff != "" || err != nil {
 			t.Errorf("%s %s: %v (-want +got):\n%s", c.env, c.options, err, diff)

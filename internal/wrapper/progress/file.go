@@ -35,3 +35,24 @@ func parseCount(text string) (float64, bool) {
 	}
 	return count, true
 }
+
+// fileTimeSlack covers file times that are as coarse as a second.
+const fileTimeSlack = 2 * time.Second
+
+// fileTimes holds a file's times against the monotonic clock.
+type fileTimes struct {
+	// written is the file's latest time. That write came after the reading at notBefore.
+	written, notBefore, lastRead time.Time
+}
+
+// stepped takes the file's time at each reading. It reports whether that has
+// gone back, or further on than can be: the clock that sets it has been stepped.
+func (f *fileTimes) stepped(written time.Time) (stepped bool) {
+	now := time.Now()
+	if span := written.Sub(f.written); span != 0 {
+		stepped = !f.written.IsZero() && (span < -fileTimeSlack || span-fileTimeSlack > now.Sub(f.notBefore))
+		f.written, f.notBefore = written, f.lastRead
+	}
+	f.lastRead = now
+	return stepped
+}

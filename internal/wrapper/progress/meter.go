@@ -81,6 +81,13 @@ func (m *Meter) add(steps float64, at time.Time) {
 	r.Steps, m.at = steps, at
 }
 
+// skipInterval leaves the time and the steps until the next count out of the speed.
+func (m *Meter) skipInterval() {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	m.at = time.Time{}
+}
+
 // Pause leaves the time until Resume out of the speed.
 func (m *Meter) Pause() {
 	m.mutex.Lock()

@@ -1,11 +1,14 @@
 package progress
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
@@ -40,6 +43,27 @@ func TestMeter(t *testing.T) {
 			}
 			if diff := cmp.Diff(c.want, m.Read()); diff != "" {
 				t.Errorf("(-want +got):\n%s", diff)
+			}
+		})
+	}
+}
+
+func TestAStepOfTheFilesClockIsNoPartOfTheSpeed(t *testing.T) {
+	for _, step := range []time.Duration{0, time.Minute, -time.Minute} {
+		synctest.Test(t, func(t *testing.T) {
+			file, meter := filepath.Join(t.TempDir(), "progress"), NewMeter(time.Now(), 0)
+			source := NewSource(meter, file, nil)
+			for count := 1; count <= 21; count++ {
+				time.Sleep(4 * time.Second)
+				at := time.Now().Add(step * time.Duration(count/11))
+				if err := errors.Join(os.WriteFile(file, []byte(strconv.Itoa(count)), 0o644), os.Chtimes(file, at, at)); err != nil {
+					t.Fatal(err)
+				}
+				time.Sleep(time.Second)
+				source.Sample()
+			}
+			if r := meter.Read(); r.Steps != 21 || r.RunSteps < 19 || r.RunSeconds != 5*r.RunSteps {
+				t.Errorf("with a step of %v: %+v", step, r)
 			}
 		})
 	}

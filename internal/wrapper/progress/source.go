@@ -3,6 +3,7 @@ package progress
 import (
 	"os"
 	"regexp"
+	"time"
 )
 
 // Source feeds a Meter with step counts: from the program's output if there is
@@ -15,6 +16,7 @@ type Source struct {
 	// updates is a file with this run's count of an optimizer's steps, which came after so many others.
 	updates string
 	before  float64
+	times   fileTimes
 }
 
 // NewSource returns a source for meter. The pattern may be nil.
@@ -63,11 +65,19 @@ func (s *Source) Sample() {
 	if s.pattern != nil {
 		return
 	}
-	if steps, at, ok := ReadFile(s.file); ok {
+	if steps, at, ok := s.read(s.file); ok {
 		s.meter.observe(steps, at)
-	} else if steps, at, ok := ReadFile(s.updates); ok {
+	} else if steps, at, ok := s.read(s.updates); ok {
 		s.meter.infer(s.before+steps, at)
 	}
+}
+
+// read is ReadFile, and keeps a step of the file's clock out of the speed.
+func (s *Source) read(path string) (steps float64, at time.Time, ok bool) {
+	if steps, at, ok = ReadFile(path); ok && s.times.stepped(at) {
+		s.meter.skipInterval()
+	}
+	return steps, at, ok
 }
 
 func sameFile(a, b *os.File) bool {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
+	"github.com/gavel-slurm/gavel-slurm/internal/slurmclock"
 	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/jobenv"
 )
 
@@ -33,10 +34,17 @@ var (
 	ErrDenied = errors.New("the hold stays")
 )
 
-// Client makes requests to Slurm. It keeps no state.
+// Client makes requests to Slurm. All that it keeps is slurmctld's time.
 type Client struct {
 	// Run runs one of Slurm's commands, as Exec does.
 	Run func(ctx context.Context, name string, args ...string) (string, error)
+	// Clock is set by each read of a job.
+	Clock *slurmclock.Clock
+}
+
+// New returns a Client that runs its commands with run.
+func New(run func(ctx context.Context, name string, args ...string) (string, error)) Client {
+	return Client{Run: run, Clock: new(slurmclock.Clock)}
 }
 
 // Show returns the jobs that an id names: one, or the tasks of an array.
@@ -74,7 +82,10 @@ func (c Client) show(id string, options ...string) (jobs []Job, err error) {
 // records runs a "show job". It takes one request, or two if the owner's text has line breaks that matter.
 func (c Client) records(args []string) ([]record, error) {
 	read := func(args []string) (string, error) {
-		output, err := c.scontrol(args...)
+		sent := time.Now()
+		output, err := c.scontrol(append([]string{"--verbose"}, args...)...)
+		stamp, output := cutStamp(output)
+		c.Clock.Observe(stamp, sent, time.Now())
 		// Under PrivateData=nodes, --details fails for want of the CPUs' numbers, but prints the rest.
 		if err != nil && (!strings.HasPrefix(output, "JobId=") || !strings.Contains(err.Error(), "slurm_load_node")) {
 			return "", err
@@ -164,7 +175,7 @@ func (c Client) RequeueHeld(job Job) error {
 // Expire lowers a job's time limit to the whole minutes that it has used, so
 // that Slurm ends it as TIMEOUT at its next check.
 func (c Client) Expire(job Job) error {
-	return c.update(job, "TimeLimit="+strconv.Itoa(max(1, int(time.Since(job.Started).Minutes()))))
+	return c.update(job, "TimeLimit="+strconv.Itoa(max(1, int(c.Clock.Now().Sub(job.Started).Minutes()))))
 }
 
 // EndExemption puts a running job under MaxWall and MaxTime again, from which an administrator's write of its time

@@ -48,14 +48,14 @@ JobId=4 ArrayJobId=3 ArrayTaskId=2 JobName=wrap
 
 // showing returns a client whose scontrol prints layout with the owner's texts, and counts its requests.
 func showing(layout string, requests *int, texts ...string) Client {
-	return Client{Run: func(_ context.Context, _ string, args ...string) (string, error) {
+	return New(func(_ context.Context, _ string, args ...string) (string, error) {
 		*requests++
 		text := layout
 		if slices.Contains(args, "--oneliner") {
 			text = strings.NewReplacer("\n   ", " ", "\n\n", "\n", "00:00:02", "00:00:03").Replace(text)
 		}
 		return strings.NewReplacer(texts...).Replace(text), nil
-	}}
+	})
 }
 
 func shownJobs(comment, extra string) []Job {
@@ -114,13 +114,13 @@ func TestTheNodesAreLoadedOnlyForAnUnknownType(t *testing.T) {
 		"no lease":                     {"", "p100=2", "p100", 1},
 	} {
 		loads := 0
-		client := Client{Run: func(_ context.Context, _ string, args ...string) (string, error) {
-			if args[0] == "--details" {
+		client := New(func(_ context.Context, _ string, args ...string) (string, error) {
+			if slices.Contains(args, "--details") {
 				loads++
 				return shown, errors.New("scontrol: slurm_load_nodes error: Access/permission denied")
 			}
 			return strings.NewReplacer(`"3_1"`, `"3_1","type":"`+c.leased+`"`, "p100=2", c.allocated).Replace(brief), nil
-		}}
+		})
 		jobs, err := client.Show("3_1")
 		if err := errors.Join(err, client.AddGPUs("3_1", jobs)); err != nil {
 			t.Fatalf("%s: %v", name, err)
@@ -148,9 +148,9 @@ func TestTarget(t *testing.T) {
 }
 
 func TestGPUTypes(t *testing.T) {
-	client := Client{Run: func(context.Context, string, ...string) (string, error) {
+	client := New(func(context.Context, string, ...string) (string, error) {
 		return "gpu:v100:4(S:0-1),shard:s:8\n(null)\ngpu:4(S:0,1)\ngpu:no_consume:1\ngpu:K80:2,gpu:1g.10gb:no_consume:2\nvgpu:x:1,gpu:v100:2\n", nil
-	}}
+	})
 	if got, err := client.GPUTypes(); !slices.Equal(got, []string{"1g.10gb", "K80", "v100"}) || err != nil {
 		t.Errorf("got %q, %v", got, err)
 	}
@@ -158,10 +158,10 @@ func TestGPUTypes(t *testing.T) {
 
 func TestCancelSparesTheRestOfAnArray(t *testing.T) {
 	var got []string
-	client := Client{Run: func(_ context.Context, name string, args ...string) (string, error) {
+	client := New(func(_ context.Context, name string, args ...string) (string, error) {
 		got = append([]string{name}, args...)
 		return "", nil
-	}}
+	})
 	if err := client.Cancel(Job{ID: "3", Label: "3_1"}); !slices.Equal(got, []string{"scancel", "3_1"}) || err != nil {
 		t.Errorf("ran %q, %v", got, err)
 	}

@@ -56,6 +56,7 @@ func Examine(ctx context.Context, client *rest.Client, wishes Wishes) ([]Finding
 	if partitions, ok := e.reach(ctx); ok {
 		e.readSettings(ctx)
 		e.checkToken(ctx)
+		e.checkClock()
 		e.checkPartitions(ctx, partitions)
 		e.checkGRES()
 		e.checkSettings()

@@ -17,7 +17,7 @@ const soon = 24 * time.Hour
 func (e *exam) checkToken(ctx context.Context) {
 	claims, _ := e.client.Claims(e.settings) // it has just been used
 	e.checkRights(ctx, claims.User)
-	switch left := time.Until(claims.Expires); {
+	switch left := claims.Expires.Sub(e.client.Clock().Now()); {
 	case claims.Expires.IsZero():
 	case left < soon:
 		e.findNoRenewal(warning, "it expires in "+left.Round(time.Minute).String(), e.settings)

@@ -21,6 +21,8 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"github.com/gavel-slurm/gavel-slurm/internal/slurmclock"
 )
 
 // To take more of the API, edit cutspec/keep.go and run `make generate`.
@@ -70,6 +72,7 @@ type Client struct {
 	http    *http.Client
 	limiter *rate.Limiter
 	auditMu sync.Mutex
+	clock   slurmclock.Clock
 
 	// version is the API's, and jobVersion the one in which a job is read.
 	version, jobVersion string
@@ -112,6 +115,9 @@ func New(config Config) (*Client, error) {
 	}, nil
 }
 
+// Clock returns slurmctld's clock, as the replies so far have shown it.
+func (c *Client) Clock() *slurmclock.Clock { return &c.clock }
+
 func readCA(path string) (*x509.CertPool, error) {
 	pem, err := os.ReadFile(path)
 	if err != nil {
@@ -132,6 +138,8 @@ type reply[J any] struct {
 	Meta     Meta      `json:"meta"`
 	Errors   []Failure `json:"errors"`
 	Warnings []Warning `json:"warnings"`
+	// LastUpdate is slurmctld's time when it made the reply. The list of states and a ping have none.
+	LastUpdate Number `json:"last_update"`
 
 	Jobs         []J            `json:"jobs"`
 	Nodes        []Node         `json:"nodes"`
@@ -161,9 +169,11 @@ func call[J any](ctx context.Context, c *Client, why Why, build func(server, ver
 		if entry.Status, body, err = c.send(request.WithContext(ctx)); err != nil {
 			return err
 		}
+		received := time.Now()
 		if err = answer.decode(entry.Status, entry.Write, body); errors.Is(err, ErrToken) {
-			return explainRefusal(err, token)
+			return explainRefusal(err, token, c.clock.Now())
 		}
+		c.clock.Observe(answer.LastUpdate.Int(), entry.Time, received)
 		return err
 	})
 	if err != nil {

@@ -66,9 +66,9 @@ func parseClaims(token, userClaim string) Claims {
 }
 
 // explainRefusal adds the likely cause and the cure to Slurm's refusal of a token.
-func explainRefusal(err error, token string) error {
+func explainRefusal(err error, token string, now time.Time) error {
 	cause := "Slurm does not accept it"
-	if expires := parseClaims(token, "").Expires; !expires.IsZero() && time.Now().After(expires) {
+	if expires := parseClaims(token, "").Expires; !expires.IsZero() && now.After(expires) {
 		cause = "it expired at " + expires.Format(time.RFC3339)
 	}
 	return fmt.Errorf("%w; %s: %s", err, cause, tokenCure)
