@@ -103,4 +103,9 @@ type Heartbeat struct {
 	// Controller is empty if no controller has left one.
 	Controller string
 	Time       time.Time
+	// Silence is how long ago that was, by Slurm's clock.
+	Silence time.Duration
+	// Round is the length of that controller's rounds. Since is when it started, which release 0.1.0 does not say.
+	Round time.Duration
+	Since time.Time
 }

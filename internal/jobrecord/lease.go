@@ -60,9 +60,10 @@ type Lease struct {
 	Started     int64 `json:"started,omitempty"`
 	UsedSeconds int64 `json:"used,omitempty"`
 
-	// Controller wrote the lease at the time Beat: together, its heartbeat.
+	// Controller wrote the lease at the time Beat: together, its heartbeat. It has been running since Since.
 	Controller string `json:"by,omitempty"`
 	Beat       int64  `json:"at,omitempty"`
+	Since      int64  `json:"since,omitempty"`
 }
 
 // Place is where a job runs.

@@ -184,7 +184,7 @@ func (r *releaser) letRun(ctx context.Context, j *jobcache.Job) error {
 
 func (r *releaser) eraseHeartbeat(ctx context.Context, j *jobcache.Job) error {
 	if l := j.Record.Lease; l.Beat != 0 {
-		l.Controller, l.Beat = "", 0
+		l.Controller, l.Beat, l.Since = "", 0, 0
 		return r.write.storeLease(ctx, j, l, "erase the heartbeat")
 	}
 	return nil

@@ -63,7 +63,7 @@ func explainedLease(r *record.Job, e explanation) jobrecord.Lease {
 // writeLease stamps a lease with the heartbeat and what the config says, and stores it.
 func (w *writer) writeLease(ctx context.Context, j *jobcache.Job, l jobrecord.Lease, reason string) error {
 	l.RoundSeconds, l.Controller, l.Beat = w.round.Seconds(), w.controller, w.now().Unix()
-	l.GPUMemory = w.site.GPUMemory(l.GPUType)
+	l.GPUMemory, l.Since = w.site.GPUMemory(l.GPUType), w.jobs.Since().Unix()
 	return w.storeLease(ctx, j, l, reason)
 }
 

@@ -55,6 +55,8 @@ type Cache struct {
 	head        queueHead
 	// otherController is the newest heartbeat of another controller in any job that was read.
 	otherController Heartbeat
+	since           time.Time
+	pasts           pasts
 }
 
 // New returns an empty Cache.
@@ -114,7 +116,7 @@ func (c *Cache) Read(ctx context.Context, j *Job, reason string) error {
 func (c *Cache) Apply(j *Job, u rest.JobUpdate) { c.decode(j, record.Predict(j.Record.Raw, u)) }
 
 func (c *Cache) decode(j *Job, raw rest.Job) {
-	r := record.Decode(raw, j.Record, c.config.Site)
+	r := c.pasts.complete(record.Decode(raw, j.Record, c.config.Site))
 	if j.Record, j.outline = r, nil; r == nil {
 		j.outline = record.DecodeOutline(raw)
 		return

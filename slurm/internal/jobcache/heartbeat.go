@@ -16,10 +16,28 @@ const heartbeatSample = 16
 type Heartbeat struct {
 	Controller string
 	Time       time.Time
+	Silence    time.Duration
+	Round      time.Duration
+	Since      time.Time
+}
+
+// Since is when this controller started. That is taken from the first call, when Slurm's clock is known.
+func (c *Cache) Since() time.Time {
+	if c.since.IsZero() {
+		c.since = c.config.Now().Truncate(time.Second)
+	}
+	return c.since
 }
 
 // OtherController returns the newest heartbeat of another controller in any job that was read.
-func (c *Cache) OtherController() Heartbeat { return c.otherController }
+func (c *Cache) OtherController() Heartbeat { return c.withSilence(c.otherController) }
+
+func (c *Cache) withSilence(beat Heartbeat) Heartbeat {
+	if beat.Controller != "" {
+		beat.Silence = max(c.config.Now().Sub(beat.Time), 0)
+	}
+	return beat
+}
 
 // FindHeartbeat reads the jobs that have a guard and the oldest waiting ones, and
 // returns the newest heartbeat in them. A controller gives up after the budget,
@@ -53,12 +71,15 @@ func (c *Cache) FindHeartbeat(ctx context.Context, budget time.Duration, guarded
 			last, found = newer(last, l), found+1
 		}
 	}
-	return last, nil
+	return c.withSilence(last), nil
 }
 
 func newer(beat Heartbeat, l jobrecord.Lease) Heartbeat {
 	if at := time.Unix(l.Beat, 0); l.Beat != 0 && at.After(beat.Time) {
-		return Heartbeat{Controller: l.Controller, Time: at}
+		beat = Heartbeat{Controller: l.Controller, Time: at, Round: time.Duration(l.RoundSeconds * float64(time.Second))}
+		if l.Since != 0 {
+			beat.Since = time.Unix(l.Since, 0)
+		}
 	}
 	return beat
 }

@@ -104,18 +104,24 @@ func (j *Job) Submitted() int64 { return cmp.Or(j.Lease.Submitted, j.Raw.SubmitT
 // limit: those whose work was kept, and that the job did not end by a requeue of
 // its own. Any other rerun starts afresh, as in Slurm.
 func (j *Job) usedSeconds() int64 {
-	report, used := &j.Report, j.Lease.UsedSeconds
-	switch {
-	case j.Lease.Run == j.Run() || !j.Leased:
+	used := j.Lease.UsedSeconds
+	if j.Lease.Run == j.Run() || !j.Leased {
 		return used
-	case report.Phase == jobrecord.Exited, report.Afresh && report.Run >= j.Lease.Run:
+	}
+	if j.Lease.Started != 0 {
+		used += j.Lease.Charge(j.lastRunSeconds())
+	}
+	return j.carriedOver(used, j.Lease.Run)
+}
+
+// carriedOver returns how much of the seconds used up to the end of an earlier run still counts.
+func (j *Job) carriedOver(used int64, run int) int64 {
+	switch report := &j.Report; {
+	case report.Phase == jobrecord.Exited, report.Afresh && report.Run >= run:
 		return 0
 	case !report.Movable && report.Phase != jobrecord.Saved:
 		return 0
-	case j.Lease.Started != 0:
-		used += j.Lease.Charge(j.lastRunSeconds())
-	}
-	if report.Continues && j.Asked.TimeLimit > 0 {
+	case report.Continues && j.Asked.TimeLimit > 0:
 		return min(used, max(j.Asked.TimeLimit*60-leastToContinue(report), 0))
 	}
 	return used
