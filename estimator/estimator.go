@@ -53,6 +53,7 @@ type Estimator struct {
 	options  Options
 	measured store
 	tracks   map[cluster.JobID]*track
+	restored restoredTracks
 	changes  changes
 
 	// The rest is derived, and is renewed when a change is reported.
@@ -86,7 +87,8 @@ func (e *Estimator) Observe(snapshot cluster.Snapshot) (changed bool, warnings [
 		options: &e.options, snapshot: snapshot, jobs: jobs,
 		predictor: e.predictor, measured: e.measured, changes: &e.changes,
 	}
-	warnings = o.followAll(e.tracks)
+	e.restored.expire(snapshot.Time)
+	warnings = o.followAll(e.tracks, &e.restored)
 	if len(e.trials.gpuTypes) == 0 {
 		e.countCluster(snapshot)
 	}

@@ -46,7 +46,7 @@ type observation struct {
 }
 
 // followAll brings the tracks up to date, and drops those of finished jobs.
-func (o *observation) followAll(tracks map[cluster.JobID]*track) (warnings []string) {
+func (o *observation) followAll(tracks map[cluster.JobID]*track, restored *restoredTracks) (warnings []string) {
 	for i := range o.snapshot.Jobs {
 		job := &o.snapshot.Jobs[i]
 		if job.State != cluster.Running && job.Progress.GPUType == "" && !o.options.Pairs {
@@ -54,9 +54,10 @@ func (o *observation) followAll(tracks map[cluster.JobID]*track) (warnings []str
 		}
 		t := tracks[job.ID]
 		if t == nil {
-			t = &track{run: -1}
+			t = restored.take(job)
 			tracks[job.ID] = t
 		}
+		t.submitted = job.Submitted.Unix()
 		if fault := o.follow(job, t); fault != "" && t.warned != job.Run+1 {
 			t.warned = job.Run + 1
 			warnings = append(warnings, fmt.Sprintf("job %s: ignoring a progress report that %s", job.Label, fault))

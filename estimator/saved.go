@@ -2,31 +2,37 @@ package estimator
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/gavel-slurm/gavel-slurm/cluster"
 )
 
 const savedVersion = 1
 
 // saved is a stored format: add to its keys, but never change or remove one.
 type saved struct {
-	Version  int        `json:"version"`
-	JobTypes []*jobType `json:"kinds"`
+	Version  int          `json:"version"`
+	JobTypes []*jobType   `json:"kinds"`
+	Tracks   []savedTrack `json:"tracks,omitempty"`
 }
 
 // Save returns what has been measured, as JSON for Restore.
 func (e *Estimator) Save() ([]byte, error) {
-	return json.Marshal(saved{Version: savedVersion, JobTypes: e.measured.newestFirst(e.measured.users()...)})
+	return json.Marshal(saved{Version: savedVersion, JobTypes: e.measured.newestFirst(e.measured.users()...), Tracks: e.saveTracks()})
 }
 
-// Restore takes up what Save returned. After an error nothing has changed.
+// Restore takes up what Save returned. After an error nothing has changed; that of a later version is errors.ErrUnsupported.
 func (e *Estimator) Restore(data []byte) error {
 	var file saved
-	if err := json.Unmarshal(data, &file); err != nil {
+	switch err := json.Unmarshal(data, &file); {
+	case file.Version > savedVersion:
+		return fmt.Errorf("%w: the saved estimates are of version %d, but this release reads version %d", errors.ErrUnsupported, file.Version, savedVersion)
+	case err != nil:
 		return fmt.Errorf("reading saved estimates: %w", err)
-	}
-	if file.Version != savedVersion {
-		return fmt.Errorf("the saved estimates are of version %d, but this release reads version %d", file.Version, savedVersion)
+	case file.Version != savedVersion:
+		return errors.New("the saved estimates have no version")
 	}
 	restored := store{}
 	for i, j := range file.JobTypes {
@@ -35,7 +41,12 @@ func (e *Estimator) Restore(data []byte) error {
 		}
 		restored.put(j)
 	}
-	e.measured = restored
+	e.measured, e.restored = restored, restoredTracks{byID: make(map[cluster.JobID]savedTrack, len(file.Tracks))}
+	for _, t := range file.Tracks {
+		if e.tracks[t.ID] == nil {
+			e.restored.byID[t.ID] = t
+		}
+	}
 	e.resetPredictor()
 	return nil
 }

@@ -19,6 +19,8 @@ const (
 // A track is one job's placements and reports, from snapshot to snapshot. A
 // report comes late, so it takes both to say what the report has measured.
 type track struct {
+	// submitted is in Unix seconds.
+	submitted int64
 	// run is the last run that the job was seen in; -1 if none.
 	run int
 	// gpus is the size of that run.

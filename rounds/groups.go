@@ -79,6 +79,31 @@ func (t *groupTree) set(groups []Group, q *queue) {
 	}
 }
 
+// credits returns each group's, by GPU type.
+func (t *groupTree) credits(types placement.Types) map[string]map[string]float64 {
+	credits := make(map[string]map[string]float64, len(t.byName))
+	for name, g := range t.byName {
+		credits[name] = map[string]float64{}
+		for gpuType, q := range g.quotas {
+			credits[name][types[gpuType]] = q.credit
+		}
+	}
+	return credits
+}
+
+// restore takes the credits of the present groups out of some that were saved.
+func (t *groupTree) restore(credits map[string]map[string]float64, types placement.Types) {
+	for name, saved := range credits {
+		if g := t.byName[name]; g != nil {
+			g.quotas = make([]quota, len(types))
+			for gpuType := range types {
+				g.quotas[gpuType].credit = saved[types[gpuType]]
+			}
+			delete(credits, name)
+		}
+	}
+}
+
 // sum adds the present shares and claims up the tree.
 func (t *groupTree) sum(jobs []*job, nodes *placement.Map) {
 	all := append(slices.Collect(maps.Values(t.byName)), t.top)

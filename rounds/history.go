@@ -3,90 +3,104 @@ package rounds
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
-	"github.com/gavel-slurm/gavel-slurm/rounds/internal/placement"
+	"github.com/gavel-slurm/gavel-slurm/rounds/internal/clearing"
 )
 
-const historyVersion = 1
+const (
+	historyVersion = 1
+	// seenWithin is far longer than it takes to read a queue. A job that has not turned up by then has ended.
+	seenWithin = time.Hour
+)
 
-// history is the stored form. Nothing in it is needed to make a safe plan.
+// history is a stored format: add to its keys, but never change or remove one.
+// Nothing in it is needed to make a safe plan.
 type history struct {
-	Version int          `json:"version"`
-	Round   int          `json:"round"`
-	Jobs    []jobHistory `json:"jobs"`
+	Version int `json:"version"`
+	// At is the time of the last snapshot, which was in that Round.
+	At        time.Time `json:"at,omitzero"`
+	Round     int       `json:"round"`
+	RoundEnds time.Time `json:"round_ends,omitzero"`
+	// StopsDue is set while the last end of a round has not been carried out.
+	StopsDue bool         `json:"stops_due,omitempty"`
+	Jobs     []jobHistory `json:"jobs"`
+	// Groups has their credit, by name and GPU type.
+	Groups   map[string]map[string]float64 `json:"groups,omitempty"`
+	Clearing clearing.Saved                `json:"clearing,omitzero"`
 }
 
-// Times are in seconds.
-type jobHistory struct {
-	ID cluster.JobID `json:"id"`
-	// Submitted tells the job from a later one that has the same id.
-	Submitted int64                  `json:"submitted"`
-	Served    float64                `json:"served,omitempty"`
-	Watched   float64                `json:"watched,omitempty"`
-	Lag       float64                `json:"lag,omitempty"`
-	LagLevel  int                    `json:"lag_level,omitempty"`
-	Types     map[string]typeHistory `json:"types,omitempty"`
+// restored is history that waits for its jobs and groups to be seen. A long queue shows over several snapshots.
+type restored struct {
+	jobs   map[cluster.JobID]jobHistory
+	groups map[string]map[string]float64
+	// since is the time of the first snapshot after Restore.
+	since time.Time
 }
 
-type typeHistory struct {
-	Credit     float64 `json:"credit,omitempty"`
-	PairCredit float64 `json:"pair_credit,omitempty"`
-	Received   float64 `json:"received,omitempty"`
-	Tried      bool    `json:"tried,omitempty"`
+func (r *restored) expire(now time.Time) {
+	if r.since = cmp.Or(r.since, now); now.Sub(r.since) > seenWithin {
+		r.jobs, r.groups = nil, nil
+	}
 }
 
-// restored is history that waits for its jobs to be seen.
-type restored map[cluster.JobID]jobHistory
+// take returns the history of a job that has just arrived, if there is any.
+func (r *restored) take(j *job) (jobHistory, bool) {
+	saved, ok := r.jobs[j.id]
+	delete(r.jobs, j.id)
+	return saved, ok && saved.Submitted == j.submitted
+}
 
-func encodeHistory(round int, unseen restored, jobs []*job, types placement.Types) ([]byte, error) {
-	h := history{Version: historyVersion, Round: round}
-	h.Jobs = slices.SortedFunc(maps.Values(unseen), func(a, b jobHistory) int { return cmp.Compare(a.ID, b.ID) })
-	for _, j := range jobs {
-		saved := jobHistory{ID: j.id, Submitted: j.submitted, Served: j.service.served, Watched: j.service.watched, Types: map[string]typeHistory{}}
-		saved.Lag, saved.LagLevel = j.lag.seconds, j.lag.level
-		for _, o := range j.options {
-			th := saved.Types[types[o.offer.gpuType]] // A job's sizes are saved as one.
-			th = typeHistory{th.Credit + o.balances[alone].credit, th.PairCredit + o.balances[paired].credit, th.Received + o.received, th.Tried || o.tried}
-			if th != (typeHistory{}) {
-				saved.Types[types[o.offer.gpuType]] = th
-			}
-		}
-		h.Jobs = append(h.Jobs, saved)
+// History returns what each job is owed, and how far the round has come, as JSON for Restore.
+func (p *Planner) History() ([]byte, error) {
+	h := history{
+		Version: historyVersion, Round: p.clock.number, RoundEnds: p.clock.ends, StopsDue: p.clock.atRoundEnd,
+		Jobs:   slices.SortedFunc(maps.Values(p.restored.jobs), func(a, b jobHistory) int { return cmp.Compare(a.ID, b.ID) }),
+		Groups: p.groups.credits(p.nodes.Types()), Clearing: p.clearer.Save(),
+	}
+	if len(p.queue.jobs) > 0 {
+		h.At = p.clock.now
+	}
+	maps.Copy(h.Groups, p.restored.groups)
+	for _, j := range p.queue.jobs {
+		h.Jobs = append(h.Jobs, j.history(p.nodes.Types()))
+		h.StopsDue = h.StopsDue || j.leaving != nil && j.status.state == cluster.Running
 	}
 	return json.Marshal(h)
 }
 
-func decodeHistory(data []byte) (round int, jobs restored, err error) {
+// Restore takes up what History returned, for the jobs that later snapshots are the first to show. The time in between
+// is booked by the shares that the jobs had. After an error nothing has changed; that of a later version is errors.ErrUnsupported.
+func (p *Planner) Restore(data []byte) error {
 	var h history
-	if err := json.Unmarshal(data, &h); err != nil {
-		return 0, nil, fmt.Errorf("reading the saved credit: %w", err)
+	switch err := json.Unmarshal(data, &h); {
+	case h.Version > historyVersion:
+		return fmt.Errorf("%w: the saved credit has version %d, and this release reads version %d", errors.ErrUnsupported, h.Version, historyVersion)
+	case err != nil:
+		return fmt.Errorf("reading the saved credit: %w", err)
+	case h.Version != historyVersion:
+		return errors.New("the saved credit has no version")
 	}
-	if h.Version != historyVersion {
-		return 0, nil, fmt.Errorf("the saved credit has version %d, and this release reads version %d", h.Version, historyVersion)
-	}
-	jobs = make(restored, len(h.Jobs))
+	p.restored = restored{jobs: make(map[cluster.JobID]jobHistory, len(h.Jobs)), groups: h.Groups}
 	for _, saved := range h.Jobs {
-		jobs[saved.ID] = saved
+		saved.At = cmp.Or(saved.At, h.At)
+		p.restored.jobs[saved.ID] = saved
 	}
-	return h.Round, jobs, nil
+	p.ResumeRound(h.Round, h.RoundEnds)
+	p.clock.atRoundEnd = p.clock.atRoundEnd || h.StopsDue
+	p.clearer.Restore(h.Clearing)
+	return nil
 }
 
-// giveTo gives a job that has just arrived, and has its options, its history if there is any.
-func (r restored) giveTo(j *job, types placement.Types) {
-	saved, ok := r[j.id]
-	if !ok || saved.Submitted != j.submitted {
-		return
-	}
-	j.service.served, j.service.watched = max(saved.Served, 0), max(saved.Watched, 0)
-	j.lag.seconds, j.lag.level = saved.Lag, min(max(saved.LagLevel, 0), highestLevel)
-	for t := range types {
-		o := &j.options[t]
-		th := saved.Types[types[o.offer.gpuType]]
-		o.balances[alone].credit, o.balances[paired].credit = th.Credit, th.PairCredit
-		o.received, o.tried = min(max(th.Received, 0), j.service.watched), th.Tried
+// ResumeRound goes on with what Round returned to an earlier planner. Call it before the first Observe.
+func (p *Planner) ResumeRound(number int, ends time.Time) {
+	p.clock.number = max(p.clock.number, number)
+	if p.queue.observed == 0 && ends.Unix() > 0 {
+		p.clock.now, p.clock.ends = ends.Add(-p.clock.round), ends
 	}
 }

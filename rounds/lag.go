@@ -45,10 +45,10 @@ func (j *job) usualSpeed(nodes *placement.Map) (usual float64) {
 	return usual
 }
 
-// bookLag adds what the job's slice would have done to its lag, and takes off what it did.
-func (a *accrual) bookLag(j *job) {
+// addLag adds what the job's slice would have done to its lag, and takes off what it did on a claim, which may be nil.
+func (a *accrual) addLag(j *job, held *claim) {
 	l, stride := &j.lag, j.service.stride
-	if j.arrived || j.standing.LeftOut != "" || l.usual == 0 {
+	if j.standing.LeftOut != "" || l.usual == 0 {
 		return
 	}
 	due := l.slice
@@ -56,7 +56,7 @@ func (a *accrual) bookLag(j *job) {
 		due += j.options[i].share() // The policy has not seen it.
 	}
 	l.seconds += due * a.seconds
-	if held := j.held(); held != nil && held.known() {
+	if held != nil && held.known() {
 		// Like credit, it is cut only while the job runs.
 		limit := a.mechanism.creditLimit(j)
 		l.seconds = min(max(l.seconds-a.seconds*j.option(held.offer).best/l.usual, -limit), limit)

@@ -23,6 +23,7 @@ func (p *Planner) Observe(snapshot cluster.Snapshot) News {
 	p.snapshot, p.roll = snapshot, nil
 	p.view.widen(p.queue.jobs)
 	seconds := p.clock.advance(snapshot.Time)
+	p.restored.expire(snapshot.Time)
 	p.groups.accrue(p.queue.jobs, p.nodes, seconds)
 	cameOrWent, reordered := p.queue.match(snapshot.Jobs)
 
@@ -51,7 +52,7 @@ func (p *Planner) Observe(snapshot cluster.Snapshot) News {
 	if p.options.resizes() && p.observeContests() {
 		p.stale, changed = true, true
 	}
-	p.readvise, p.restored = false, nil
+	p.readvise = false
 	return News{RoundEnded: p.clock.atRoundEnd, Changed: changed}
 }
 
@@ -69,14 +70,19 @@ func (p *Planner) observeJobs(jobs []*job, seconds float64, readvise bool) (chan
 		if edited = j.noteSizes(&p.shapes, resizes && !j.isFixed(&p.clock)) || edited; edited || readvise {
 			changed = j.advise(p.nodes, p.advisor, p.mechanism, p.options.Agnostic) || edited || changed
 		}
-		if j.arrived {
-			p.restored.giveTo(j, p.nodes.Types())
-		}
 		moved = handOvers.follow(j) || moved
+		if j.arrived {
+			if saved, ok := p.restored.take(j); ok {
+				j.restore(saved, p.nodes.Types())
+				j.judge(&p.clock, fixedCap)
+				accrual.catchUp(j, saved.At, resizes)
+				changed = true
+			}
+		}
 		p.census.count(j)
 		changed = j.judge(&p.clock, fixedCap) || changed
-		if accrual.book(j); resizes {
-			accrual.bookLag(j)
+		if accrual.book(j); resizes && !j.arrived {
+			accrual.addLag(j, j.held())
 		}
 		if j.arrived = false; j.claim != nil || j.leaving != nil {
 			p.claimants = append(p.claimants, j)

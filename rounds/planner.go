@@ -77,7 +77,10 @@ func (p *Planner) SetOptions(options Options) error {
 func (p *Planner) Readvise() { p.readvise = true }
 
 // SetGroups replaces the tree of groups. One that keeps its name keeps its credit.
-func (p *Planner) SetGroups(groups []Group) { p.groups.set(groups, &p.queue) }
+func (p *Planner) SetGroups(groups []Group) {
+	p.groups.set(groups, &p.queue)
+	p.groups.restore(p.restored.groups, p.nodes.Types())
+}
 
 // Allot replaces all shares. Credit carries over. Shares of jobs that have
 // gone are dropped, and a pair's passes to the member that is left.
@@ -175,19 +178,4 @@ func (p *Planner) Service(i int) (target, received map[string]float64) {
 		}
 	}
 	return target, received
-}
-
-// History returns what each job is owed, as JSON for Restore.
-func (p *Planner) History() ([]byte, error) {
-	return encodeHistory(p.clock.number, p.restored, p.queue.jobs, p.nodes.Types())
-}
-
-// Restore takes up what History returned, for the jobs that the next snapshot
-// is the first to show. After an error nothing has changed.
-func (p *Planner) Restore(data []byte) error {
-	round, jobs, err := decodeHistory(data)
-	if err == nil {
-		p.clock.number, p.restored = max(p.clock.number, round), jobs
-	}
-	return err
 }

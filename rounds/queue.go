@@ -30,7 +30,7 @@ func (q *queue) match(seen []cluster.Job) (changed, reordered bool) {
 		} else {
 			next = j.order + 1
 		}
-		j.seen, j.order, j.observed = &seen[i], i, q.observed
+		j.seen, j.order, j.observed, j.submitted = &seen[i], i, q.observed, seen[i].Submitted.Unix()
 		q.jobs = append(q.jobs, j)
 	}
 	for _, j := range old {

@@ -64,17 +64,25 @@ func (a *accrual) margin(j *job) float64 {
 	return marginFactor * math.Sqrt(j.standing.RestartCost.Seconds()*horizon)
 }
 
-// book adds the job's shares to its credit, and takes off what it ran.
-func (a *accrual) book(j *job) {
+// size works out the job's margin and stride.
+func (a *accrual) size(j *job) {
 	s := &j.service
 	s.margin = a.margin(j)
 	s.stride = max(s.margin, a.round, j.minRun.fromStart.Seconds())
-	if j.arrived {
-		if s.served == 0 && j.seen.State == cluster.Running && j.claim != nil {
-			s.served = a.clock.now.Sub(j.claim.granted).Seconds()
-		}
-		return
+}
+
+// book brings the job's service up to the present snapshot.
+func (a *accrual) book(j *job) {
+	if a.size(j); !j.arrived {
+		a.add(j, j.held())
+	} else if j.service.served == 0 && j.seen.State == cluster.Running && j.claim != nil {
+		j.service.served = a.clock.now.Sub(j.claim.granted).Seconds()
 	}
+}
+
+// add adds the job's shares to its credit, and takes off what it ran on a claim, which may be nil.
+func (a *accrual) add(j *job, held *claim) {
+	s := &j.service
 	s.watched = s.watched*a.fade + a.seconds
 	for i := range j.options {
 		o := &j.options[i]
@@ -85,7 +93,6 @@ func (a *accrual) book(j *job) {
 			s.unserved += o.share() * a.seconds
 		}
 	}
-	held := j.held()
 	if held == nil {
 		return
 	}

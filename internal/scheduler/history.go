@@ -2,8 +2,12 @@ package scheduler
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
+	"time"
 
+	"github.com/gavel-slurm/gavel-slurm/estimator"
+	"github.com/gavel-slurm/gavel-slurm/policy"
 	"github.com/gavel-slurm/gavel-slurm/rounds"
 )
 
@@ -14,9 +18,11 @@ type history struct {
 	Version int             `json:"version"`
 	Credit  json.RawMessage `json:"credit"`
 	Speeds  json.RawMessage `json:"speeds"`
+	// Policy is missing from that of release 0.1.0.
+	Policy json.RawMessage `json:"policy,omitempty"`
 }
 
-// History returns the credit and the estimates, for Restore.
+// History returns the credit, the round's clock, the estimates and the policy's memory, for Restore.
 func (s *Scheduler) History() (data []byte, err error) {
 	h := history{Version: historyVersion}
 	if h.Credit, err = s.planner.History(); err != nil {
@@ -25,29 +31,43 @@ func (s *Scheduler) History() (data []byte, err error) {
 	if h.Speeds, err = s.estimator.Save(); err != nil {
 		return nil, err
 	}
+	if h.Policy, err = s.solver.save(); err != nil {
+		return nil, err
+	}
 	return json.Marshal(h)
 }
 
-// Restore takes up what History returned. Call it before the first Decide.
-// After an error nothing has changed.
+// Restore takes up what History returned. Call it before the first Decide. After an
+// error nothing has changed. It is errors.ErrUnsupported if any part is of a later version.
 func (s *Scheduler) Restore(data []byte) error {
 	var h history
-	if err := json.Unmarshal(data, &h); err != nil {
+	switch err := json.Unmarshal(data, &h); {
+	case h.Version > historyVersion:
+		return fmt.Errorf("%w: the saved history has version %d, and this release reads version %d", errors.ErrUnsupported, h.Version, historyVersion)
+	case err != nil:
 		return fmt.Errorf("reading the saved history: %w", err)
+	case h.Version != historyVersion:
+		return errors.New("the saved history has no version")
 	}
-	if h.Version != historyVersion {
-		return fmt.Errorf("the saved history has version %d, and this release reads version %d", h.Version, historyVersion)
-	}
-	// The credit is tried on a spare planner first, so that both parts are taken or neither.
+	// It is tried on spare parts first, so that all of it is taken or none.
 	spare, err := rounds.New(s.options.forRounds(), s.advisor)
 	if err == nil {
-		err = spare.Restore(h.Credit)
-	}
-	if err == nil {
-		err = s.estimator.Restore(h.Speeds)
+		err = h.giveTo(spare, estimator.New(estimator.Options{}), new(policy.Solver))
 	}
 	if err != nil {
 		return err
 	}
-	return s.planner.Restore(h.Credit)
+	s.restored = true
+	return h.giveTo(s.planner, s.estimator, s.solver.nowSolver)
 }
+
+func (h *history) giveTo(p *rounds.Planner, e *estimator.Estimator, solver *policy.Solver) error {
+	err := errors.Join(p.Restore(h.Credit), e.Restore(h.Speeds))
+	if h.Policy != nil {
+		err = errors.Join(err, solver.Restore(h.Policy))
+	}
+	return err
+}
+
+// ResumeRound is for a history that lacks the round's clock. Call it before the first Decide.
+func (s *Scheduler) ResumeRound(number int, ends time.Time) { s.planner.ResumeRound(number, ends) }

@@ -35,6 +35,8 @@ type Scheduler struct {
 
 	// needsSolve is set while input is out of date.
 	needsSolve bool
+	// restored is set once a history has been taken up.
+	restored bool
 	// input is that of the last solve begun, and solution that of the last to succeed.
 	input    solveInput
 	solution solution
@@ -95,7 +97,12 @@ func (s *Scheduler) Decide(ctx context.Context, snapshot cluster.Snapshot) clust
 	s.updateEstimates(snapshot)
 	news := s.observe(snapshot)
 	if s.options.Mode != cluster.Cooperative {
-		if solved := s.solve(ctx, snapshot, news); solved || news.Changed && s.mechanism.allotsBetweenSolves() {
+		solved := s.solve(ctx, snapshot, news)
+		// The shares in a restored history are better than equal ones, until the first solve has ended.
+		if s.restored && s.solves.Count > 0 {
+			s.restored, news.Changed = false, true
+		}
+		if solved || news.Changed && s.mechanism.allotsBetweenSolves() && !s.restored {
 			s.planner.Allot(s.shares(snapshot))
 			s.planner.SetSlices(s.solution.slices)
 		}

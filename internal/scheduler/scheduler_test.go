@@ -226,11 +226,13 @@ func TestHistoryCarriesCreditOverARestart(t *testing.T) {
 	s := newSite(t, siteOptions("las"), gpuNode("v", "v100", 1))
 	s.submitMany(3)
 	s.Run(20 * shortRound)
-	before := s.Explain()
 	saved, err := s.History()
 	if err != nil {
 		t.Fatal(err)
 	}
+	// A tick has passed since, which the next scheduler must book too.
+	s.Look()
+	before := s.Explain()
 	s.Scheduler = newSite(t, siteOptions("las")).Scheduler
 	for _, bad := range []string{"", `{"version":9}`, `{"version":1,"credit":{"version":9}}`} {
 		if err := s.Restore([]byte(bad)); err == nil {

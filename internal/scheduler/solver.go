@@ -31,6 +31,9 @@ type solver struct {
 	// late is its result if it overruns the deadline; nil once that was given.
 	late     *solveResult
 	deadline time.Time
+	// saved is what save last found, and saveDue is set if a solve kept it from looking.
+	saved   []byte
+	saveDue bool
 }
 
 func newSolver() solver {
@@ -45,10 +48,21 @@ const briefWait = 100 * time.Millisecond
 
 func (s *solver) busy() bool { return s.running != nil }
 
+// save returns the memory of nowSolver. While a solve is using that, it is the memory before an earlier solve.
+func (s *solver) save() (data []byte, err error) {
+	if s.saveDue = s.busy(); !s.saveDue {
+		s.saved, err = s.nowSolver.Save()
+	}
+	return s.saved, err
+}
+
 // start begins a solve, and returns its result if that comes at once.
 func (s *solver) start(ctx context.Context, in solveInput, limit time.Duration) *solveResult {
 	if limit == 0 {
 		return solveBoth(ctx, in, s.now, s.next)
+	}
+	if s.saveDue || s.saved == nil {
+		_, _ = s.save() // A fault shows at the next save.
 	}
 	running := make(chan *solveResult, 1)
 	s.running, s.deadline = running, time.Now().Add(limit)
