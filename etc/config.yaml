@@ -11,6 +11,7 @@ slurm:
   # scontrol: scontrol
   # timeout: 30s
   # requests_per_second: 200
+  # concurrent_requests: 8
 
 ## Gavel manages the GPU jobs of these partitions, and touches no others.
 partitions: [gpu]

@@ -44,6 +44,9 @@ type Options struct {
 	Round time.Duration
 	// RequestsPerSecond limits the load on Slurm; 200 if zero.
 	RequestsPerSecond float64
+	// ConcurrentRequests is how many requests about different jobs may be under way at once; 1 if zero.
+	// Audit and Warn still get one call at a time.
+	ConcurrentRequests int
 	// DryRun sends no write. Each one is audited instead.
 	DryRun bool
 	// Controller names this process in the heartbeat.

@@ -24,6 +24,8 @@ func (c *Config) check(key string) error {
 		return atLeast(c.Slurm.Timeout, time.Second)
 	case "slurm.requests_per_second":
 		return positive(c.Slurm.RequestsPerSecond)
+	case "slurm.concurrent_requests":
+		return require(c.Slurm.ConcurrentRequests >= 1 && c.Slurm.ConcurrentRequests <= 64, "must be from 1 to 64")
 	case "partitions":
 		return require(len(c.Partitions) > 0, "is missing; list the partitions to manage, as in [gpu]")
 	case "gpu_types":

@@ -47,12 +47,13 @@ type Config struct {
 
 // Slurm says how to reach the cluster.
 type Slurm struct {
-	URL               string        `yaml:"url"`
-	TokenFile         string        `yaml:"token_file"`
-	CAFile            string        `yaml:"ca_file"`
-	Scontrol          string        `yaml:"scontrol"`
-	Timeout           time.Duration `yaml:"timeout"`
-	RequestsPerSecond float64       `yaml:"requests_per_second"`
+	URL                string        `yaml:"url"`
+	TokenFile          string        `yaml:"token_file"`
+	CAFile             string        `yaml:"ca_file"`
+	Scontrol           string        `yaml:"scontrol"`
+	Timeout            time.Duration `yaml:"timeout"`
+	RequestsPerSecond  float64       `yaml:"requests_per_second"`
+	ConcurrentRequests int           `yaml:"concurrent_requests"`
 }
 
 // Pilot limits Gavel to some users' and accounts' jobs, if it lists any.
@@ -106,8 +107,9 @@ func defaults() Config {
 		Slurm: Slurm{
 			Scontrol: "scontrol",
 			// slurmrestd takes 9 s to say that slurmctld is down.
-			Timeout:           30 * time.Second,
-			RequestsPerSecond: 200,
+			Timeout:            30 * time.Second,
+			RequestsPerSecond:  200,
+			ConcurrentRequests: 8,
 		},
 		Mode:            string(o.Mode),
 		MaxSlowdown:     o.MaxSlowdown,

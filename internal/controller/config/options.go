@@ -20,20 +20,21 @@ func (c *Config) SlurmOptions() slurm.Options {
 		memory[name], _ = jobspec.ParseMemory(gpuType.Memory) // Load has checked it
 	}
 	return slurm.Options{
-		URL:               c.Slurm.URL,
-		Token:             os.Getenv("SLURM_JWT"),
-		TokenFile:         c.Slurm.TokenFile,
-		CAFile:            c.Slurm.CAFile,
-		Scontrol:          c.Slurm.Scontrol,
-		Timeout:           c.Slurm.Timeout,
-		RequestsPerSecond: c.Slurm.RequestsPerSecond,
-		Mode:              cluster.Mode(c.Mode),
-		Resize:            c.Resizes(),
-		Partitions:        c.Partitions,
-		PilotUsers:        c.Pilot.Users,
-		PilotAccounts:     c.Pilot.Accounts,
-		GPUMemory:         memory,
-		Round:             c.Round,
+		URL:                c.Slurm.URL,
+		Token:              os.Getenv("SLURM_JWT"),
+		TokenFile:          c.Slurm.TokenFile,
+		CAFile:             c.Slurm.CAFile,
+		Scontrol:           c.Slurm.Scontrol,
+		Timeout:            c.Slurm.Timeout,
+		RequestsPerSecond:  c.Slurm.RequestsPerSecond,
+		ConcurrentRequests: c.Slurm.ConcurrentRequests,
+		Mode:               cluster.Mode(c.Mode),
+		Resize:             c.Resizes(),
+		Partitions:         c.Partitions,
+		PilotUsers:         c.Pilot.Users,
+		PilotAccounts:      c.Pilot.Accounts,
+		GPUMemory:          memory,
+		Round:              c.Round,
 	}
 }
 

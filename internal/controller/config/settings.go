@@ -53,6 +53,10 @@ func (s setting) setText(text string) error {
 		if *field, err = strconv.ParseFloat(text, 64); err != nil {
 			return fmt.Errorf("%q is not a number; write it as in 0.25", text)
 		}
+	case *int:
+		if *field, err = strconv.Atoi(text); err != nil {
+			return fmt.Errorf("%q is not a whole number", text)
+		}
 	case *bool:
 		if yaml.Unmarshal([]byte(text), field) != nil {
 			return fmt.Errorf("%q is neither true nor false", text)

@@ -163,6 +163,8 @@ type service struct {
 	site   *site
 	dir    string
 	dryRun bool
+	// concurrent replaces slurm.concurrent_requests. With 0 they go one at a time, which killAfter needs.
+	concurrent int
 	// killAfter, if set, ends the process at once after the request for which it holds.
 	killAfter func(slurm.Call) bool
 
@@ -296,7 +298,7 @@ func (s system) Connect(ctx context.Context, options slurm.Options) (*slurm.Clus
 		}
 	}
 	site, transport := v.site, v.site.slurm.Transport()
-	options.Token = token
+	options.Token, options.ConcurrentRequests = token, v.concurrent
 	options.Transport = roundTripper(func(r *http.Request) (*http.Response, error) {
 		site.mu.Lock()
 		defer site.mu.Unlock()
