@@ -166,6 +166,9 @@ func typesLacking(table throughput.Table, types []string) []string {
 }
 
 func errLacksType(path string, table throughput.Table, gpuType string) error {
+	if len(table.Alone) == 0 {
+		return fmt.Errorf("%s has no speeds below its header", path)
+	}
 	return fmt.Errorf("%s has no speeds for GPU type %q, only for [%s]; name the cluster's types with --gpus", path, gpuType, strings.Join(typesIn(table), ", "))
 }
 

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 	"unicode/utf8"
 
 	"github.com/gavel-slurm/gavel-slurm/internal/report"
@@ -18,8 +17,8 @@ import (
 	"github.com/gavel-slurm/gavel-slurm/internal/text/printable"
 )
 
-// namedJobs is how many jobs a terminal shows for each reason for leaving some out.
-const namedJobs = 10
+// A terminal and a page name so many jobs for each reason for leaving some out.
+const namedInText, namedOnPage = 10, 1000
 
 // WriteJSON prints one object for one policy or a what-if, and a list for several policies.
 func (s *Study) WriteJSON(w io.Writer) error {
@@ -85,11 +84,7 @@ func (s *Study) WriteText(w io.Writer) error {
 		fmt.Fprintln(&text, printable.Line(note))
 	}
 	for _, group := range s.skippedByReason() {
-		names := strings.Join(group.jobs[:min(len(group.jobs), namedJobs)], ", ")
-		if more := len(group.jobs) - namedJobs; more > 0 {
-			names += fmt.Sprintf(" and %d more, which --json names", more)
-		}
-		fmt.Fprintln(&text, printable.Line(fmt.Sprintf("Left out (%d), as %s: %s", len(group.jobs), group.reason, names)))
+		fmt.Fprintln(&text, printable.Line(fmt.Sprintf("Left out (%d), as %s: %s", len(group.jobs), group.reason, group.names(namedInText))))
 	}
 	_, err := io.WriteString(w, text.String())
 	return err
@@ -145,11 +140,6 @@ func (s *Study) facts() []report.Fact {
 	return facts
 }
 
-// brief writes 6m for 6m0s.
-func brief(d time.Duration) string {
-	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.String())
-}
-
 func (s *Study) comparison() report.Table {
 	table := report.Table{
 		Title:  "Policies compared",
@@ -167,17 +157,6 @@ func (s *Study) comparison() report.Table {
 		})
 	}
 	return table
-}
-
-// figure keeps at least three digits.
-func figure(v float64) string {
-	switch {
-	case v >= 1000:
-		return fmt.Sprintf("%.0f", v)
-	case v >= 1:
-		return fmt.Sprintf("%.2f", v)
-	}
-	return fmt.Sprintf("%#.3g", v)
 }
 
 func (s *Study) notes() []string {
@@ -199,6 +178,14 @@ func (s *Study) notes() []string {
 type skippedGroup struct {
 	reason string
 	jobs   []string
+}
+
+func (g skippedGroup) names(most int) string {
+	names := strings.Join(g.jobs[:min(len(g.jobs), most)], ", ")
+	if more := len(g.jobs) - most; more > 0 {
+		names += fmt.Sprintf(" and %d more, which --json names", more)
+	}
+	return names
 }
 
 func (s *Study) skippedByReason() []skippedGroup {

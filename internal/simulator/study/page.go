@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/internal/report"
@@ -58,7 +57,7 @@ func hours(h float64) time.Duration { return time.Duration(h * float64(time.Hour
 func skippedTable(groups []skippedGroup) report.Table {
 	table := report.Table{Title: "Jobs left out", Header: []string{"Reason", "Count", "Jobs"}}
 	for _, group := range groups {
-		table.Rows = append(table.Rows, []string{group.reason, strconv.Itoa(len(group.jobs)), strings.Join(group.jobs, ", ")})
+		table.Rows = append(table.Rows, []string{group.reason, strconv.Itoa(len(group.jobs)), group.names(namedOnPage)})
 	}
 	return table
 }

@@ -85,12 +85,5 @@ type Gain struct {
 	Later  Range `json:"later"`
 }
 
-// Range is the least, the median and the greatest of a figure over the draws.
-type Range struct {
-	Low    float64 `json:"low"`
-	Median float64 `json:"median"`
-	High   float64 `json:"high"`
-}
-
 // WhatIf returns the result once Run has succeeded. It is nil if the study compares a list of policies instead.
 func (s *Study) WhatIf() *WhatIf { return s.whatIf }

@@ -188,14 +188,3 @@ func fall(before, after float64) float64 {
 	}
 	return 1 - after/before
 }
-
-func rangeOf(values []float64) Range {
-	slices.Sort(values)
-	n := len(values)
-	return Range{Low: values[0], Median: (values[(n-1)/2] + values[n/2]) / 2, High: values[n-1]}
-}
-
-// scaled returns a range times a factor, which may be negative.
-func (r Range) scaled(factor float64) Range {
-	return Range{Low: math.Min(r.Low*factor, r.High*factor), Median: r.Median * factor, High: math.Max(r.Low*factor, r.High*factor)}
-}

@@ -53,26 +53,6 @@ func change(fall Range, unit, less, more, same string) string {
 	return amount(low) + " to " + amount(high) + " " + less
 }
 
-// String writes one figure if the draws agree.
-func (r Range) String() string { return r.format(figure) }
-
-func (r Range) format(f func(float64) string) string {
-	if f(r.Low) == f(r.High) {
-		return f(r.Median)
-	}
-	return f(r.Low) + " to " + f(r.High)
-}
-
-// whole writes no minus before a 0.
-func whole(v float64) string { return fmt.Sprintf("%.0f", math.Round(v)+0) }
-
-func signedPercent(share float64) string {
-	if math.Round(100*share) > 0 {
-		return "+" + whole(100*share) + "%"
-	}
-	return whole(100*share) + "%"
-}
-
 func jctChange(g Group) string {
 	if g.Gain == nil {
 		return "-"
@@ -110,8 +90,6 @@ func (w *WhatIf) writeText(text *strings.Builder) {
 	}
 	text.WriteString("\n")
 }
-
-func wholePercent(share float64) string { return whole(100*share) + "%" }
 
 func (w *WhatIf) scenarios() report.Table {
 	table := report.Table{Header: []string{"Scheduler", "Movable", "Avg wait (h)", "p95 wait (h)", "Avg queued (h)", "Avg JCT (h)", "p95 JCT (h)", "GPU hours", "JCT change"}}

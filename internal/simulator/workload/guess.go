@@ -143,6 +143,7 @@ func (g *Guesser) Guess(jobs []Job, d Draw) (speeds throughput.Table, guessed in
 
 // guess adds the speeds of some jobs to a table. known is set if none of their ratios is guessed.
 func (g *Guesser) guess(k kin, d Draw, speeds *throughput.Table) (standIn string, known bool) {
+	k.name = FoldModel(k.name)
 	from, named := g.match(k)
 	set := func(model string, speed func(gpuType string) float64) string {
 		for _, gpuType := range g.types {
@@ -194,7 +195,7 @@ func (g *Guesser) guess(k kin, d Draw, speeds *throughput.Table) (standIn string
 func (g *Guesser) match(k kin) (throughput.Key, bool) {
 	distance := func(key throughput.Key) float64 { return math.Abs(math.Log(float64(key.GPUs) / float64(k.gpus))) }
 	for _, user := range []string{k.user, ""} {
-		if keys := g.named[throughput.Key{Model: FoldModel(k.name), User: user}]; keys != nil {
+		if keys := g.named[throughput.Key{Model: k.name, User: user}]; keys != nil {
 			return slices.MinFunc(keys, func(a, b throughput.Key) int { return cmp.Compare(distance(a), distance(b)) }), true
 		}
 	}

@@ -95,6 +95,9 @@ func (b *bounded) Read(p []byte) (int, error) {
 func scanSacct(name string, r io.Reader, lines int) (Trace, error) {
 	in := bufio.NewReaderSize(&bounded{Reader: r}, 64<<10)
 	head, _ := in.Peek(8 << 10) // A short file is all there, and Scan meets any other error again.
+	if bytes.HasPrefix(head, []byte("\x1f\x8b")) {
+		return Trace{}, fmt.Errorf("%s: this is compressed; unpack it with gunzip", name)
+	}
 	hint := formatHint(head)
 	book := ledger{records: make([]record, 0, lines)}
 	rows := 0
@@ -121,13 +124,19 @@ func scanSacct(name string, r io.Reader, lines int) (Trace, error) {
 	return book.trace(), nil
 }
 
-var underline = regexp.MustCompile(`(?m)^-{3,}( -{3,})+ *\r?$`)
+var (
+	underline = regexp.MustCompile(`(?m)^-{3,}( -{3,})+ *\r?$`)
+	// headless matches a first line that is a job's: it has bars, and a time.
+	headless = regexp.MustCompile(`\A.*\|\d{4}-\d\d-\d\dT`)
+)
 
 // formatHint recognises sacct's other formats.
 func formatHint(head []byte) string {
 	switch {
 	case underline.Match(head):
 		return "sacct printed this without -P, in columns of fixed width that cut values short"
+	case headless.Match(head):
+		return "this has no header, as under sacct -n, so its columns are unknown"
 	case bytes.HasPrefix(bytes.TrimSpace(head), []byte("{")):
 		return "this is JSON, not the output of sacct -P"
 	}

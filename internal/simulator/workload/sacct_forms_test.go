@@ -86,6 +86,8 @@ func TestOtherFormsOfSacctAreNamed(t *testing.T) {
 	const lastIsFree = "JobID|Submit|Elapsed|AllocTRES|JobName\n1|2024-03-01T10:00:00|01:00|gpu:1|a\n"
 	for name, tt := range map[string]struct{ text, want string }{
 		"without -P":      {"JobID   Submit\n------- -------\n1       2024-0+\n", "without -P"},
+		"with -n":         {"1|x|2024-03-01T10:00:00|01:00|COMPLETED|gpu:1\n", "as under sacct -n"},
+		"gzip":            {"\x1f\x8b\x08\x00", "gunzip"},
 		"JSON":            {`{"jobs": []}`, "this is JSON"},
 		"relative, today": {sacctHeader + "1|x|09:00:00|01:00|COMPLETED|gpu:1", "unset SLURM_TIME_FORMAT"},
 		"relative, older": {sacctHeader + "1|x|Ystday 09:00|01:00|COMPLETED|gpu:1", "unset SLURM_TIME_FORMAT"},

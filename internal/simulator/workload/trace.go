@@ -8,10 +8,7 @@ import (
 	"io"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
-	"unicode"
 
 	"github.com/gavel-slurm/gavel-slurm/internal/text/table"
 )
@@ -43,6 +40,8 @@ var (
 	// The two layouts of the Gavel authors' traces, which have no header.
 	authorsLong  = []table.Column{model, {Name: "command"}, {Name: "directory"}, {Name: "flag"}, {Name: "data"}, steps, gpus, weight, slo, arrival}
 	authorsShort = []table.Column{model, {Name: "command"}, {Name: "flag"}, {Name: "data"}, steps, arrival, gpus}
+	// authorsExtended is the long one with two columns added at the end. Its number for a weight tells it from Shockwave's.
+	authorsExtended = append(slices.Clip(authorsLong), table.Column{Name: "eleventh"}, table.Column{Name: "twelfth"})
 	// Shockwave's have two more: how the batch size changes, which is not simulated, and a run time.
 	shockwave = []table.Column{
 		model, {Name: "command"}, {Name: "directory"}, {Name: "flag"}, {Name: "data"}, steps, gpus, {Name: "mode"}, weight, slo, {Name: "duration", Numeric: true}, arrival,
@@ -75,7 +74,7 @@ func ParseTrace(name string, data []byte) (Trace, error) {
 	rows, err := table.Parse(name, data, csvColumns)
 	if errors.Is(err, table.ErrNoHeader) {
 		noHeader := err
-		if rows, err = table.ParseBare(name, data, authorsLong, authorsShort, shockwave); errors.Is(err, table.ErrNoHeader) {
+		if rows, err = table.ParseBare(name, data, authorsLong, authorsShort, authorsExtended, shockwave); errors.Is(err, table.ErrNoHeader) {
 			err = fmt.Errorf("%w (nor has any line the 7, 10 or 12 columns of the Gavel authors' traces)", noHeader)
 		}
 	}
@@ -86,6 +85,9 @@ func ParseTrace(name string, data []byte) (Trace, error) {
 		return Trace{}, fmt.Errorf("%s: there are no jobs below the header", name)
 	}
 	var trace Trace
+	if rows[0].Has("twelfth") {
+		trace.Notes = []string{"The trace has 12 columns, but not Shockwave's. The first ten are read as the Gavel authors', and the last two are ignored."}
+	}
 	for _, row := range rows {
 		job, err := readJob(row)
 		if err != nil {
@@ -140,84 +142,4 @@ func readJob(row table.Row) (Job, error) {
 		return Job{}, row.Errorf("slo and deadline_seconds both set the deadline; give one")
 	}
 	return job, nil
-}
-
-func splitList(text string) []string {
-	if text == "" {
-		return nil
-	}
-	return strings.FieldsFunc(strings.ToLower(text), func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(",;|", r) })
-}
-
-// cells reads the optional cells of a row, and keeps the first error.
-type cells struct {
-	table.Row
-	err error
-}
-
-func (c *cells) fail(err error) { c.err = cmp.Or(c.err, err) }
-
-func (c *cells) number(column string) float64 {
-	if c.Text(column) == "" {
-		return 0
-	}
-	v, err := c.Number(column)
-	c.fail(err)
-	return v
-}
-
-func (c *cells) amount(column string) float64 {
-	v := c.number(column)
-	if v < 0 {
-		c.fail(c.Errorf("%s is %q, but it cannot be negative", column, c.Text(column)))
-	}
-	return v
-}
-
-func (c *cells) duration(column string) time.Duration {
-	v := c.amount(column)
-	if v > Longest.Seconds() {
-		c.fail(c.Errorf("%s is %q, which is more than a century; is it in seconds?", column, c.Text(column)))
-	}
-	return seconds(v)
-}
-
-func (c *cells) count(column string, missing int) int {
-	if c.Text(column) == "" {
-		return missing
-	}
-	n, err := c.Count(column)
-	c.fail(err)
-	return n
-}
-
-// maxSizes is gavel-srun's.
-const maxSizes = 16
-
-// sizes returns nil for a job that has only the size that it asks for.
-func (c *cells) sizes(asked int) (sizes []int) {
-	text := c.Text("sizes")
-	for _, word := range splitList(text) {
-		size, err := strconv.Atoi(word)
-		if err != nil || size < 1 {
-			c.fail(c.Errorf("sizes is %q, but it must list numbers of GPUs, as in 1 2 4 8", text))
-		}
-		sizes = append(sizes, size)
-	}
-	slices.Sort(sizes)
-	switch sizes = slices.Compact(sizes); {
-	case len(sizes) > maxSizes:
-		c.fail(c.Errorf("sizes lists %d numbers; the limit is %d", len(sizes), maxSizes))
-	case len(sizes) > 0 && !slices.Contains(sizes, asked):
-		c.fail(c.Errorf("sizes is %q, which lacks the job's gpus of %d", text, asked))
-	case len(sizes) == 1:
-		return nil
-	}
-	return sizes
-}
-
-func (c *cells) flag(column string) bool {
-	v, err := c.Bool(column)
-	c.fail(err)
-	return v
 }

@@ -26,8 +26,9 @@ func TestParseTrace(t *testing.T) {
 		"Shockwave's twelve": {"gan\t-\t-\t-\t1\t100\t4\tstatic\t2\t-1.000000\t720\t7\nlstm\t-\t-\t-\t1\t9\t1\tgns\t1\t-1.000000\t5\t67\n", []Job{
 			{ID: "line 1", Model: "gan", GPUs: 4, Steps: 100, Weight: 2}, {ID: "line 2", Model: "lstm", GPUs: 1, Steps: 9, Weight: 1, Arrival: time.Minute},
 		}},
-		"sizes":            {"model,arrival,steps,gpus,sizes\nm,0,1,2,\"4,2, 1\"\nm,0,1,2,2\n", []Job{{ID: "line 2", Model: "m", GPUs: 2, Steps: 1, Sizes: []int{1, 2, 4}}, {ID: "line 3", Model: "m", GPUs: 2, Steps: 1}}},
-		"rows in no order": {"id,model,arrival,steps\nb,m,9,1\na,m,4,1\n", []Job{{ID: "a", Model: "m", GPUs: 1, Steps: 1}, {ID: "b", Model: "m", GPUs: 1, Steps: 1, Arrival: 5 * time.Second}}},
+		"the authors' ten and two more": {"gan\t-\t-\t-\t1\t100\t4\t2\t1.5\t7\t30\t9\n", []Job{{ID: "line 1", Model: "gan", GPUs: 4, Steps: 100, Weight: 2, SLO: 1.5}}},
+		"sizes":                         {"model,arrival,steps,gpus,sizes\nm,0,1,2,\"4,2, 1\"\nm,0,1,2,2\n", []Job{{ID: "line 2", Model: "m", GPUs: 2, Steps: 1, Sizes: []int{1, 2, 4}}, {ID: "line 3", Model: "m", GPUs: 2, Steps: 1}}},
+		"rows in no order":              {"id,model,arrival,steps\nb,m,9,1\na,m,4,1\n", []Job{{ID: "a", Model: "m", GPUs: 1, Steps: 1}, {ID: "b", Model: "m", GPUs: 1, Steps: 1, Arrival: 5 * time.Second}}},
 		"the optional columns": {
 			"id,model,arrival,run_seconds,ran_on,gpus,nodes,types,user,account,deadline_seconds,time_limit_seconds,fixed\n" +
 				"7,gan,0,60,V100,4,2,V100 a100,ada,vision,600,120,yes\n",

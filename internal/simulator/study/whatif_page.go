@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -71,7 +70,7 @@ func (w *WhatIf) facts() []report.Fact {
 		{Name: "With guessed speeds", Value: fmt.Sprintf("%.0f%% of the jobs", 100*float64(w.GuessedJobs)/float64(max(w.Jobs, 1)))},
 	}
 	if w.ModelError != nil {
-		facts = append(facts, report.Fact{Name: "The model's error", Value: fmt.Sprintf("%+.0f%% on Slurm's real completion time", 100**w.ModelError)})
+		facts = append(facts, report.Fact{Name: "The model's error", Value: signedPercent(*w.ModelError) + " on Slurm's real completion time"})
 	}
 	return facts
 }
@@ -150,43 +149,4 @@ func (w *WhatIf) scenarioTable() report.Table {
 		table.Rows = append(table.Rows, row)
 	}
 	return table
-}
-
-func (r Range) over(whole float64) Range {
-	if whole == 0 {
-		return Range{}
-	}
-	return Range{r.Low / whole, r.Median / whole, r.High / whole}
-}
-
-// asChange writes a gain as the change that it is: a quarter less is -25%.
-func (r Range) asChange() string {
-	change := func(gain float64) string {
-		return strings.Replace(fmt.Sprintf("%+.0f%%", math.Round(-100*gain)+0), "+0%", "0%", 1)
-	}
-	return withRange(change(r.Median), change(r.High), change(r.Low))
-}
-
-func (r Range) asAmount() string {
-	return withRange(rounded(r.Median), rounded(r.Low), rounded(r.High))
-}
-
-func withRange(middle, first, last string) string {
-	if first == last {
-		return middle
-	}
-	return fmt.Sprintf("%s (%s to %s)", middle, first, last)
-}
-
-// rounded has two decimals below 1, one below 100, and none above.
-func rounded(v float64) string {
-	switch size := math.Abs(v); {
-	case size < 0.005:
-		return "0"
-	case size < 1:
-		return fmt.Sprintf("%.2f", v)
-	case size < 100:
-		return fmt.Sprintf("%.1f", v)
-	}
-	return report.Whole(v)
 }
