@@ -36,7 +36,7 @@ func newGavel(s *Simulation, p Policy) (*gavel, error) {
 	options := scheduler.DefaultOptions()
 	options.Policy, options.Agnostic, options.Pairs = p.Name, p.Agnostic, p.Pairs
 	options.Mechanism, options.Round, options.RestartCost = s.config.Mechanism, s.config.Round, s.config.RestartCost
-	options.Prices = s.config.Prices
+	options.Prices, options.SpeedFactors = s.config.Prices, s.speedFactors()
 	if p == Cooperative {
 		options.Policy, options.Mode, options.MaxSlowdown = scheduler.DefaultOptions().Policy, cluster.Cooperative, s.config.MaxSlowdown
 	}
@@ -225,6 +225,9 @@ func (g *gavel) submit(e *engine, j *job) cluster.Job {
 	if e.config.Estimate {
 		seen.Profile.Model, seen.Profile.Throughputs = fmt.Sprintf("job-%d", j.id), nil
 	}
+	if e.unwrapped(j.task) {
+		seen.Profile = cluster.Profile{}
+	}
 	if j.Deadline > 0 {
 		seen.Profile.Deadline = seen.Submitted.Add(j.Deadline)
 	}
@@ -256,7 +259,10 @@ func (g *gavel) refresh(e *engine, j *job, seen *cluster.Job) {
 			seen.AskedGPUs = j.GPUs
 		}
 	}
-	seen.TimeLeft, seen.Progress = j.timeLeft(e.now), j.wrapper.progress
+	if seen.TimeLeft = j.timeLeft(e.now); e.unwrapped(j.task) {
+		return
+	}
+	seen.Progress = j.wrapper.progress
 	seen.Progress.Steps = j.doneAt(e.now)
 	seen.Profile.Share = g.pairs && !j.Fixed && !j.wantsWholeGPU
 	if len(j.failedOn) > len(seen.Profile.Throughputs) {

@@ -44,7 +44,9 @@ func (s *Study) assumptions() (notes []string) {
 	note(len(s.types()) == 1, "The cluster has one GPU type, so there is no faster GPU to move a job to.")
 	note(!o.WhatIf, "Of the batch jobs, %s are taken to run under gavel-srun, so that they can be stopped and moved.", percent(o.Movable))
 	note(o.WhatIf, "The batch jobs that can checkpoint are drawn at random, and each move costs one of them %s.", brief(o.RestartCost))
-	note(!o.Estimate, "Gavel is taken to know each job's speeds from its start. A real controller has to learn them; --estimate simulates that.")
+	note(!o.Estimate, "Gavel is taken to know the speeds of the jobs that can checkpoint. A real controller has to learn them; --estimate simulates that.")
+	note(len(s.types()) > 1 && (o.WhatIf || o.Movable < 1), "Of the other jobs it knows only how fast each GPU type is on average, as if estimator.speed_factors were set. "+
+		"Full mode starts them on the fastest that is free; Slurm's node weights can bring part of that gain too.")
 	note(c.interactive > 0, "Interactive jobs (%d) are never moved, and take as long on any GPU.", c.interactive)
 	note(c.unconfined == c.jobs, "The file has no column Partition, so a job may get GPUs that its partition lacks, and the gain may be too large.")
 	note(c.unconfined < c.jobs, "A job stays on the GPUs that its partition's jobs were seen to use. Partitions with one GPU type leave Gavel no choice.")

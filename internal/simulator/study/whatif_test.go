@@ -178,6 +178,21 @@ func TestTheGainGrowsWithAdoption(t *testing.T) {
 	}
 }
 
+func TestGavelIsNotToldTheSpeedsOfJobsWithoutTheWrapper(t *testing.T) {
+	// Only a scheduler that can tell the two jobs apart gives the A100 to the second.
+	for movable, want := range map[float64]float64{0: 16, 1: 10} {
+		got := run(t, misplaced("sbatch a.sh"), keenSpeeds, func(o *Options) { o.Movable = movable }, "las").results()[0]
+		if got.Jobs[1].Spans[0].GPUType == "a100" != (movable == 1) || got.GPUHours > want+0.01 {
+			t.Errorf("with %v movable: got %+v", movable, got)
+		}
+	}
+	// It does know which type is faster on the whole.
+	sacct := sacctOf(row{name: "keen", gpuType: "t4", ran: 4}, row{name: "keen", gpuType: "a100", submit: 9, start: 9, ran: 1})
+	if got := run(t, sacct, keenSpeeds, func(o *Options) { o.Movable = 0 }, "las").results()[0]; math.Abs(got.GPUHours-2) > 0.01 {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestInteractiveJobsNeverMove(t *testing.T) {
 	w := run(t, misplaced("srun --pty bash"), keenSpeeds, nil).WhatIf()
 	for _, s := range w.Gavel {

@@ -35,7 +35,7 @@ func summary(s Scenario) string {
 // change words a fall in whole numbers, as in "10% to 30% less".
 func change(fall Range, unit, less, more, same string) string {
 	low, high := math.Round(fall.Low), math.Round(fall.High)
-	amount := func(v float64) string { return fmt.Sprintf("%.0f%s", math.Abs(v), unit) }
+	amount := func(v float64) string { return report.Whole(math.Abs(v)) + unit }
 	switch {
 	case low == 0 && high == 0:
 		return same
