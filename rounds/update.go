@@ -4,22 +4,21 @@ import (
 	"slices"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
-	"github.com/gavel-slurm/gavel-slurm/rounds/internal/placement"
 )
 
 // CanUpdate reports whether Update may follow the last plan. It may where only
-// its own credit ranks a job: with no tiers, priorities, groups, pairs or outside jobs.
+// credit ranks a job: with no tiers, priorities, pairs or outside jobs.
 func (p *Planner) CanUpdate() bool {
 	_, byCredit := p.mechanism.(creditMechanism)
 	c := &p.census
 	return byCredit && p.options.Mode != cluster.Cooperative && p.options.MaxFixedShare >= 1 && !p.readvise &&
 		!c.tiered() && c.lowestPriority == c.highestPriority && p.order != asSlurm && !c.preempting &&
-		len(p.groups.byName) == 0 && len(p.pairs) == 0 && len(p.snapshot.Outside) == 0
+		len(p.pairs) == 0 && len(p.snapshot.Outside) == 0
 }
 
 // Update is Observe and Plan for a few jobs: those that have changed, the waiting ones that
 // rank best, and at the end of a round those that run. The plan has their placements alone, and
-// all others stay as they are. The methods that take a job's index must wait for the next Observe.
+// all others stay as they are. Groups are not held to their quotas. The methods that take a job's index must wait for the next Observe.
 func (p *Planner) Update(changes cluster.Changes) cluster.Plan {
 	v := &p.view
 	if !v.partial {
@@ -46,10 +45,11 @@ func (p *Planner) Update(changes cluster.Changes) cluster.Plan {
 	}
 	p.observeJobs(v.jobs, seconds, false)
 	for _, j := range arrivals {
-		v.lendShares(j, len(p.queue.byID))
+		v.lenders.lend(j, float64(p.nodes.GPUs())/float64(len(p.queue.byID)))
 	}
 
 	in := p.bidders(v.jobs)
+	in.groups = &groupTree{} // A quota is the sum of all its jobs' shares.
 	if len(v.claims) > 0 {
 		in.unseen = &v.unseen
 	}
@@ -71,32 +71,4 @@ func (p *Planner) admit(changes cluster.Changes) (arrivals []*job) {
 		}
 	}
 	return p.queue.jobs[first:]
-}
-
-// A likeness is equal for jobs to which a policy is likely to give the same shares.
-type likeness struct {
-	shape           *placement.Shape
-	model           string
-	fastest, weight float64
-}
-
-func (j *job) likeness() likeness {
-	return likeness{j.shape, j.profile.model, j.standing.Fastest, j.weight}
-}
-
-// lendShares gives a new job, until the policy is next solved, the shares of a like one.
-// Failing that, it gets its part of the GPUs on its best type. That many jobs are present.
-func (v *view) lendShares(j *job, present int) {
-	if j.standing.LeftOut != "" || len(j.spare) == 0 {
-		return
-	}
-	j.allotted = true
-	like := v.allotted[j.likeness()]
-	if like == nil {
-		j.option(j.spare[0]).balances[alone].share = min(1, float64(v.nodes.GPUs())/float64(present*j.standing.GPUs))
-		return
-	}
-	for i := range j.options {
-		j.options[i].balances[alone].share = like.options[i].balances[alone].share
-	}
 }

@@ -20,7 +20,7 @@ func TestUpdateMeetsTheSharesOfJobsThatItSeldomLooksAt(t *testing.T) {
 		s.add(1, shares[i])
 	}
 	s.Step()
-	now, looks, ran := s.Snapshot.Time, 0, make([]float64, jobs)
+	now, looks, ran := s.Time, 0, make([]float64, jobs)
 	lookUp := func(id cluster.JobID) *cluster.Job {
 		looks++
 		return s.Job(id)
@@ -36,7 +36,7 @@ func TestUpdateMeetsTheSharesOfJobsThatItSeldomLooksAt(t *testing.T) {
 				}
 			}
 		}
-		for i, j := range s.Snapshot.Jobs {
+		for i, j := range s.Jobs {
 			if j.State == cluster.Running {
 				ran[i] += 1.0 / rounds
 			}

@@ -16,9 +16,8 @@ type view struct {
 	unseen
 	waiting waitingList
 	// booked counts the seconds since the view became partial.
-	booked float64
-	// allotted has the youngest job of each likeness that the policy gave shares.
-	allotted map[likeness]*job
+	booked  float64
+	lenders lenders
 
 	nodes     *placement.Map
 	clock     *clock
@@ -45,12 +44,7 @@ type absence struct {
 func (v *view) narrow(jobs []*job, nodes *placement.Map, now *clock, m mechanism) {
 	v.partial, v.jobs, v.booked = true, append(v.jobs[:0], jobs...), 0
 	v.nodes, v.clock, v.mechanism = nodes, now, m
-	v.fixed, v.allotted = make([]int, len(nodes.Types())), map[likeness]*job{}
-	for _, j := range jobs {
-		if hasShare(j) {
-			v.allotted[j.likeness()] = j
-		}
-	}
+	v.fixed, v.lenders = make([]int, len(nodes.Types())), lendersAmong(jobs)
 }
 
 // widen books the time of all the jobs that are set aside, and leaves the map empty.

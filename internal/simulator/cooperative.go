@@ -63,7 +63,7 @@ func (c *cooperative) schedule(ctx context.Context, e *engine) (time.Duration, e
 
 func (c *cooperative) observe(e *engine) {
 	g, s := c.gavel, &c.gavel.snapshot
-	g.observe(e, func(*job) bool { return true })
+	g.observe(e, e.active, func(*job) bool { return true })
 	for i, j := range g.managed {
 		delete(c.needs, j)
 		// A job that has no limit, or too short a one, gets one that allows for the slowdown.

@@ -17,7 +17,7 @@ type fluid struct {
 	solver  policy.Solver
 	problem policy.Problem
 	pairs   bool
-	// positions holds the places in the engine's active jobs, by the ids in the problem.
+	// positions holds the places among the jobs that were posed, by the ids in the problem.
 	positions map[string]int
 	// noUsers is set if jobs belong to their accounts directly.
 	noUsers bool
@@ -38,8 +38,7 @@ func (f *fluid) schedule(ctx context.Context, e *engine) (time.Duration, error) 
 	if len(e.active) == 0 {
 		return never, nil
 	}
-	f.pose(e)
-	allocation, err := f.solver.Solve(ctx, f.problem)
+	allocation, err := f.solve(ctx, e, e.active)
 	if err != nil {
 		return never, err
 	}
@@ -72,11 +71,16 @@ func (p *pace) add(share, speed, gpus, hourlyPrice float64) {
 	p.cost += share * gpus * hourlyPrice / time.Hour.Seconds()
 }
 
-func (f *fluid) pose(e *engine) {
+func (f *fluid) solve(ctx context.Context, e *engine, jobs []*job) (policy.Allocation, error) {
+	f.pose(e, jobs)
+	return f.solver.Solve(ctx, f.problem)
+}
+
+func (f *fluid) pose(e *engine, jobs []*job) {
 	f.problem.Jobs, f.problem.Pairs = f.problem.Jobs[:0], f.problem.Pairs[:0]
-	f.positions = make(map[string]int, len(e.active))
+	f.positions = make(map[string]int, len(jobs))
 	sharers := map[throughput.Key]bool{}
-	for i, j := range e.active {
+	for i, j := range jobs {
 		account, parent := j.leaf()
 		if f.noUsers {
 			account = parent

@@ -25,9 +25,15 @@ type gavel struct {
 
 	// exact is set if the scheduler must see every job at every event.
 	exact bool
+	// shortlist is nil under the fair policies, which give every job a share.
+	shortlist *shortlist
 	// changes are those since the last plan. They cover that many arrivals.
 	changes cluster.Changes
 	arrived int
+	// present counts the active jobs of each account and user, if the policy goes by those.
+	// reweighed is set if the changes have altered the shares of one by much.
+	present   map[[2]string]int
+	reweighed bool
 	// unplaced are the jobs that are left to Slurm, until the scheduler has seen them run.
 	unplaced []*job
 }
@@ -60,13 +66,21 @@ func newGavel(s *Simulation, p Policy) (*gavel, error) {
 		}
 	}
 	decider, err := scheduler.New(options)
-	return &gavel{
+	g := &gavel{
 		scheduler: decider,
 		snapshot:  cluster.Snapshot{Nodes: s.machines.nodes, Accounts: s.accounts()},
 		pairs:     p.Pairs,
 		resizes:   needs.Sizes,
-		exact:     p.Pairs || s.config.reports(),
-	}, err
+		exact:     p.Pairs || s.config.reports() || s.hasAccountPolicy(p) && s.config.AccountPolicy == policy.AccountFIFO,
+	}
+	if needs.Accounts {
+		g.present = map[[2]string]int{}
+	}
+	// A shortlist is drawn by the jobs' true speeds and lengths.
+	if !needs.Fair && !g.exact && p != Cooperative && !slices.ContainsFunc(s.tasks, func(t task) bool { return s.unwrapped(&t) }) {
+		g.shortlist = newShortlist(s, p, firstScale)
+	}
+	return g, err
 }
 
 // owner carries a job's weight, since the scheduler weighs users and not jobs.
@@ -126,13 +140,13 @@ func (g *gavel) schedule(ctx context.Context, e *engine) (time.Duration, error) 
 func (g *gavel) decide(ctx context.Context, e *engine) (stopped bool) {
 	plan, ok := g.update(e)
 	if !ok {
-		g.observe(e, func(j *job) bool { return j.LeftToSlurm })
+		g.observe(e, g.shortlist.of(ctx, e), func(j *job) bool { return j.LeftToSlurm })
 		for _, j := range g.outside {
 			g.snapshot.Outside = append(g.snapshot.Outside, leftToSlurm(e, j))
 		}
 		plan, g.unplaced = g.scheduler.Decide(ctx, g.snapshot).Decisions, append(g.unplaced[:0], g.outside...)
 	}
-	g.changes.Arrived, g.changes.Ended = g.changes.Arrived[:0], g.changes.Ended[:0]
+	g.changes.Arrived, g.changes.Ended, g.reweighed = g.changes.Arrived[:0], g.changes.Ended[:0], false
 	stopped = e.enactStops(g.managed, plan)
 	e.enactStarts(g.managed, plan)
 	for i, j := range g.managed {
@@ -164,13 +178,16 @@ func (g *gavel) runSlurm(e *engine) (started bool) {
 // rank is first come, first served. A requeue sends a job to the back.
 func (j *job) rank() cluster.Rank { return cluster.Rank{Queued: epoch.Add(max(j.Arrival, j.stopped))} }
 
-// observe brings the snapshot up to date in place, since most of it never
+// observe makes the snapshot that of some active jobs, in place, since most of it never
 // changes. The waiting jobs that it is for Slurm to start go to g.outside.
-func (g *gavel) observe(e *engine, slurmStarts func(*job) bool) {
+func (g *gavel) observe(e *engine, shown []*job, slurmStarts func(*job) bool) {
 	isOutside := func(j *job) bool { return !j.running() && slurmStarts(j) }
-	jobs, kept := g.snapshot.Jobs, 0
+	jobs, kept, rest := g.snapshot.Jobs, 0, shown
 	for i := range jobs {
-		if j := e.job(jobs[i].ID); j.finished || isOutside(j) {
+		for len(rest) > 0 && rest[0].id < jobs[i].ID {
+			rest = rest[1:]
+		}
+		if len(rest) == 0 || rest[0].id != jobs[i].ID || isOutside(rest[0]) {
 			continue
 		}
 		if kept != i {
@@ -180,7 +197,7 @@ func (g *gavel) observe(e *engine, slurmStarts func(*job) bool) {
 	}
 	jobs = jobs[:kept]
 	g.managed, g.outside = g.managed[:0], g.outside[:0]
-	for _, j := range e.active {
+	for _, j := range shown {
 		if isOutside(j) {
 			g.outside = append(g.outside, j)
 			continue

@@ -20,7 +20,8 @@ type site struct {
 	span     time.Duration
 	gpuHours float64
 	movable  float64
-	seed     uint64
+	// fewUsers has four, the first with over half of the jobs. Otherwise there are a hundred alike.
+	fewUsers bool
 }
 
 // month is 100,000 jobs on 640 GPUs, or the first part of them.
@@ -29,10 +30,15 @@ func month(load, movable, part float64) site {
 	return site{gpus: 640, jobs: int(100_000 * part), span: time.Duration(float64(span) * part), gpuHours: load * 640 * span.Hours() * part, movable: movable}
 }
 
+// together is jobs that arrive at once on 64 GPUs.
+func together(jobs int, movable float64) site {
+	return site{gpus: 64, jobs: jobs, gpuHours: 4 * float64(jobs), movable: movable, fewUsers: true}
+}
+
 // generate draws sizes from 1 to 16 GPUs, log-normal run times that are mostly short, and limits of up to 5 times as long.
 func (s site) generate() (workload.Trace, Config) {
 	const models, users = 25, 100
-	random := rand.New(rand.NewPCG(1+s.seed, 2))
+	random := rand.New(rand.NewPCG(1, 2))
 	config := Config{
 		GPUs: map[string]int{"fast": s.gpus / 4, "medium": s.gpus / 4, "slow": s.gpus / 2}, GPUsPerNode: 8,
 		Mechanism: "credit", Round: 6 * time.Minute, RestartCost: 30 * time.Second, MaxSlowdown: 1,
@@ -52,6 +58,9 @@ func (s site) generate() (workload.Trace, Config) {
 		jobs[i] = workload.Job{
 			ID: fmt.Sprint(i), Model: fmt.Sprint("m", random.IntN(models)), User: fmt.Sprint("u", random.IntN(users)), Arrival: arrival,
 			GPUs: sizes[random.IntN(len(sizes))], Steps: min(math.Exp(1.6*random.NormFloat64()), 80), Fixed: random.Float64() >= s.movable,
+		}
+		if s.fewUsers {
+			jobs[i].User = fmt.Sprint("u", min(3, int(random.ExpFloat64())))
 		}
 		arrival += time.Duration(random.ExpFloat64() * float64(s.span) / float64(s.jobs))
 		gpuHours += jobs[i].Steps * float64(jobs[i].GPUs) / time.Hour.Seconds()
@@ -86,14 +95,12 @@ func reportRatio(b *testing.B, base, seconds, most float64) {
 	}
 }
 
-// BenchmarkTenTimesTheJobs has them arrive together on 64 GPUs.
 func BenchmarkTenTimesTheJobs(b *testing.B) {
-	for _, policy := range []string{"slurm", "cooperative", "las", "ftf"} {
+	for _, policy := range []string{"slurm", "cooperative", "las", "ftf", "hierarchical", "fifo", "srpt"} {
 		for _, movable := range []float64{1, 0.2} {
 			for _, jobs := range []int{300, 3000} {
 				b.Run(fmt.Sprintf("%s/movable=%v/jobs=%d", policy, movable, jobs), func(b *testing.B) {
-					together := func(jobs int) site { return site{gpus: 64, jobs: jobs, gpuHours: 4 * float64(jobs), movable: movable} }
-					reportRatio(b, together(jobs).cpuSeconds(b, policy), together(10*jobs).cpuSeconds(b, policy), 15)
+					reportRatio(b, together(jobs, movable).cpuSeconds(b, policy), together(10*jobs, movable).cpuSeconds(b, policy), 15)
 				})
 			}
 		}

@@ -18,7 +18,7 @@ func (e *engine) crowded() bool {
 // update tells the scheduler only who has come and gone. The plan is for
 // the jobs that it leaves in g.managed. It reports false if that will not do.
 func (g *gavel) update(e *engine) (plan []cluster.Decision, ok bool) {
-	if g.exact || len(g.unplaced) > 0 || !e.crowded() {
+	if g.exact || g.reweighed || len(g.unplaced) > 0 || !e.crowded() {
 		return nil, false
 	}
 	g.changes.Time = epoch.Add(e.now)
@@ -46,11 +46,23 @@ func (g *gavel) show(e *engine, j *job) *cluster.Job {
 func (g *gavel) noteChanges(e *engine) {
 	for _, j := range e.ended {
 		g.changes.Ended = append(g.changes.Ended, j.id)
+		g.count(j, -1)
 	}
 	for ; g.arrived < e.arrived; g.arrived++ {
 		j := e.jobs[g.arrived]
+		g.count(j, 1)
 		if g.changes.Arrived = append(g.changes.Arrived, j.id); j.LeftToSlurm {
 			g.unplaced = append(g.unplaced, j)
 		}
+	}
+}
+
+// fewJobs is how many a user must have for one more or less to change the others' shares little.
+const fewJobs = 8
+
+func (g *gavel) count(j *job, change int) {
+	if owner := [2]string{j.Account, j.User}; g.present != nil {
+		g.present[owner] += change
+		g.reweighed = g.reweighed || g.present[owner] < fewJobs
 	}
 }

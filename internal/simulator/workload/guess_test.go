@@ -37,6 +37,17 @@ func TestAHigherAdoptionHasTheJobsOfALower(t *testing.T) {
 	}
 }
 
+func TestANameGetsOneGuessInAnyLetterCase(t *testing.T) {
+	types := []string{"a100", "v100"}
+	catalogue, _ := Catalogue(types, []int{1}, nil)
+	for seed := range uint64(5) {
+		jobs := []Job{{Model: "train", GPUs: 1}, {Model: "Train", GPUs: 2}}
+		if NewGuesser(throughput.Table{}, catalogue, types).Guess(jobs, Draw{Seed: seed}); jobs[0].StandIn != jobs[1].StandIn {
+			t.Errorf("got %+v", jobs)
+		}
+	}
+}
+
 func TestTheSitesSpeedsAreUsedAsFarAsTheyGo(t *testing.T) {
 	site, err := throughput.Parse("f", []byte(`model,gpus,type,throughput,user
 bert,1,v100,1,
