@@ -1,6 +1,7 @@
 package simulator
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
@@ -17,13 +18,13 @@ func authorsData(tb testing.TB, name string) (workload.Trace, throughput.Table) 
 	return sharedData(tb, "gavel-data/traces/"+name+".trace", "gavel-data/simulation_throughputs.json")
 }
 
-// sharedData reads a trace and speeds that are kept beside the repository.
+// sharedData reads a trace and speeds that are not part of the repository.
 func sharedData(tb testing.TB, traceFile, speedsFile string) (workload.Trace, throughput.Table) {
 	tb.Helper()
-	const folder = "../../../shared/"
+	folder := cmp.Or(os.Getenv("GAVEL_DATA"), "../../../shared") + "/"
 	data, err := os.ReadFile(folder + traceFile)
 	if errors.Is(err, fs.ErrNotExist) {
-		tb.Skip(traceFile, "is not beside the repository")
+		tb.Skip(traceFile, "is missing; GAVEL_DATA names its folder")
 	}
 	trace, parseErr := workload.ParseTrace(traceFile, data)
 	speeds, readErr := throughput.Read(folder + speedsFile)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io/fs"
+	"os"
 	"strings"
 	"testing"
 
@@ -114,9 +115,13 @@ func TestANameIsNeverWrittenAsAFormula(t *testing.T) {
 }
 
 func TestTheAuthorsFileSurvivesConversion(t *testing.T) {
-	want, err := Read("../../../shared/gavel-data/simulation_throughputs.json")
+	folder, given := os.LookupEnv("GAVEL_DATA")
+	if !given {
+		folder = "../../../shared"
+	}
+	want, err := Read(folder + "/gavel-data/simulation_throughputs.json")
 	if errors.Is(err, fs.ErrNotExist) {
-		t.Skip("the Gavel authors' data is not beside the repository")
+		t.Skip("the Gavel authors' data is missing; GAVEL_DATA names its folder")
 	}
 	if err != nil {
 		t.Fatal(err)

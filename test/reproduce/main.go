@@ -5,6 +5,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -31,7 +32,7 @@ var sections = []section{
 }
 
 func main() {
-	data := flag.String("data", "../shared/gavel-data", "`folder` with simulation_throughputs.json and traces/")
+	data := flag.String("data", cmp.Or(os.Getenv("GAVEL_DATA"), "../shared")+"/gavel-data", "`folder` with simulation_throughputs.json and traces/")
 	flag.Parse()
 	if err := reproduce(*data, flag.Args()); err != nil {
 		fmt.Fprintln(os.Stderr, "reproduce:", err)
@@ -51,7 +52,7 @@ func reproduce(data string, chosen []string) error {
 	}
 	l, err := newLab(context.Background(), data)
 	if errors.Is(err, os.ErrNotExist) {
-		return fmt.Errorf("%w; docs/simulator.md says what data is needed, and -data names its folder", err)
+		return fmt.Errorf("%w; docs/performance.md says what data is needed, and GAVEL_DATA or -data names its folder", err)
 	}
 	if err != nil {
 		return err
