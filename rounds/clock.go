@@ -32,6 +32,9 @@ func (c *clock) setRound(round time.Duration) {
 func (c *clock) advance(now time.Time) (seconds float64) {
 	elapsed := now.Sub(c.now)
 	c.now = now
+	if !c.ends.IsZero() {
+		c.ends = now.Add(c.ends.Sub(now)) // a step of Slurm's clock changes its date, and not the time left
+	}
 	if c.ends.IsZero() || c.ends.Sub(now) > c.round+slack { // the first call, or the clock was set back
 		c.number, c.ends = max(c.number, 1), now.Add(c.round)
 		return 0

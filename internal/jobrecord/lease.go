@@ -50,6 +50,8 @@ type Lease struct {
 	Preempting int64 `json:"preempting,omitempty"`
 	// Ignored is when this run let an order to stop lapse.
 	Ignored int64 `json:"ignored,omitempty"`
+	// Revoked is the latest time known of the run before. It is set only if Slurm's clock has gone back behind it.
+	Revoked int64 `json:"revoked,omitempty"`
 	// Given is where Slurm started a job that cooperative mode has moved since, or is moving.
 	Given Place `json:"given,omitzero"`
 	Move  Move  `json:"move,omitzero"`
