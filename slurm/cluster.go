@@ -39,11 +39,6 @@ type clock interface {
 	Sleep(time.Duration)
 }
 
-type systemClock struct{}
-
-func (systemClock) Now() time.Time        { return time.Now() }
-func (systemClock) Sleep(d time.Duration) { time.Sleep(d) }
-
 // Cluster is a connection to Slurm. It is for one goroutine at a time.
 type Cluster struct {
 	round time.Duration

@@ -86,12 +86,13 @@ func preemptorsNodes(s *site.Site, r *record.Job) []string {
 }
 
 func (g *guards) create(ctx context.Context, why rest.Why, name, nodes, user string, life time.Duration) error {
-	return g.config.Client.Command(ctx, why,
-		"create", "reservation", "ReservationName="+name, "Nodes="+nodes, "Users="+user, "Flags="+guardFlags, "StartTime=now", endsIn(life))
+	now := g.config.Now() // it may be a second ahead of slurmctld
+	return g.config.Client.Command(ctx, why, "create", "reservation", "ReservationName="+name, "Nodes="+nodes, "Users="+user,
+		"Flags="+guardFlags, timeOption("StartTime", now.Add(-time.Second)), timeOption("EndTime", now.Add(life)))
 }
 
-// endsIn goes by the clock of this host, as scontrol does.
-func endsIn(life time.Duration) string { return fmt.Sprintf("EndTime=now+%d", int(life.Seconds())) }
+// timeOption gives Unix seconds, since scontrol would take "now" from this host's clock.
+func timeOption(name string, t time.Time) string { return fmt.Sprintf("%s=uts%d", name, t.Unix()) }
 
 // tend renews the guards of the moves that go on, and removes the others. While
 // there is a rival, it touches only those that a lease shows to be this controller's.
@@ -116,7 +117,7 @@ func (g *guards) tend(ctx context.Context, ms *moves, h *handOvers) error {
 		case (j == nil || !needs(j, guard, now)) && !ms.relyOn(guard, now) && !h.needs(guard):
 			err = g.remove(ctx, guard)
 		case guard.End.Sub(now) < guardMargin:
-			err = g.send(ctx, guard, "its move goes on", "update", "ReservationName="+guard.Name, endsIn(guardLife))
+			err = g.send(ctx, guard, "its move goes on", "update", "ReservationName="+guard.Name, timeOption("EndTime", now.Add(guardLife)))
 		}
 		if err != nil {
 			g.failedAt[guard.Name], errs = now, append(errs, err)

@@ -69,15 +69,14 @@ func fenced(r *record.Job, now time.Time) bool { return r.Held() || keptBack(r, 
 // letStart lifts any hold of Gavel's, and any delay that is not the owner's.
 func (w *writer) letStart(ctx context.Context, j *jobcache.Job, reason string) error {
 	if r := j.Record; r.Delayed(w.requeueDelay) {
-		if err := w.update(ctx, j, rest.JobUpdate{BeginTime: earliest(r)}, "lift its begin time: "+reason); err != nil {
+		if err := w.update(ctx, j, rest.JobUpdate{BeginTime: w.earliest(r)}, "lift its begin time: "+reason); err != nil {
 			return err
 		}
 	}
 	return w.unhold(ctx, j, reason)
 }
 
-// earliest is the begin time that means "at once", or the owner's. Plain "now" could
-// fall in the second in which a requeue revoked the job's credential, and fail it for good.
-func earliest(r *record.Job) *rest.Number {
-	return new(rest.N(max(r.Raw.SubmitTime.Int()+min(r.Raw.RestartCnt, 1), r.RenewedLease().Begin)))
+// earliest is the begin time that means "at once", or the owner's. Plain "now" could fail the job for good.
+func (w *writer) earliest(r *record.Job) *rest.Number {
+	return new(rest.N(max(r.Launchable(w.requeueDelay).Unix(), r.RenewedLease().Begin)))
 }

@@ -73,7 +73,7 @@ func (w *writer) giveBack(ctx context.Context, j *jobcache.Job, e explanation) e
 		}
 	}
 	if r = j.Record; r.Delayed(w.requeueDelay) && r.Raw.EligibleTime.Time().After(w.now()) && (r.Parked() || !keepDelay) {
-		if err := w.update(ctx, j, rest.JobUpdate{BeginTime: earliest(r)}, "lift the begin time that Gavel caused"); err != nil {
+		if err := w.update(ctx, j, rest.JobUpdate{BeginTime: w.earliest(r)}, "lift the begin time that Gavel caused"); err != nil {
 			return err
 		}
 	}

@@ -164,7 +164,7 @@ func (j *Job) MinutesLeft() int64 { return j.MinutesAt(j.GPUs()) }
 func (j *Job) RenewedLease() jobrecord.Lease {
 	l := j.Lease
 	if l.Run != j.Run() {
-		l.UsedSeconds = j.usedSeconds()
+		l.UsedSeconds, l.Revoked = j.usedSeconds(), j.revoked()
 		l.Given, l.Move = j.Given(), j.renewedMove()
 		if l = WithoutRun(l); j.Running() && j.Pinned() {
 			// Slurm has restarted it under the old pin.

@@ -56,7 +56,8 @@ type Job struct {
 	// partitions is the list of a running job that named several.
 	partitions string
 	// after is the state to take when completing ends.
-	after string
+	after   string
+	revoked map[*Node]revocation
 }
 
 // Is reports whether the job is in just that state.

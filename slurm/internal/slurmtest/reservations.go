@@ -21,8 +21,9 @@ func (s *Slurm) changeReservation(args []string) error {
 		fields[name] = value
 	}
 	name, flags := fields["ReservationName"], rest.Words(strings.Split(fields["Flags"], ","))
-	seconds, _ := strconv.ParseInt(strings.TrimPrefix(fields["EndTime"], "now+"), 10, 64)
-	at, now := s.reservation(name), s.Clock.Unix()
+	start, _ := strconv.ParseInt(strings.TrimPrefix(fields["StartTime"], "uts"), 10, 64)
+	end, _ := strconv.ParseInt(strings.TrimPrefix(fields["EndTime"], "uts"), 10, 64)
+	at := s.reservation(name)
 	switch {
 	case (at >= 0) == (args[0] == "create"):
 		return errors.New("the reservation's name is unknown, or taken")
@@ -31,10 +32,10 @@ func (s *Slurm) changeReservation(args []string) error {
 			s.t.Errorf("when %s lapses, Slurm ends or holds its job", name)
 		}
 		s.Reservations = append(s.Reservations, rest.Reservation{
-			Name: name, NodeList: fields["Nodes"], Flags: flags, StartTime: rest.N(now), EndTime: rest.N(now + seconds),
+			Name: name, NodeList: fields["Nodes"], Flags: flags, StartTime: rest.N(start), EndTime: rest.N(end),
 		})
 	case args[0] == "update":
-		s.Reservations[at].EndTime = rest.N(now + seconds)
+		s.Reservations[at].EndTime = rest.N(end)
 	case slices.ContainsFunc(s.Jobs, func(j *Job) bool { return j.ResvName == name && j.JobState.Has("PENDING", "RUNNING") }):
 		return errors.New("requested reservation is in use")
 	default:

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -23,6 +24,8 @@ func (s *Slurm) Transport() http.RoundTripper {
 			body, err := serve(r)
 			if err != nil {
 				status, body = failure(err)
+			} else if r.Method == http.MethodGet && slices.Contains([]string{"nodes/", "partitions/", "reservations/", "job/{id}"}, path) {
+				body["last_update"] = rest.N(s.Clock.Unix())
 			}
 			w.WriteHeader(status)
 			if err := json.NewEncoder(w).Encode(body); err != nil {

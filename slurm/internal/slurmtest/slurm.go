@@ -25,7 +25,10 @@ type Slurm struct {
 	t testing.TB
 	// Clock moves only with Tick, or when a test sets it.
 	Clock time.Time
-	Nodes []*Node
+	// lastTick is what Clock showed after the last of so many ticks.
+	lastTick int64
+	ticks    int
+	Nodes    []*Node
 	// Jobs has job 1 first.
 	Jobs []*Job
 
@@ -93,10 +96,11 @@ func (s *Slurm) Submit(edits ...func(*Job)) *Job {
 
 // Tick lets a second pass.
 func (s *Slurm) Tick() {
-	s.Clock = s.Clock.Add(time.Second)
+	s.Clock, s.ticks = s.Clock.Add(time.Second), s.ticks+1
 	for _, j := range s.Jobs {
 		switch {
 		case j.JobState.Has("COMPLETING"):
+			j.revoke(s.lastTick, s.ticks)
 			j.JobState, j.node = rest.Words{j.after}, nil
 			if j.after == "PENDING" {
 				j.Partition, j.partitions = cmp.Or(j.partitions, j.Partition), ""
@@ -106,6 +110,7 @@ func (s *Slurm) Tick() {
 			j.runWrapper(s.Clock)
 		}
 	}
+	s.lastTick = s.Clock.Unix()
 	s.purgeReservations()
 	s.Schedule()
 }
@@ -178,6 +183,8 @@ func (s *Slurm) launch(j *Job, n *Node, devices []int) {
 	switch now := s.Clock.Unix(); {
 	case j.RestartCnt > 0 && now == j.SubmitTime.Int():
 		s.t.Errorf("job %d starts in the second of its requeue, and fails on a revoked credential", j.JobID)
+	case j.revoked[n].refuses(now, s.ticks):
+		s.t.Errorf("job %d starts on %s before the time of its last end there, and fails on a revoked credential", j.JobID, n.Name)
 	case now < j.Owner.EligibleTime.Int() || j.Owner.Priority.Int() == 0:
 		s.t.Errorf("job %d starts against a begin time or a hold", j.JobID)
 	case len(devices) != int(wants(&j.Owner).Count) && !slices.Contains(j.Sizes, len(devices)):

@@ -132,6 +132,7 @@ func (rs *Rules) putOff(r *record.Job) bool {
 // ownObstacle says why a waiting job must not start anywhere; "" if there is no such reason.
 func (rs *Rules) ownObstacle(r *record.Job, now time.Time) string {
 	begin := r.OwnersBegin(rs.site.Settings().RequeueDelay())
+	launchable := r.Launchable(rs.site.Settings().RequeueDelay())
 	putOff, whyPutOff := r.Report.PutOff(r.Run(), r.Raw.SubmitTime.Time())
 	switch {
 	case r.Report.Paused:
@@ -144,6 +145,8 @@ func (rs *Rules) ownObstacle(r *record.Job, now time.Time) string {
 		return "waits for the dependency " + r.Raw.Dependency
 	case begin.After(now.Add(time.Second)) || r.Parked() && begin.After(now):
 		return "may not begin before " + begin.Format(time.DateTime)
+	case launchable.After(now.Add(2 * time.Second)):
+		return "Slurm's clock has been set back, so it cannot start before " + launchable.Format(time.DateTime)
 	case r.Unsplit():
 		return fmt.Sprintf("tasks %s wait behind the earlier tasks of the array", r.Raw.ArrayTaskString)
 	}
