@@ -6,6 +6,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
 )
 
 // Each run has the same timeline, and reports the same on slurmctld's clock, whatever the node's shows.
@@ -16,6 +18,7 @@ func TestOnlySlurmsClockCounts(t *testing.T) {
 	orderFor := func(j *fakeJob, life time.Duration) func() {
 		return func() {
 			j.orderUntil(int(j.slurm.now().Add(life).Sub(j.slurm.record().started).Seconds()))
+			j.editLease(func(l *jobrecord.Lease) { l.Beat = j.slurm.now().Unix() })
 			j.sendSIGCONT()
 		}
 	}
@@ -24,6 +27,7 @@ func TestOnlySlurmsClockCounts(t *testing.T) {
 			j.at(10, orderFor(j, 30*time.Second))
 			j.run("--signal USR1", trainer{})
 			j.equal("the state", "PENDING", j.slurm.record().state)
+			j.equal("the readings of the clock", 1, j.slurm.clockReads)
 		},
 		"one that has lapsed is not": func(j *fakeJob, _ time.Duration) {
 			j.at(10, orderFor(j, -2*time.Second))
@@ -39,6 +43,7 @@ func TestOnlySlurmsClockCounts(t *testing.T) {
 			j.at(10, orderFor(j, 3*time.Hour))
 			stepAt(j, 11, skew)
 			j.run("--signal USR1 --grace 20s", trainer{})
+			j.slurm.skew -= skew // the wrapper has had no cause to look again
 		},
 		"it saves ahead of the time limit": func(j *fakeJob, _ time.Duration) {
 			j.slurm.job.limit = time.Minute

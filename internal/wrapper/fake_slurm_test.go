@@ -39,7 +39,8 @@ type fakeSlurm struct {
 	// script is the batch script; by default one with a loop.
 	script string
 	// skew is how far slurmctld's clock is ahead of the node's.
-	skew time.Duration
+	skew       time.Duration
+	clockReads int
 }
 
 // fakeRecord is the job, as slurmctld holds it.
@@ -93,14 +94,17 @@ func (s *fakeSlurm) serve(ctx context.Context, name string, args ...string) (str
 		return "", s.storeReport(extra)
 	}
 	switch request {
-	case "scontrol --verbose show job 7":
+	case "scontrol show job 7":
 		s.reads++
-		return s.stamp() + s.job.show(false), nil
-	case "scontrol --verbose --details show job 7":
+		return s.job.show(false), nil
+	case "scontrol --details show job 7":
 		if s.nodeLoads++; s.privateNodes {
-			return s.stamp() + s.job.show(true), errors.New("scontrol: slurm_load_nodes error: Access/permission denied")
+			return s.job.show(true), errors.New("scontrol: slurm_load_nodes error: Access/permission denied")
 		}
-		return s.stamp() + s.job.show(true), nil
+		return s.job.show(true), nil
+	case "scontrol --verbose --oneliner show reservation":
+		s.clockReads++
+		return fmt.Sprintf("last_update_time=%d, records=0\nNo reservations in the system\n", s.now().Unix()), nil
 	case "scontrol write batch_script 7 -":
 		return cmp.Or(s.script, "while true; do gavel-srun train; done"), nil
 	case "scancel --full --signal=CONT 7", "scancel --signal=CONT 7":
@@ -125,10 +129,6 @@ func (s *fakeSlurm) serve(ctx context.Context, name string, args ...string) (str
 }
 
 func (s *fakeSlurm) now() time.Time { return time.Now().Add(s.skew) }
-
-func (s *fakeSlurm) stamp() string {
-	return fmt.Sprintf("last_update_time=%d, records=1\n", s.now().Unix())
-}
 
 func (r fakeRecord) show(details bool) string {
 	flag := map[bool]int{true: 1}

@@ -28,7 +28,7 @@ func TestFindingTheGPUs(t *testing.T) {
 			10s log: the job is paused; waiting up to 2m0s for a checkpoint
 			11s report: saving, paused
 			13s trainer has saved step 10
-			13s log: stopped in 3.0 s
+			13s log: stopped in 3.1 s
 			13s report: saved, paused
 			13s scontrol requeuehold incomplete 7
 			13s wrapper exits 143`},

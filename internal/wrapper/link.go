@@ -19,6 +19,8 @@ const (
 	maxReadInterval = 3 * time.Minute
 	// pollingInterval takes the place of SIGCONT where that may not arrive. An order lapses after 30 s.
 	pollingInterval = 10 * time.Second
+	// clockInterval is how old a reading of slurmctld's clock may get, unless an order puts it in doubt.
+	clockInterval = 10 * time.Minute
 )
 
 // link makes all the lead's requests to Slurm, and keeps them to two reads and two
@@ -36,8 +38,8 @@ type link struct {
 	view        view
 	batchScript string
 	// fresh is set unless the latest read has failed.
-	fresh                bool
-	nextRead, nextReport time.Time
+	fresh                           bool
+	nextRead, nextReport, nextClock time.Time
 	// unexempted is the time limit whose exemption was last ended.
 	unexempted time.Duration
 	// lastError keeps a lasting fault from being logged again.
@@ -66,7 +68,7 @@ func connect(h host, process *program.Process, gpusMatter bool) *link {
 	return k
 }
 
-// now returns slurmctld's time, as of the latest read. Any time that goes to Slurm, or is compared with one from it, starts here.
+// now returns slurmctld's time. Any time that goes to Slurm, or is compared with one from it, starts here.
 func (k *link) now() time.Time { return k.slurm.Clock.Now() }
 
 // launchedLate reports whether the environment is that of a run which Slurm has requeued
@@ -134,12 +136,21 @@ func (k *link) show() (scontrol.Job, error) {
 func (k *link) take(job scontrol.Job) {
 	last := k.view
 	k.view, k.fresh = last.with(job), true
+	if l := k.view.lease; l.StopUntil != last.lease.StopUntil && untimely(l, k.now()) || time.Now().After(k.nextClock) {
+		k.slurm.ReadClock()
+		k.nextClock = time.Now().Add(clockInterval)
+	}
 	if k.view.lease.RoundSeconds != last.lease.RoundSeconds {
 		k.nextReport = time.Time{}
 	}
 	if err := job.LeaseError(); err != nil && last.job.LeaseError() == nil {
 		k.log.Printf("warning: cannot read the controller's lease, so the job will not be moved: %v", err)
 	}
+}
+
+// untimely reports whether a lease has an order that seems to have lapsed, or to come from the future.
+func untimely(l jobrecord.Lease, now time.Time) bool {
+	return l.StopUntil != 0 && (l.StopUntil <= now.Unix() || l.Beat > now.Unix()+2)
 }
 
 // interval returns the time between two reads. Without a lease it grows, since a

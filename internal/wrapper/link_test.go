@@ -83,7 +83,7 @@ func TestSlurmInTrouble(t *testing.T) {
 			130s log: the scheduler wants the GPUs; waiting up to 2m0s for a checkpoint
 			131s report: saving
 			133s trainer has saved step 130
-			133s log: stopped in 3.3 s
+			133s log: stopped in 3.4 s
 			133s report: saved
 			133s scontrol requeue incomplete 7
 			133s wrapper exits 143`},

@@ -178,8 +178,8 @@ func TestBelowAScript(t *testing.T) {
 			28s log: stopped in 8.3 s
 			28s report: saved
 			28s scontrol requeue incomplete 7
-			28s wrapper 1 exits 143
-			28s wrapper 0 exits 143`},
+			28s wrapper 0 exits 143
+			28s wrapper 1 exits 143`},
 
 		"a script that is running its trap on EXIT is not frozen": {func(j *fakeJob) {
 			j.at(20, j.order)

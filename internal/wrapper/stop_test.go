@@ -18,7 +18,7 @@ func TestOrders(t *testing.T) {
 			j.run("--signal USR1", trainer{})
 			j.equal("the last report", jobrecord.Report{
 				Job: "7", Phase: jobrecord.Saved, Movable: true, GraceSeconds: 120, Model: "cmd-" + jobspec.Digest("train"),
-				GPUType: "v100", GPUs: 1, Steps: 10, RunSteps: 8, RunSeconds: 8, StartSeconds: 1.344, SaveSeconds: 3.333,
+				GPUType: "v100", GPUs: 1, Steps: 10, RunSteps: 8, RunSeconds: 8, StartSeconds: 1.355, SaveSeconds: 3.344,
 				Ended: j.timeline.began.Unix() + 13,
 			}, j.report())
 			j.place("k80")

@@ -32,6 +32,9 @@ func List(slurm scontrol.Client, out io.Writer) error {
 	if err != nil {
 		return err
 	}
+	if len(read) > 0 {
+		slurm.ReadClock()
+	}
 	rows := [][]string{{"JOBID", "NAME", "STATE", "GPU", "PROGRESS", "STEPS/S", "EXPECTED", "MOVABLE", "NOTE"}}
 	for _, queued := range queue {
 		if job, found := read[queued.ID]; found {

@@ -33,7 +33,7 @@ func TestList(t *testing.T) {
 			{"11", "next", "waiting", "-", "5", "-", "start " + in(10), "yes", "others are owed more; it went backwards"},
 			{"12", "paused", "paused", "-", "-", "-", "-", "yes", "--resume lets it run"},
 		})
-		if diff := cmp.Diff(want, out.String()); diff != "" || err != nil || slurm.requests != 6 {
+		if diff := cmp.Diff(want, out.String()); diff != "" || err != nil || slurm.requests != 7 {
 			t.Errorf("%v in %d requests (-want +got):\n%s", err, slurm.requests, diff)
 		}
 	})
@@ -54,7 +54,7 @@ func TestALongListTakesFewRequests(t *testing.T) {
 		fakeJob{id: "999", array: "999", tasks: "3,4,5"},
 		fakeJob{id: "1000", state: "RUNNING", extra: `gavel:v1:{"job":"1000","phase":"running","steps":4321}`})
 	var out strings.Builder
-	if err := List(slurm.client(), &out); err != nil || slurm.requests != 1+maxReads || strings.Count(out.String(), "\n") != 1002 {
+	if err := List(slurm.client(), &out); err != nil || slurm.requests != 2+maxReads || strings.Count(out.String(), "\n") != 1002 {
 		t.Errorf("%v in %d requests, and %d lines", err, slurm.requests, strings.Count(out.String(), "\n"))
 	}
 	for _, want := range []string{"4321", "999_3 +2", "only 64 jobs or arrays were read"} {

@@ -41,7 +41,7 @@ func (s *fakeSlurm) run(_ context.Context, name string, args ...string) (string,
 		switch {
 		case name == "squeue":
 			out.WriteString(j.listed())
-		case request == "scontrol --verbose show job "+cmp.Or(j.array, j.id):
+		case request == "scontrol show job "+cmp.Or(j.array, j.id):
 			out.WriteString(j.shown())
 		case request == "scontrol write batch_script "+j.id+" -" && !j.interactive:
 			return "#!/bin/sh\n" + j.script, nil

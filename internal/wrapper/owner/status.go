@@ -22,6 +22,7 @@ func Status(slurm scontrol.Client, out io.Writer, id string) error {
 	if err != nil {
 		return err
 	}
+	slurm.ReadClock()
 	return tell(out, jobs, func(job scontrol.Job) (string, error) { return describe(job, slurm.Clock.Now()), nil })
 }
 

@@ -34,16 +34,6 @@ func (r record) field(first, key string) string {
 	return ""
 }
 
-// cutStamp takes off the line that --verbose puts before the jobs. It has slurmctld's
-// time, and is the only one that does: scontrol works out RunTime by its own clock.
-func cutStamp(output string) (stamp int64, rest string) {
-	if _, err := fmt.Sscanf(output, "last_update_time=%d,", &stamp); err != nil {
-		return 0, output
-	}
-	_, rest, _ = strings.Cut(output, "\n")
-	return stamp, rest
-}
-
 // parseJob reads one job, with times in Unix seconds. JSON output would need a plugin
 // that compute nodes may lack, and squeue does not show Extra.
 func parseJob(r record) Job {

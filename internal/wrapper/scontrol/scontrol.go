@@ -38,13 +38,24 @@ var (
 type Client struct {
 	// Run runs one of Slurm's commands, as Exec does.
 	Run func(ctx context.Context, name string, args ...string) (string, error)
-	// Clock is set by each read of a job.
+	// Clock is set by ReadClock.
 	Clock *slurmclock.Clock
 }
 
 // New returns a Client that runs its commands with run.
 func New(run func(ctx context.Context, name string, args ...string) (string, error)) Client {
 	return Client{Run: run, Clock: new(slurmclock.Clock)}
+}
+
+// ReadClock sets Clock; after a failure it runs on as it was. The reservations are the cheapest list whose
+// stamp scontrol prints. It erases that of a single job, and works out RunTime by its own clock.
+func (c Client) ReadClock() {
+	sent := time.Now()
+	output, _ := c.call(adviceLimit, "scontrol", "--verbose", "--oneliner", "show", "reservation")
+	var stamp int64
+	if _, err := fmt.Sscanf(output, "last_update_time=%d,", &stamp); err == nil {
+		c.Clock.Observe(stamp, sent, time.Now())
+	}
 }
 
 // Show returns the jobs that an id names: one, or the tasks of an array.
@@ -82,10 +93,7 @@ func (c Client) show(id string, options ...string) (jobs []Job, err error) {
 // records runs a "show job". It takes one request, or two if the owner's text has line breaks that matter.
 func (c Client) records(args []string) ([]record, error) {
 	read := func(args []string) (string, error) {
-		sent := time.Now()
-		output, err := c.scontrol(append([]string{"--verbose"}, args...)...)
-		stamp, output := cutStamp(output)
-		c.Clock.Observe(stamp, sent, time.Now())
+		output, err := c.scontrol(args...)
 		// Under PrivateData=nodes, --details fails for want of the CPUs' numbers, but prints the rest.
 		if err != nil && (!strings.HasPrefix(output, "JobId=") || !strings.Contains(err.Error(), "slurm_load_node")) {
 			return "", err
