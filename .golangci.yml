@@ -96,6 +96,7 @@ linters:
           list-mode: lax
           allow:
             - github.com/gavel-slurm/gavel-slurm/cluster$
+            - github.com/gavel-slurm/gavel-slurm/slurm/internal/overlap$
             - github.com/gavel-slurm/gavel-slurm/slurm/internal/rest$
             - github.com/gavel-slurm/gavel-slurm/slurm/internal/record$
             - github.com/gavel-slurm/gavel-slurm/slurm/internal/site$
@@ -117,6 +118,9 @@ linters:
           list-mode: lax
           allow:
             - github.com/gavel-slurm/gavel-slurm/test/sandbox$
+        slurm/internal/overlap:
+          files: ["!$test", "${base-path}/slurm/internal/overlap/*.go"]
+          deny: *ours
         slurm/internal/gres:
           files: ["!$test", "${base-path}/slurm/internal/gres/*.go"]
           deny: *ours
@@ -153,6 +157,7 @@ linters:
             - github.com/gavel-slurm/gavel-slurm/cluster$
             - github.com/gavel-slurm/gavel-slurm/internal/jobrecord$
             - github.com/gavel-slurm/gavel-slurm/internal/jobrecord/jobspec$
+            - github.com/gavel-slurm/gavel-slurm/slurm/internal/overlap$
             - github.com/gavel-slurm/gavel-slurm/slurm/internal/rest$
             - github.com/gavel-slurm/gavel-slurm/slurm/internal/record$
         slurm/internal/misses:
@@ -191,6 +196,7 @@ linters:
           allow:
             - github.com/gavel-slurm/gavel-slurm/cluster$
             - github.com/gavel-slurm/gavel-slurm/internal/jobrecord$
+            - github.com/gavel-slurm/gavel-slurm/slurm/internal/overlap$
             - github.com/gavel-slurm/gavel-slurm/slurm/internal/rest$
             - github.com/gavel-slurm/gavel-slurm/slurm/internal/record$
             - github.com/gavel-slurm/gavel-slurm/slurm/internal/site$

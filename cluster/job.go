@@ -32,6 +32,10 @@ type Job struct {
 	ID JobID
 	// Label is the id as squeue prints it: "12", or "12_3" for an array task.
 	Label string
+	// Array is the id of the array that it is part of, if any. Tasks is set for the Blocked
+	// job that stands for the tasks that wait behind the others, to how many of those could run.
+	Array JobID
+	Tasks int
 	Name  string
 	User  string
 	// Account names the job's leaf in Snapshot.Accounts.
@@ -60,6 +64,8 @@ type Job struct {
 	// Movable jobs can be stopped without losing work. For a job that is not
 	// running, it is a guess from its last run or its batch script.
 	Movable bool
+	// Brief is set if jobs like it have been ending within seconds of their starts.
+	Brief bool
 	// GiveWay, if set, is why a Running job is to leave its GPUs at the end of a
 	// round, if it may be stopped then. It gets no others until it waits.
 	GiveWay string

@@ -8,6 +8,8 @@ type census struct {
 	lowestPriority, highestPriority int64
 	// These are set if any job may pre-empt, is crowded out, or has a Rank other than at the snapshot before.
 	preempting, crowdedOut, reranked bool
+	// These are set if any job is brief, or stands for many tasks.
+	brief, arrays bool
 }
 
 // count also takes in the job's rank.
@@ -20,6 +22,7 @@ func (c *census) count(j *job) {
 	c.lowestPriority, c.highestPriority = min(c.lowestPriority, rank.Priority), max(c.highestPriority, rank.Priority)
 	c.preempting = c.preempting || len(j.seen.Preemption.Victims) > 0
 	c.crowdedOut = c.crowdedOut || j.crowdedOut()
+	c.brief, c.arrays = c.brief || j.status.brief, c.arrays || j.status.hasTasks
 	if j.rank != rank {
 		j.rank, c.reranked = rank, true
 	}

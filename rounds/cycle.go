@@ -33,8 +33,9 @@ type jobCycle struct {
 	// Jobs that tie have one level. FirstBid is the position of its best bid.
 	levels   [lineKinds]int
 	firstBid int
-	// standsBy is set if it does, to where it is kept meanwhile.
+	// standsBy is set if it does, to where it is kept meanwhile, and stoodBy if it did in the cycle before.
 	standsBy *cluster.Placement
+	stoodBy  bool
 }
 
 // A claimCycle is the same for a claim.
@@ -79,13 +80,20 @@ func (c *cycle) run(in bidders, s setting) outcome {
 	d.lines.form(in.jobs, s.census, s.order, d)
 
 	var cutoffs map[int]float64
-	if in.clock.atRoundEnd || in.nodes.HasRoom() || s.census.preempting && len(d.victims) > 0 {
+	if in.clock.atRoundEnd || in.nodes.HasRoom() || s.census.brief || s.census.preempting && len(d.victims) > 0 {
 		cutoffs = c.giveOut(in, s)
 	} else {
 		c.reserved.serve(d)
 	}
+	last, fixed := newStandByPass(in, c.reserved), allowance{gpus: s.standByCap - (s.fixedCap - d.fixed.gpus)}
 	d.commit(in.jobs)
-	standBy(in, &s, c.reserved, allowance{gpus: s.standByCap - (s.fixedCap - d.fixed.gpus)})
+	if s.census.arrays {
+		last.letArraysStandBy(s.fixedCap < in.nodes.GPUs())
+	}
+	if s.census.brief {
+		last.letBriefJobsStandBy(c.bids, &fixed)
+	}
+	standBy(in, &s, c.reserved, fixed)
 	return outcome{fixedRoom: d.fixed.gpus, unfixed: d.unfixed, cutoffs: cutoffs, reserved: c.reserved, lines: &d.lines, gate: &d.gate}
 }
 

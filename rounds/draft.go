@@ -67,7 +67,7 @@ func (d *draft) begin(in bidders, rs *rivals, fixedCap int) {
 	}
 	var promised []*claim
 	for _, j := range jobs {
-		j.cycle = jobCycle{before: j.claim}
+		j.cycle = jobCycle{before: j.claim, stoodBy: j.cycle.standsBy != nil}
 		if c := j.leaving; c.ledBy(j) {
 			c.cycle = claimCycle{rank: unranked}
 			d.leaving = append(d.leaving, c)

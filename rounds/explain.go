@@ -53,6 +53,8 @@ func (e *explainer) explain(in bidders, m mechanism, out outcome, capped bool, k
 			d.Reason = "its node is " + keptFree[j.leaving.firstOn(keptFree)]
 		case j.crowdedOut() && j.standing.LeftOut == j.misfit:
 			d.Reason = "jobs that Gavel does not manage hold the GPUs, CPUs or memory that it needs"
+		case j.cycle.standsBy != nil && (j.status.brief || j.status.hasTasks):
+			d.Reason = "it is next, and Slurm starts it as soon as GPUs are free"
 		case j.standing.LeftOut != "":
 			d.Reason = j.standing.LeftOut
 		default:

@@ -14,6 +14,7 @@ type status struct {
 	run                   int
 	movable, interactive  bool
 	givesWay, preemptible bool
+	brief, hasTasks       bool
 }
 
 // misses counts the starts of a job that failed in a row. It gets no GPUs until retryAt.
@@ -32,7 +33,11 @@ type handOvers struct {
 // follow updates one job's claims, and reports whether the last plan is outdated by that.
 func (h *handOvers) follow(j *job) (changed bool) {
 	seen, was := j.seen, j.status
-	j.status = status{seen.State, seen.Run, seen.Movable, seen.Request.Interactive, seen.GiveWay != "" && seen.State == cluster.Running, seen.Preemption.Class != ""}
+	j.status = status{
+		state: seen.State, run: seen.Run, movable: seen.Movable, interactive: seen.Request.Interactive,
+		givesWay: seen.GiveWay != "" && seen.State == cluster.Running, preemptible: seen.Preemption.Class != "",
+		brief: seen.Brief, hasTasks: seen.Tasks > 0,
+	}
 	changed = j.status != was
 	if seen.Placement.IsZero() || seen.State == cluster.Waiting || seen.State == cluster.Blocked {
 		if seen.State == cluster.Blocked || j.claim != nil && j.claim.taken {

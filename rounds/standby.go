@@ -80,7 +80,7 @@ func standBy(in bidders, s *setting, reserved backfillReservations, fixed allowa
 	rs := s.rivals
 	for _, r := range reserved {
 		// Slurm would start it at the size of its request.
-		if j := r.owner; j.mayStandBy(in.clock) && r.offer.gpus == j.shape.GPUs() && fixed.take(j) {
+		if j := r.owner; j.cycle.standsBy == nil && j.mayStandBy(in.clock) && r.offer.gpus == j.shape.GPUs() && fixed.take(j) {
 			j.cycle.standsBy = &r.claim.placement
 		}
 	}

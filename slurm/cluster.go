@@ -14,6 +14,7 @@ import (
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/enact"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/jobcache"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/misses"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/overlap"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/record"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/site"
@@ -64,12 +65,13 @@ func newCluster(options Options, client client, settings rest.Settings, clock cl
 	warn, limits, refusals, setbacks := warnOnce(options.Warn), misses.Limits{}, misses.Refusals{}, misses.Setbacks{}
 	s := site.New(site.Scope{Partitions: options.Partitions, PilotUsers: options.PilotUsers, PilotAccounts: options.PilotAccounts}, settings)
 	c := &Cluster{clock: clock, siteReader: site.NewReader(s, client, clock.Now, warn), builder: snapshot.NewBuilder(s, limits, refusals, setbacks, warn)}
+	requests := overlap.New(options.ConcurrentRequests)
 	c.jobs = jobcache.New(jobcache.Config{
-		Client: client, Site: s, Controller: options.Controller, Now: clock.Now, Warn: warn,
+		Client: client, Requests: requests, Site: s, Controller: options.Controller, Now: clock.Now, Warn: warn,
 		OnGPUsChanged: c.siteReader.ExpireNodes, OnRunEnded: limits.Ease, OnJobEnded: refusals.Forget,
 	})
 	c.writes = enact.Config{
-		Client: client, Jobs: c.jobs, Site: s, Reader: c.siteReader, Controller: options.Controller, DryRun: options.DryRun,
+		Client: client, Requests: requests, Jobs: c.jobs, Site: s, Reader: c.siteReader, Controller: options.Controller, DryRun: options.DryRun,
 		Now: clock.Now, Sleep: clock.Sleep, Warn: warn,
 	}
 	c.enactor = enact.New(c.writes, limits, refusals, setbacks)

@@ -99,7 +99,7 @@ func TestDryRunShowsEachStepOnce(t *testing.T) {
 		}
 	}
 	if diff := cmp.Diff([]string{
-		"7 claim the begin time that follows", "7 park: it waits for its turn",
+		"7 park: it waits for its turn",
 		"7 save its request, and lease it v100 on v1", "7 pin it to v100 on v1", "7 lift its begin time: start on v100 on v1",
 	}, would); err != nil || diff != "" {
 		t.Errorf("%v (-want +got):\n%s", err, diff)

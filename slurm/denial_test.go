@@ -44,6 +44,7 @@ func TestDeniedJobDoesNotStopTheRelease(t *testing.T) {
 
 func TestKnownJobsAreReleasedFirst(t *testing.T) {
 	d := newDouble(t)
+	d.NoSqueue = true // so that the others have to be read
 	for range 100 {
 		d.Submit(func(j *slurmtest.Job) { j.Partition, j.TRESPerJob, j.Dependency = "other", "", "afterok:1" })
 	}

@@ -35,7 +35,7 @@ func TestParkingSparesAJobThatStartsMeanwhile(t *testing.T) {
 	c, j := d.connect(), d.Submit()
 	d.Fault = func(do func(func() bool) error) error {
 		if len(d.Writes) == 1 {
-			defer d.Schedule()
+			d.Schedule()
 		}
 		return do(func() bool { return true })
 	}

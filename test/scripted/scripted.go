@@ -33,7 +33,7 @@ func Start(t *testing.T, s *sandbox.Sandbox) *Controller {
 	adapter, err := slurm.Connect(t.Context(), slurm.Options{
 		URL: s.URL(), Token: s.Token("gavel"), Partitions: []string{"gpu"}, Round: 5 * time.Second, Resize: true, Controller: "scripted",
 		RunScontrol: func(c *exec.Cmd) ([]byte, error) {
-			return s.Command("gavel", append([]string{"scontrol"}, c.Args[1:]...)...).Output()
+			return s.Command("gavel", append([]string{"env", "SLURM_TIME_FORMAT=%s"}, c.Args...)...).Output()
 		},
 		Warn: func(text string) { t.Log("warning:", text) },
 	})

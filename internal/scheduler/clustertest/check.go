@@ -26,7 +26,7 @@ func check(snapshot cluster.Snapshot, plan cluster.Plan) error {
 			err = errors.New("the decision is for another job")
 		case d.Reason == "":
 			err = errors.New("no reason is given")
-		case d.StandBy && (!d.Placement.IsZero() || job.State != cluster.Waiting):
+		case d.StandBy && (!d.Placement.IsZero() || job.State != cluster.Waiting && job.Tasks == 0):
 			err = errors.New("it stands by, but does not wait")
 		case d.StandBy && !d.Kept.IsZero() && d.Kept.GPUs() != job.Request.GPUs:
 			err = errors.New("it stands by at another size than that of its request")

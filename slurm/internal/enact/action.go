@@ -1,6 +1,7 @@
 package enact
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -85,7 +86,7 @@ func (a *jobAction) underway() bool {
 
 func (a *jobAction) explanation() explanation {
 	e := explanation{reason: a.want.Reason}
-	if a.seen != nil && a.seen.State == cluster.Blocked {
+	if a.seen != nil && a.seen.State == cluster.Blocked && !a.want.StandBy {
 		e.reason = a.seen.Reason
 	}
 	e.reason = strings.ToValidUTF8(e.reason[:min(len(e.reason), 200)], "")
@@ -93,4 +94,12 @@ func (a *jobAction) explanation() explanation {
 		e.expected = a.want.Expected.Unix()
 	}
 	return e
+}
+
+// slots has those that the job is on, and those that it is heading for.
+func (a *jobAction) slots() []cluster.Slot {
+	if a.seen == nil || a.seen.Placement.IsZero() {
+		return a.want.Placement.Slots
+	}
+	return slices.Concat(a.want.Placement.Slots, a.seen.Placement.Slots)
 }

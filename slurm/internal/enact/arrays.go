@@ -8,20 +8,24 @@ import (
 
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/jobcache"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/record"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/snapshot"
 )
 
 // The waiting tasks of an array share one record, which can only be released
 // whole. So Gavel parks that record, and splits off as many tasks as could take
 // turns. The last task keeps the record.
 
-// maxSplit bounds the tasks of one array that are split off at a time: reading
+// maxWaiting bounds the tasks of one array that wait in records of their own: reading
 // the shared record fetches them all.
-const maxSplit = 256
+const maxWaiting = 256
 
-// tasksToSplit returns the tasks to split off now, given how many already are, and the GPUs of the site.
-func tasksToSplit(array *record.Job, already, gpus int) []string {
-	want := min(max(2*gpus/array.Demand.GPUs, 2), maxSplit)
-	want = min(cmp.Or(int(array.Raw.ArrayMaxTasks.Int()), want), want) - already
+// tasksToSplit returns the tasks to split off now, given the GPUs of the site. They come in batches, while enough others wait.
+func tasksToSplit(array *record.Job, split snapshot.SplitTasks, gpus int) []string {
+	want := max(2*gpus/array.Demand.GPUs, 2)
+	want = min(min(cmp.Or(int(array.Raw.ArrayMaxTasks.Int()), want), want)-split.All, maxWaiting-split.Waiting)
+	if want <= split.Waiting/3 {
+		return nil
+	}
 	// Slurm splits nothing if asked for all the tasks that are left.
 	tasks := record.FirstTasks(array.Raw.ArrayTaskString, want+1)
 	return tasks[:max(len(tasks)-1, 0)]

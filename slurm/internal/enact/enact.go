@@ -9,7 +9,6 @@ package enact
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"time"
 
@@ -18,6 +17,7 @@ import (
 	"github.com/gavel-slurm/gavel-slurm/cluster"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/jobcache"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/misses"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/overlap"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/site"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/snapshot"
@@ -30,14 +30,8 @@ const (
 	unparkedBudget = 1500 * time.Millisecond
 	othersBudget   = 500 * time.Millisecond
 
-	// maxSteps is the longest chain of steps that one job can need at once.
-	maxSteps = 5
 	// maxUnparked is how many jobs can be parked well before a stopped job has left its GPUs.
 	maxUnparked = 16
-	// maxDenials is how many jobs Slurm may deny access to before the token itself is taken to lack rights.
-	maxDenials = 16
-	// failurePause spaces out the writes to a job after one has failed.
-	failurePause = 2 * time.Second
 )
 
 // Client is the part of a *rest.Client that changes jobs.
@@ -50,9 +44,11 @@ type Client interface {
 // Config is what it takes to write to jobs.
 type Config struct {
 	Client Client
-	Jobs   *jobcache.Cache
-	Site   *site.Site
-	Reader *site.Reader
+	// Requests lets the steps of different jobs overlap.
+	Requests *overlap.Group
+	Jobs     *jobcache.Cache
+	Site     *site.Site
+	Reader   *site.Reader
 	// Controller names this process in the heartbeat.
 	Controller string
 	// DryRun says that the Client sends no write.
@@ -103,7 +99,8 @@ type Result struct {
 
 // Enact takes the steps towards a plan that are possible now, and never waits.
 // An error about one job does not keep the others from their steps.
-func (e *Enactor) Enact(ctx context.Context, view *snapshot.View, plan cluster.Plan, round time.Duration) (result Result, err error) {
+func (e *Enactor) Enact(ctx context.Context, view *snapshot.View, plan cluster.Plan, round time.Duration) (Result, error) {
+	var result Result
 	now := e.config.Now
 	maps.DeleteFunc(e.signalled, func(_ cluster.JobID, at time.Time) bool { return now().Sub(at) >= signalInterval })
 	maps.DeleteFunc(e.shown, func(j *jobcache.Job, _ string) bool { return j.Gone() })
@@ -112,103 +109,30 @@ func (e *Enactor) Enact(ctx context.Context, view *snapshot.View, plan cluster.P
 	if len(all.unparked) > maxUnparked && !e.config.DryRun {
 		result, all.others = Result{Busy: true, ParkBacklog: true}, nil
 	}
-	choose, steps := e.prepare(view, plan, round, result.ParkBacklog)
-	defer func() { result.LostHandOvers, result.Misses = steps.move.lost, steps.misses }()
-	var errs []error
-	denials := 0
-	for _, batch := range []struct {
-		actions []jobAction
-		budget  time.Duration
-	}{{all.urgent, urgentBudget}, {all.unparked, unparkedBudget}, {all.others, othersBudget}} {
-		deadline := now().Add(batch.budget)
-		for i := range batch.actions {
-			a := &batch.actions[i]
-			if next := choose.next(a, now()); next != noStep {
-				// The jobs of a swap are stopped together, or a guard would be all that one had.
-				if now().After(deadline) && (next != stepStop || view.Mode != cluster.Cooperative) {
-					result.Busy = true
-					if view.Mode == cluster.Cooperative {
-						continue
-					}
-					break
-				}
-				if err := e.advance(ctx, a, choose, steps); err != nil {
-					errs = append(errs, fmt.Errorf("job %s: %w", a.job.Why("").Job, err))
-					if errors.Is(err, rest.ErrRights) {
-						denials++
-					}
-					if result.Aborted = fatal(ctx, err) || denials == maxDenials; result.Aborted {
-						return result, errors.Join(errs...)
-					}
-				}
-			}
-			result.Busy = result.Busy || a.underway()
-		}
+	p := e.newPass(view, plan, round, result)
+	p.take(ctx, all.urgent, urgentBudget)
+	p.take(ctx, all.unparked, unparkedBudget)
+	p.take(ctx, all.others, othersBudget)
+	if !p.result.Aborted {
+		// Guards come down last, since a job may just have been turned to their GPUs.
+		p.errs = append(p.errs, e.guards.tend(ctx, p.choose.moves, p.choose.handOvers))
 	}
-	// Guards come down last, since a job may just have been turned to their GPUs.
-	return result, errors.Join(append(errs, e.guards.tend(ctx, choose.moves, choose.handOvers))...)
+	p.result.LostHandOvers, p.result.Misses = p.steps.move.lost, p.steps.misses
+	return p.result, errors.Join(p.errs...)
 }
 
-func (e *Enactor) prepare(view *snapshot.View, plan cluster.Plan, round time.Duration, parkBacklog bool) (*chooser, *stepper) {
+func (e *Enactor) newPass(view *snapshot.View, plan cluster.Plan, round time.Duration, result Result) *pass {
 	w := newWriter(e.config, view.Mode, round)
 	moves := newMoves(e.config, view, plan)
 	choose := &chooser{
 		site: e.config.Site, view: view, pairs: newPairs(e.config.Jobs, view, plan), moves: moves, handOvers: newHandOvers(e.config, view, plan),
-		controller: w.controller, round: round, requeueDelay: w.requeueDelay, dryRun: w.dryRun, parkBacklog: parkBacklog,
+		controller: w.controller, round: round, requeueDelay: w.requeueDelay, dryRun: w.dryRun, parkBacklog: result.ParkBacklog,
 		signalled: e.signalled, explanations: e.explanations,
 	}
-	return choose, &stepper{
+	steps := &stepper{
 		write: w, choose: choose, site: e.config.Site, view: view, limits: e.limits, refusals: e.refusals,
 		move:      &mover{write: w, site: e.config.Site, reader: e.config.Reader, view: view, moves: moves, guards: e.guards, setbacks: e.setbacks},
 		signalled: e.signalled, explanations: e.explanations,
 	}
-}
-
-// advance takes a job's steps, each chosen on a reading made just before it.
-func (e *Enactor) advance(ctx context.Context, a *jobAction, choose *chooser, steps *stepper) error {
-	if e.config.DryRun {
-		return e.dryRunSteps(ctx, *a, choose, steps)
-	}
-	j, now := a.job, e.config.Now
-	for range maxSteps {
-		if err := e.config.Jobs.Read(ctx, j, "check it before a write"); err != nil {
-			return err
-		}
-		next := choose.next(a, now())
-		if next == noStep {
-			return nil
-		}
-		switch err := steps.take(ctx, next, a); {
-		case errors.Is(err, errOvertaken), errors.Is(err, rest.ErrNoJob):
-			j.MarkStale()
-			return nil
-		case err != nil:
-			j.MarkStale()
-			j.RestUntil(now().Add(failurePause))
-			return err
-		case j.Stale() || choose.next(a, now()) == noStep:
-			return nil
-		}
-	}
-	return nil
-}
-
-// dryRunSteps takes the steps on a copy of the job, once for each new wish.
-func (e *Enactor) dryRunSteps(ctx context.Context, a jobAction, choose *chooser, steps *stepper) error {
-	wish := fmt.Sprint(a.job.Record.Run(), a.job.Record.Raw.JobState, a.want.Placement, a.want.StandBy)
-	if e.shown[a.job] == wish {
-		return nil
-	}
-	e.shown[a.job] = wish
-	a.job = a.job.Clone()
-	for range maxSteps {
-		next := choose.next(&a, e.config.Now())
-		if next == noStep || a.job.Stale() {
-			break
-		}
-		if err := steps.take(ctx, next, &a); err != nil {
-			return err
-		}
-	}
-	return nil
+	return &pass{config: e.config, choose: choose, steps: steps, shown: e.shown, result: result}
 }

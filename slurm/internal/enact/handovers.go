@@ -122,6 +122,22 @@ func (h *handOvers) lacksGuard(id cluster.JobID, now time.Time) bool {
 	})
 }
 
+// couldPass reports whether a job, if it stood by now, could take the free GPUs of one that is just about to be released without a guard.
+func (h *handOvers) couldPass(id cluster.JobID, now time.Time) bool {
+	at := slices.IndexFunc(h.awaited, func(a awaitedNodes) bool { return a.by == id })
+	if at < 0 {
+		return false
+	}
+	nodes := h.awaited[at].nodes
+	for other, m := range h.heading {
+		if seen := h.view.Seen(m.job); seen.State == cluster.Waiting && !m.job.Resting(now) && h.guardOf(other, now) == "" &&
+			h.view.Occupancy.HasRoom(seen.Request, m.to) && slices.ContainsFunc(m.to.Slots, func(s cluster.Slot) bool { return nodes == nil || nodes[s.Node] }) {
+			return true
+		}
+	}
+	return false
+}
+
 func (h *handOvers) isAwaited(node string, besides cluster.JobID) bool {
 	return slices.ContainsFunc(h.awaited, func(a awaitedNodes) bool { return a.by != besides && (a.nodes == nil || a.nodes[node]) })
 }

@@ -117,7 +117,7 @@ func (c *chooser) nextRunningInFull(a *jobAction, now time.Time) step {
 	switch {
 	case r.InGuard():
 		return stepLeaveGuard
-	case r.Lease.StandBy && r.LeaseIsCurrent():
+	case startUnnoted(a):
 		return stepNoteStart
 	case (next == stepStop || next == noStep && r.Ordered()) && c.handOvers.lacksGuard(a.job.ID, now):
 		return stepGuardStart
@@ -125,6 +125,12 @@ func (c *chooser) nextRunningInFull(a *jobAction, now time.Time) step {
 		return noStep
 	}
 	return next
+}
+
+// startUnnoted reports whether a job has started while it or its array stood by, and its time must be counted.
+func startUnnoted(a *jobAction) bool {
+	r := a.job.Record
+	return r.Lease.StandBy && r.Lease.Run == r.Run() && !a.job.Brief() && (r.LeaseIsCurrent() || r.Report.Movable)
 }
 
 func (c *chooser) nextRunning(a *jobAction, now time.Time) step {

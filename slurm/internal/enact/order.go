@@ -31,8 +31,9 @@ func (w *writer) orderStop(ctx context.Context, j *jobcache.Job, e explanation, 
 }
 
 // signal makes the wrapper read its lease. A job that has just ended refuses the signal.
-func (w *writer) signal(ctx context.Context, j *jobcache.Job) error {
-	err := w.client.SendSIGCONT(ctx, j.Why("send SIGCONT, so that its wrapper reads the order"))
+func (w *writer) signal(ctx context.Context, j *jobcache.Job) (err error) {
+	why := j.Why("send SIGCONT, so that its wrapper reads the order")
+	w.requests.Send(func() { err = w.client.SendSIGCONT(ctx, why) })
 	if errors.Is(err, rest.ErrRefused) {
 		return errOvertaken
 	}

@@ -46,10 +46,8 @@ func (w *writer) park(ctx context.Context, j *jobcache.Job, e explanation, until
 		return w.writeLease(ctx, j, l, reason)
 	}
 	l.Parked, l.WasParked = until, l.Parked
-	if err := w.writeLease(ctx, j, l, "claim the begin time that follows"); err != nil {
-		return err
-	}
-	err := w.update(ctx, j, rest.JobUpdate{BeginTime: new(rest.N(until))}, "park: "+reason)
+	// One request will do, since Slurm takes the comment first, and stops at an error.
+	err := w.storeLease(ctx, j, w.stamp(l), rest.JobUpdate{BeginTime: new(rest.N(until))}, "park: "+reason)
 	if errors.Is(err, rest.ErrRefused) {
 		err = cmp.Or(w.confirm(ctx, j, (*record.Job).Pending), err)
 	}

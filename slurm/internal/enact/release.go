@@ -11,6 +11,7 @@ import (
 	"github.com/gavel-slurm/gavel-slurm/cluster"
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/jobcache"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/overlap"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/record"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
 )
@@ -53,6 +54,9 @@ func ReleaseAll(ctx context.Context, config Config, mode cluster.Mode, round tim
 		r.signalled = map[cluster.JobID]time.Time{}
 	}
 	err := r.freeAll(ctx)
+	for _, list := range [][]*record.Job{r.released.Freed, r.released.Pinned} {
+		slices.SortStableFunc(list, func(a, b *record.Job) int { return cmp.Compare(a.ID(), b.ID()) })
+	}
 	if !fatal(ctx, err) {
 		err = errors.Join(err, r.guards.removeAll(ctx))
 	}
@@ -62,7 +66,7 @@ func ReleaseAll(ctx context.Context, config Config, mode cluster.Mode, round tim
 // freeAll tries again until every job is free, or none has been for a while.
 func (r *releaser) freeAll(ctx context.Context) error {
 	config := r.config
-	left := leasedFirst(config.Jobs.Jobs())
+	left := leasedFirst(config.Jobs.MayBeMarked(ctx))
 	for deadline := config.Now().Add(releasePatience); ; config.Sleep(releasePause) {
 		last := config.Now().After(deadline) || ctx.Err() != nil
 		before := len(left)
@@ -98,17 +102,21 @@ func leasedFirst(jobs []*jobcache.Job) []*jobcache.Job {
 func (r *releaser) freeEach(ctx context.Context, jobs []*jobcache.Job, last bool) ([]*jobcache.Job, error) {
 	var left []*jobcache.Job
 	var errs []error
-	for i, j := range jobs {
-		switch err := r.free(ctx, j, last); {
+	var outage error
+	begun := 0
+	overlap.Each(r.config.Requests, jobs, func(job **jobcache.Job) bool {
+		begun++
+		switch j, err := *job, r.free(ctx, *job, last); {
 		case fatal(ctx, err):
-			return slices.Concat(jobs[i+1:], left, []*jobcache.Job{j}), err
+			left, outage = append(left, j), err
 		case errors.Is(err, rest.ErrRights):
 			r.denied = append(r.denied, fmt.Errorf("job %s: %w", j.Why("").Job, err))
 		case err != nil:
 			left, errs = append(left, j), append(errs, fmt.Errorf("job %s: %w", j.Why("").Job, err))
 		}
-	}
-	return left, errors.Join(errs...)
+		return outage == nil
+	})
+	return slices.Concat(jobs[begun:], left), cmp.Or(outage, errors.Join(errs...))
 }
 
 // free sets one job free as far as Slurm allows. The last try waits for nothing.
@@ -185,7 +193,7 @@ func (r *releaser) letRun(ctx context.Context, j *jobcache.Job) error {
 func (r *releaser) eraseHeartbeat(ctx context.Context, j *jobcache.Job) error {
 	if l := j.Record.Lease; l.Beat != 0 {
 		l.Controller, l.Beat, l.Since = "", 0, 0
-		return r.write.storeLease(ctx, j, l, "erase the heartbeat")
+		return r.write.storeLease(ctx, j, l, rest.JobUpdate{}, "erase the heartbeat")
 	}
 	return nil
 }

@@ -44,7 +44,7 @@ func (c *chooser) wantedStandBy(a *jobAction) standBy {
 			return kept
 		}
 		return standBy{}
-	case !a.want.StandBy || a.seen.State != cluster.Waiting || !rules.MayStandBy(a.job):
+	case !a.want.StandBy || a.seen.State != cluster.Waiting && a.seen.Tasks == 0 || !rules.MayStandBy(a.job):
 		return standBy{partitions: rules.Elsewhere(a.job)}
 	case kept.GPUType != "":
 		if kept.GPUs() != r.Demand.GPUs {

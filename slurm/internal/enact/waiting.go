@@ -49,14 +49,14 @@ func (c *chooser) nextWaiting(a *jobAction, now time.Time) step {
 		return stepUnpin
 	case r.Lease.Held:
 		return stepUnhold
-	case r.Unsplit() && c.maySplit(r, now):
+	case r.Unsplit() && !a.want.StandBy && c.maySplit(r, now):
 		return stepSplit
 	case c.handOvers.lacksGuard(a.job.ID, now):
 		return stepGuardStart
 	case c.canStart(a, now):
 		return stepStart
 	case c.wantedStandBy(a).partitions != "":
-		return stepStandBy
+		return stepIf(!c.handOvers.couldPass(a.job.ID, now), stepStandBy)
 	case c.beginOutdated(a, now):
 		return stepPark
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/gavel-slurm/gavel-slurm/cluster"
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/jobcache"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/overlap"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/record"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/site"
@@ -23,11 +24,12 @@ var errOvertaken = errors.New("the job has changed")
 // order keeps one rule: the lease tells of a change before it is made, and
 // until after it is undone. Each write replaces the job's Record.
 type writer struct {
-	client Client
-	jobs   *jobcache.Cache
-	site   *site.Site
-	now    func() time.Time
-	warn   func(format string, args ...any)
+	client   Client
+	requests *overlap.Group
+	jobs     *jobcache.Cache
+	site     *site.Site
+	now      func() time.Time
+	warn     func(format string, args ...any)
 
 	controller string
 	round      time.Duration
@@ -40,7 +42,7 @@ type writer struct {
 
 func newWriter(config Config, mode cluster.Mode, round time.Duration) *writer {
 	return &writer{
-		client: config.Client, jobs: config.Jobs, site: config.Site, now: config.Now, warn: config.Warn,
+		client: config.Client, requests: config.Requests, jobs: config.Jobs, site: config.Site, now: config.Now, warn: config.Warn,
 		controller: config.Controller, round: round, requeueDelay: config.Site.Settings().RequeueDelay(),
 		firstNice: record.FirstNice(config.Site.Settings()), cooperative: mode == cluster.Cooperative, dryRun: config.DryRun,
 	}
@@ -60,20 +62,25 @@ func explainedLease(r *record.Job, e explanation) jobrecord.Lease {
 	return l
 }
 
-// writeLease stamps a lease with the heartbeat and what the config says, and stores it.
 func (w *writer) writeLease(ctx context.Context, j *jobcache.Job, l jobrecord.Lease, reason string) error {
-	l.RoundSeconds, l.Controller, l.Beat = w.round.Seconds(), w.controller, w.now().Unix()
-	l.GPUMemory, l.Since = w.site.GPUMemory(l.GPUType), w.jobs.Since().Unix()
-	return w.storeLease(ctx, j, l, reason)
+	return w.storeLease(ctx, j, w.stamp(l), rest.JobUpdate{}, reason)
 }
 
-// storeLease puts a lease beside the site's own text.
-func (w *writer) storeLease(ctx context.Context, j *jobcache.Job, l jobrecord.Lease, reason string) error {
+// stamp adds the heartbeat, and what the config says.
+func (w *writer) stamp(l jobrecord.Lease) jobrecord.Lease {
+	l.RoundSeconds, l.Controller, l.Beat = w.round.Seconds(), w.controller, w.now().Unix()
+	l.GPUMemory, l.Since = w.site.GPUMemory(l.GPUType), w.jobs.Since().Unix()
+	return l
+}
+
+// storeLease puts a lease beside the site's own text, in one request with another update.
+func (w *writer) storeLease(ctx context.Context, j *jobcache.Job, l jobrecord.Lease, with rest.JobUpdate, reason string) error {
 	text, err := jobrecord.Write(j.Record.Raw.AdminComment, l)
 	if err != nil {
 		return err
 	}
-	return w.update(ctx, j, rest.JobUpdate{AdminComment: &text}, reason)
+	with.AdminComment = &text
+	return w.update(ctx, j, with, reason)
 }
 
 // eraseLease leaves a job that is out of scope without a Record.
@@ -81,13 +88,13 @@ func (w *writer) eraseLease(ctx context.Context, j *jobcache.Job) error {
 	return w.update(ctx, j, rest.JobUpdate{AdminComment: new(jobrecord.Strip(j.Record.Raw.AdminComment))}, "erase its lease")
 }
 
-func (w *writer) update(ctx context.Context, j *jobcache.Job, u rest.JobUpdate, reason string) error {
+func (w *writer) update(ctx context.Context, j *jobcache.Job, u rest.JobUpdate, reason string) (err error) {
 	u.Tasks = cmp.Or(u.Tasks, j.Record.TasksToKeep())
-	if err := w.client.Update(ctx, j.Why(reason), int64(j.ID), u); err != nil {
-		return err
+	why := j.Why(reason)
+	if w.requests.Send(func() { err = w.client.Update(ctx, why, int64(j.ID), u) }); err == nil {
+		w.jobs.Apply(j, u)
 	}
-	w.jobs.Apply(j, u)
-	return nil
+	return err
 }
 
 // confirm reads a job back, and ends the step unless it is as expected.

@@ -1,6 +1,6 @@
 // Package jobcache mirrors Slurm's unfinished jobs. Slurm's full job list is too
 // large to fetch, so it polls their states, and reads a job only when there is
-// cause. It sends no write.
+// cause. Where that would be many jobs, squeue spares most readings. It sends no write.
 package jobcache
 
 import (
@@ -12,6 +12,7 @@ import (
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/overlap"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/record"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
 )
@@ -20,13 +21,17 @@ import (
 type Client interface {
 	JobStates(context.Context, rest.Why, []string) ([]rest.JobState, error)
 	Job(context.Context, rest.Why, int64) (rest.Job, error)
+	ArrayRecord(ctx context.Context, why rest.Why, id int64, label string) (rest.Job, error)
+	Queue(context.Context, rest.Why, func(rest.QueueLine)) error
 	Show(context.Context, rest.Why, ...string) (string, error)
 }
 
 // Config is what a Cache works with. Every field must be set, but for Controller.
 type Config struct {
 	Client Client
-	Site   record.Site
+	// Requests lets readings overlap.
+	Requests *overlap.Group
+	Site     record.Site
 	// Controller is this process's name in heartbeats.
 	Controller string
 	Now        func() time.Time
@@ -48,11 +53,15 @@ type Cache struct {
 	jobs []*Job
 
 	listing listing
+	squeue  squeue
 	// ended has the jobs that finished since their dependents were last looked for.
 	ended       []*Job
 	pollClasses [2]pollClass
 	scriptReads *rate.Limiter
-	head        queueHead
+	// progressReads paces the readings of running jobs.
+	progressReads *rate.Limiter
+	briefRuns     briefRuns
+	head          queueHead
 	// otherController is the newest heartbeat of another controller in any job that was read.
 	otherController Heartbeat
 	since           time.Time
@@ -61,7 +70,10 @@ type Cache struct {
 
 // New returns an empty Cache.
 func New(config Config) *Cache {
-	return &Cache{config: config, byID: map[cluster.JobID]*Job{}, pollClasses: newPollClasses(), scriptReads: rate.NewLimiter(1, 300)}
+	return &Cache{
+		config: config, byID: map[cluster.JobID]*Job{}, pollClasses: newPollClasses(), briefRuns: briefRuns{},
+		scriptReads: rate.NewLimiter(1, 300), progressReads: rate.NewLimiter(40, 120),
+	}
 }
 
 // Jobs lists the jobs by id, some of which may be Gone. The list holds until
@@ -73,19 +85,40 @@ func (c *Cache) Job(id cluster.JobID) *Job { return c.byID[id] }
 
 // Read fetches one job, which may turn out to be Gone.
 func (c *Cache) Read(ctx context.Context, j *Job, reason string) error {
-	raw, err := c.config.Client.Job(ctx, j.Why(reason), int64(j.ID))
+	raw, err := c.fetch(ctx, j, j.Why(reason))
 	if err != nil && !errors.Is(err, rest.ErrNoJob) {
 		if j.stale, j.failedReads = true, j.failedReads+1; j.failedReads > 1 {
 			j.RestUntil(c.config.Now().Add(time.Second << min(j.failedReads, 8)))
 		}
 		return err
 	}
-	state := record.StateOf(raw.JobState)
-	if state.Finished() {
+	if record.StateOf(raw.JobState).Finished() {
 		c.drop(j)
 		return nil
 	}
-	before := j.Record
+	c.take(j, raw)
+	c.squeue.noteModel(j, raw)
+	j.readAt, j.line, j.inferred, j.headDue, j.failedReads = c.config.Now(), nil, false, false, 0
+	return nil
+}
+
+// fetch goes through squeue for the record that has an array's id, for which REST would send every task.
+func (c *Cache) fetch(ctx context.Context, j *Job, why rest.Why) (raw rest.Job, err error) {
+	label := j.arrayLabel()
+	c.config.Requests.Send(func() {
+		if label != "" {
+			raw, err = c.config.Client.ArrayRecord(ctx, why, int64(j.ID), label)
+		}
+		if label == "" || err != nil {
+			raw, err = c.config.Client.Job(ctx, why, int64(j.ID))
+		}
+	})
+	return raw, err
+}
+
+// take makes a reading of an unfinished job its latest.
+func (c *Cache) take(j *Job, raw rest.Job) {
+	before, state := j.Record, record.StateOf(raw.JobState)
 	c.decode(j, raw)
 	after := j.Record
 
@@ -102,14 +135,12 @@ func (c *Cache) Read(ctx context.Context, j *Job, reason string) error {
 	if after != nil && after.Lease.Controller != c.config.Controller {
 		c.otherController = newer(c.otherController, after.Lease)
 	}
-	j.headDue = false
-	j.row.state, j.readAt, j.stale, j.unlisted, j.failedReads = state, c.config.Now(), false, false, 0
+	j.row.state, j.stale, j.unlisted = state, false, false
 	if after == nil || !after.Reports(jobrecord.Saved) {
 		j.savedAt = time.Time{}
 	} else if j.savedAt.IsZero() {
-		j.savedAt = j.readAt
+		j.savedAt = c.config.Now()
 	}
-	return nil
 }
 
 // Apply brings a job's Record into line with an update that Slurm has accepted.
@@ -117,6 +148,9 @@ func (c *Cache) Apply(j *Job, u rest.JobUpdate) { c.decode(j, record.Predict(j.R
 
 func (c *Cache) decode(j *Job, raw rest.Job) {
 	r := c.pasts.complete(record.Decode(raw, j.Record, c.config.Site))
+	if j.ofArray = ""; raw.ArrayJobID.Int() == raw.JobID {
+		j.ofArray = record.LabelOf(&raw)
+	}
 	if j.Record, j.outline = r, nil; r == nil {
 		j.outline = record.DecodeOutline(raw)
 		return

@@ -34,7 +34,7 @@ func (c *Cache) ExpireHead() {
 	var waiting []entry
 	for _, j := range c.jobs {
 		switch r := j.Record; {
-		case j.gone:
+		case j.gone, r != nil && (r.Unsplit() || j.brief) && r.KeptWaiting(): // an array is dear to read, and a brief job soon gone
 		case r != nil && r.Parked(): // there may be very many, so none gets an Outline
 			if r.Pending() && !r.Held() && !r.Depends() {
 				waiting = append(waiting, entry{j, j.standing.Priority, queueKey{r.Raw.Partition, true}})

@@ -46,7 +46,7 @@ func (c *Cache) FindHeartbeat(ctx context.Context, budget time.Duration, guarded
 	var last Heartbeat
 	found, deadline := 0, c.config.Now().Add(budget)
 	var candidates []*Job
-	for _, j := range c.jobs {
+	for _, j := range c.MayBeMarked(ctx) {
 		if slices.Contains(guarded, j.ID) {
 			candidates = slices.Insert(candidates, 0, j)
 		} else if j.row.state.Pending {

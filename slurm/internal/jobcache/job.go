@@ -22,6 +22,10 @@ type Job struct {
 	// row is what jobs/state/ last said of it.
 	row    row
 	readAt time.Time
+	// ofArray is the label of the latest reading, if the job's id is that of an array.
+	ofArray string
+	listed
+	brief bool
 	// stale is set when the job is known to have changed since it was read.
 	stale bool
 	// headDue is set while a job at the head of the queue is to be read again.
@@ -81,8 +85,22 @@ func (j *Job) Gone() bool { return j.gone }
 // Live reports whether the job has a Record and has not ended.
 func (j *Job) Live() bool { return !j.gone && j.Record != nil }
 
-// WasRead reports whether the job has been read at least once.
+// WasRead reports whether the job has been read at least once, or inferred.
 func (j *Job) WasRead() bool { return !j.readAt.IsZero() }
+
+// lacksGPUs reports whether the job is known to be none of Gavel's concern.
+func (j *Job) lacksGPUs() bool { return j.WasRead() && j.Record == nil && j.outline == nil }
+
+// arrayLabel names the job to squeue if its id is known to be that of an array; else it is "".
+func (j *Job) arrayLabel() string {
+	if j.row.tasks > 1 {
+		return fmt.Sprint(j.ID)
+	}
+	return j.ofArray
+}
+
+// Tasks counts those that share the job's record, as of the last list of all jobs.
+func (j *Job) Tasks() int { return j.row.tasks }
 
 // Stale reports whether the job is known to have changed since it was read.
 func (j *Job) Stale() bool { return j.stale }

@@ -77,9 +77,13 @@ func (c *Cache) Poll(ctx context.Context, round time.Duration) error {
 	var watched []*Job
 	var ids []string
 	for _, j := range c.jobs {
-		if j.Live() && (!j.Record.Pending() || j.Record.Starting() || j.Record.Moving() || j.Record.Lease.StandBy) {
-			watched, ids = append(watched, j), append(ids, fmt.Sprint(j.ID))
+		// The id of an array would bring all its tasks, so those that share a record wait for the next full list.
+		if r := j.Record; j.Live() && !r.Unsplit() && (!r.Pending() || r.Starting() || r.Moving() || r.Lease.StandBy) {
+			watched, ids = append(watched, j), append(ids, cmp.Or(j.ofArray, fmt.Sprint(j.ID)))
 		}
+	}
+	if len(ids) > max(idsPerRequest, c.listing.rows/2) {
+		return c.PollAll(ctx)
 	}
 	horizon := c.listing.newest + lookAhead
 	for id := c.listing.newest + 1; id <= horizon; id++ {
@@ -136,7 +140,8 @@ func (c *Cache) absorb(states []rest.JobState, expected []*Job) error {
 		case now.state.Finished():
 			c.drop(j)
 		default:
-			j.row, j.stale = now, true
+			// An edit that gives a job GPUs shows in the next squeue, if there is to be one.
+			j.row, j.stale = now, j.stale || !j.lacksGPUs() || !c.listsRegularly()
 		}
 	}
 	c.listing.noteIDs(highest, newest)

@@ -1,6 +1,7 @@
 package jobcache
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/overlap"
 )
 
 const (
@@ -43,20 +45,20 @@ func (c *Cache) Refresh(ctx context.Context, effort Effort) (behind bool, err er
 	if c.head.due(start, effort, slices.ContainsFunc(c.ended, func(j *Job) bool { return j.Outline() != nil && !j.Outline().Pending })) {
 		c.ExpireHead()
 	}
+	c.briefRuns.update(c.jobs, c.ended, start, effort.Round)
 	c.ended = nil
-	batches := dueBatches(c.jobs, start, effort.Round)
+	if c.squeueDue(start, effort) {
+		c.runSqueue(ctx)
+		start = c.config.Now()
+	}
+	batches := c.dueBatches(start, effort.Round)
 	if !effort.UrgentOnly {
 		batches = append(batches, batch{c.takeWaiting(start, effort), "look for its owner's edits"})
 	}
 	for _, b := range batches {
-		for i, j := range b.jobs {
-			if i >= leastPerBatch && c.config.Now().Sub(start) > effort.Budget {
-				behind = true
-				break
-			}
-			if err := c.Read(ctx, j, b.reason); err != nil {
-				return true, err
-			}
+		left, err := c.readBatch(ctx, b, start.Add(effort.Budget))
+		if behind = behind || left; err != nil {
+			return true, err
 		}
 	}
 	if !behind && !effort.UrgentOnly && effort.Mode != cluster.Cooperative {
@@ -65,16 +67,36 @@ func (c *Cache) Refresh(ctx context.Context, effort Effort) (behind bool, err er
 	return behind, nil
 }
 
+// readBatch reports whether the deadline has left some unread. It reads none that can be inferred.
+func (c *Cache) readBatch(ctx context.Context, b batch, deadline time.Time) (behind bool, err error) {
+	reads := 0
+	overlap.Each(c.config.Requests, b.jobs, func(j **Job) bool {
+		switch {
+		case c.infer(*j):
+		case reads >= leastPerBatch && c.config.Now().After(deadline):
+			behind = true
+		default:
+			reads++
+			failure := c.Read(ctx, *j, b.reason)
+			err = cmp.Or(err, failure)
+		}
+		return err == nil
+	})
+	return behind, err
+}
+
 // dueBatches sorts out the jobs that are new or may have changed.
-func dueBatches(jobs []*Job, now time.Time, round time.Duration) []batch {
-	var changed, reporting, head, newRunning, arrived []*Job
-	for _, j := range jobs {
+func (c *Cache) dueBatches(now time.Time, round time.Duration) []batch {
+	var changed, watched, running, head, newRunning, arrived []*Job
+	for _, j := range c.jobs {
 		switch {
 		case j.gone || j.failedReads > 0 && j.Resting(now):
 		case j.Record != nil && (j.stale || j.unlisted && !j.Record.Pending()):
 			changed = append(changed, j)
-		case j.Record != nil && reportDue(j, now, round):
-			reporting = append(reporting, j)
+		case j.Record != nil && changeDue(j, now):
+			watched = append(watched, j)
+		case j.Record != nil && progressDue(j, now, round):
+			running = append(running, j)
 		case j.readAt.IsZero() && j.row.state.Running:
 			newRunning = append(newRunning, j)
 		case j.stale || j.unlisted || j.readAt.IsZero():
@@ -83,9 +105,13 @@ func dueBatches(jobs []*Job, now time.Time, round time.Duration) []batch {
 			head = append(head, j)
 		}
 	}
+	// Thousands of running jobs take turns.
+	slices.SortStableFunc(running, func(a, b *Job) int { return a.readAt.Compare(b.readAt) })
+	running = running[:min(len(running), int(c.progressReads.TokensAt(now)))]
+	c.progressReads.AllowN(now, len(running))
 	return []batch{
 		{changed, "its state has changed"},
-		{reporting, "follow its progress"},
+		{append(watched, running...), "follow its progress"},
 		{head, "see its priority, and Slurm's plan for it"},
 		{bothEnds(newRunning), "it is new"},
 		{bothEnds(arrived), "it is new, or has changed"},
@@ -103,18 +129,26 @@ func bothEnds(jobs []*Job) []*Job {
 	return mixed
 }
 
-// reportDue reports whether a job may have news that its state does not show.
-func reportDue(j *Job, now time.Time, round time.Duration) bool {
+// changeDue reports whether a job is in a hand-over, or about to change in a way that its state does not show.
+func changeDue(j *Job, now time.Time) bool {
 	r, age := j.Record, now.Sub(j.readAt)
-	switch {
-	case r.Starting() || r.Ordered() || r.Moving():
+	if r.Starting() || r.Ordered() || r.Moving() {
 		return age >= 400*time.Millisecond
-	case r.Running() && r.InScope:
-		// A young run is read more often, to see its wrapper come alive.
-		young := now.Sub(r.Raw.StartTime.Time()) / 4
-		return age >= max(min(young, round/2, time.Minute), 900*time.Millisecond)
 	}
-	return j.readAt.Before(j.watchUntil) && age >= 900*time.Millisecond
+	return !r.Running() && j.readAt.Before(j.watchUntil) && age >= 900*time.Millisecond
+}
+
+// progressDue reports whether a running job may have a new report.
+func progressDue(j *Job, now time.Time, round time.Duration) bool {
+	r, interval := j.Record, min(round/2, time.Minute)
+	if !r.Running() || !r.InScope || j.brief {
+		return false
+	}
+	// A young run is read more often, to see its wrapper come alive, unless its nodes are still booting.
+	if !r.Raw.JobState.Has("CONFIGURING") {
+		interval = min(interval, now.Sub(r.Raw.StartTime.Time())/4)
+	}
+	return now.Sub(j.readAt) >= max(interval, 900*time.Millisecond)
 }
 
 // A pollClass goes round the waiting jobs at a fixed pace, however many they
@@ -139,7 +173,7 @@ func pollClassOf(j *Job, effort Effort) (class int, interval time.Duration) {
 	switch r := j.Record; {
 	case r == nil && j.Outline() == nil:
 		return slowClass, 5 * time.Minute
-	case r == nil || effort.Mode == cluster.Cooperative:
+	case r == nil || effort.Mode == cluster.Cooperative || r.Lease.StandBy && (r.Unsplit() || j.brief):
 	case !r.Parked() || r.Held() || r.Depends() || r.Report.Paused:
 		return fastClass, 2 * time.Second
 	}

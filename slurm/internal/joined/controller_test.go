@@ -28,7 +28,7 @@ func twoUsers(s *site, v *service) (first, second *slurmtest.Job) {
 func TestHandOverOutlivesAKillAfterAnyWrite(t *testing.T) {
 	for _, write := range []string{
 		"1 order it to stop", "1 send SIGCONT",
-		"1 claim the begin time", "1 park:", "1 restore its request", "1 its request is its owner's again",
+		"1 park:", "1 restore its request", "1 its request is its owner's again",
 		"2 save its request", "2 pin it", "2 lift its begin time",
 	} {
 		t.Run(write, func(t *testing.T) {

@@ -33,23 +33,27 @@ func (c *Client) ScontrolOutside(dirs []string) string {
 	return path
 }
 
-// scontrol acts as the token's user, whoever runs the controller.
 func (c *Client) scontrol(ctx context.Context, why Why, write bool, args []string) (string, error) {
+	return c.exec(ctx, why, Call{Path: "scontrol " + strings.Join(args, " "), Write: write}, c.config.Scontrol, os.Environ(), args)
+}
+
+// exec runs one of Slurm's programs as the token's user, whoever runs the controller.
+func (c *Client) exec(ctx context.Context, why Why, entry Call, program string, env, args []string) (string, error) {
 	var output string
-	entry := Call{Method: "EXEC", Path: "scontrol " + strings.Join(args, " "), Write: write}
+	entry.Method = "EXEC"
 	err := c.audited(ctx, why, &entry, func(token string) (err error) {
-		if output, err = c.runScontrol(ctx, append(os.Environ(), "SLURM_JWT="+token), args); err != nil {
-			return fmt.Errorf("%s: %w", entry.Path, err)
+		if output, err = c.run(ctx, program, append(env, "SLURM_JWT="+token), args); err != nil {
+			return fmt.Errorf("%.200s: %w", entry.Path, err)
 		}
 		return nil
 	})
 	return output, err
 }
 
-func (c *Client) runScontrol(ctx context.Context, env, args []string) (string, error) {
+func (c *Client) run(ctx context.Context, program string, env, args []string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, c.config.Timeout)
 	defer cancel()
-	command := exec.CommandContext(ctx, c.config.Scontrol, args...)
+	command := exec.CommandContext(ctx, program, args...)
 	command.Env, command.WaitDelay = env, time.Second
 	output, err := c.config.RunScontrol(command)
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {

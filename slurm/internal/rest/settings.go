@@ -24,7 +24,7 @@ func (c *Client) Settings(ctx context.Context) (Settings, error) {
 // SettingsWithoutToken asks as the calling user, through munge, to learn why there is no token.
 func (c *Client) SettingsWithoutToken(ctx context.Context) (Settings, error) {
 	env := slices.DeleteFunc(os.Environ(), func(pair string) bool { return strings.HasPrefix(pair, "SLURM_JWT=") })
-	text, err := c.runScontrol(ctx, env, []string{"show", "config"})
+	text, err := c.run(ctx, c.config.Scontrol, env, []string{"show", "config"})
 	if err != nil {
 		return nil, err
 	}

@@ -24,14 +24,16 @@ type tree struct {
 	known map[string]bool
 	// parents is Slurm's own hierarchy of accounts, fairshare=parent or not.
 	parents map[string]string
-	// lacking is set when a job belongs to no vertex.
+	// lacking is set when a job belongs to no vertex, and none of its leaf did in the tree before.
 	lacking bool
+	// added has the leaves that Slurm does not list, and addedBefore those of the tree before.
+	added, addedBefore map[string]bool
 }
 
 // buildTree drops each account with fairshare=parent, and hands its children
 // to the account above, as Slurm does.
 func buildTree(shares []rest.Share) tree {
-	t := tree{known: map[string]bool{}, parents: map[string]string{}}
+	t := tree{known: map[string]bool{}, parents: map[string]string{}, added: map[string]bool{}}
 	dropped := map[string]bool{}
 	for _, share := range shares {
 		if !share.Type.Has("USER") {
@@ -113,7 +115,7 @@ func (t *tree) addLeaf(leaf string) {
 	if len(t.accounts) == 0 || t.known[leaf] {
 		return
 	}
-	t.known[leaf], t.lacking = true, true
+	t.known[leaf], t.added[leaf], t.lacking = true, true, t.lacking || !t.addedBefore[leaf]
 	t.accounts = append(slices.Clip(t.accounts), cluster.Account{Name: leaf, Parent: "root", Shares: 1})
 	if !t.known["root"] {
 		t.accounts[len(t.accounts)-1].Parent = ""

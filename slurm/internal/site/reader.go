@@ -107,8 +107,11 @@ func (r *Reader) readTree(ctx context.Context, round time.Duration) error {
 	if err != nil {
 		r.warn("the fair-share tree cannot be read: %v", err)
 	} else if len(shares) > 0 {
+		before := s.tree.added
 		s.tree = buildTree(shares)
+		s.tree.addedBefore = before
 	}
+	s.tree.lacking = false
 	r.tree.done(start, r.now())
 	return nil
 }

@@ -89,6 +89,11 @@ func (c Client) Job(_ context.Context, _ rest.Why, id int64) (rest.Job, error) {
 	return answer(c.slurm, func() rest.Job { return c.slurm.Jobs[id-1].Job })
 }
 
+// ArrayRecord fails, since there are no arrays.
+func (Client) ArrayRecord(context.Context, rest.Why, int64, string) (rest.Job, error) {
+	return rest.Job{}, rest.ErrNoJob
+}
+
 // Nodes lists all nodes.
 func (c Client) Nodes(context.Context) ([]rest.Node, error) {
 	return answer(c.slurm, func() (nodes []rest.Node) {
@@ -201,7 +206,12 @@ func (c Client) Update(_ context.Context, why rest.Why, _ int64, u rest.JobUpdat
 		if whilePending(u.MemoryPerNode != nil) {
 			j.MemoryPerNode = *u.MemoryPerNode
 		}
-		if whilePending(u.BeginTime != nil) {
+		// Slurm takes the comment before the begin time, and stops at an error.
+		commented := u.AdminComment != nil && keep()
+		if commented {
+			j.AdminComment = *u.AdminComment
+		}
+		if whilePending(u.BeginTime != nil && (commented || u.AdminComment == nil)) {
 			j.EligibleTime = rest.N(max(u.BeginTime.Int(), s.Clock.Unix()))
 		}
 		if whilePending(u.Partition != nil) {
@@ -211,9 +221,6 @@ func (c Client) Update(_ context.Context, why rest.Why, _ int64, u rest.JobUpdat
 			errs = append(errs, fmt.Errorf("%w: requested reservation is invalid", rest.ErrRefused))
 		} else if u.Reservation != nil && keep() {
 			j.ResvName = *u.Reservation
-		}
-		if u.AdminComment != nil && keep() {
-			j.AdminComment = *u.AdminComment
 		}
 		if u.Nice != nil && keep() {
 			j.Nice = *u.Nice

@@ -77,6 +77,9 @@ func (s *Slurm) Scontrol(command *exec.Cmd) ([]byte, error) {
 		return nil, s.ScontrolErr
 	}
 	ctx, args := context.Background(), command.Args[1:]
+	if command.Args[0] == "squeue" {
+		return s.squeue(args)
+	}
 	if args[0] == "uhold" || args[0] == "requeue" || args[0] == "hold" || changesReservation(args) {
 		return nil, s.Client().Command(ctx, rest.Why{Job: args[len(args)-1], Reason: strings.Join(args, " ")}, args...)
 	}

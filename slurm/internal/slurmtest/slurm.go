@@ -54,6 +54,8 @@ type Slurm struct {
 	Fault func(do func(keep func() bool) error) error
 	// Blank makes the list of jobs come back empty, without an error.
 	Blank bool
+	// NoSqueue makes that program fail.
+	NoSqueue bool
 	// ScontrolErr, if set, is the result of every call of Scontrol.
 	ScontrolErr error
 

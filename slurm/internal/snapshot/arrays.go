@@ -3,6 +3,7 @@ package snapshot
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
@@ -16,10 +17,30 @@ type task struct {
 	seen   *cluster.Job
 }
 
-// throttleArrays blocks the waiting tasks beyond each array's limit. It returns
-// how many tasks are split off each array.
-func throttleArrays(jobs []*jobcache.Job, seen map[*jobcache.Job]*cluster.Job) map[cluster.JobID]int {
-	arrays, split := map[cluster.JobID][]task{}, map[cluster.JobID]int{}
+// SplitTasks counts the tasks of an array that have records of their own, and run or could.
+type SplitTasks struct{ All, Waiting int }
+
+func behindEarlierTasks(array *record.Job) string {
+	return fmt.Sprintf("tasks %s wait behind the earlier tasks of the array", array.Raw.ArrayTaskString)
+}
+
+// tasksOf is cluster.Job.Tasks. It is 0 for an array whose tasks Slurm would start in a way that Gavel would not.
+func (rs *Rules) tasksOf(j *jobcache.Job) int {
+	r := j.Record
+	if !r.Unsplit() || rs.ownObstacle(r, rs.now) != behindEarlierTasks(r) {
+		return 0
+	}
+	limit := int(r.Raw.ArrayMaxTasks.Int())
+	// Under a throttle, a new task would take the place of one that is being moved.
+	if limit > 0 && j.Profile().Movable && !j.Brief() {
+		return 0
+	}
+	return min(max(j.Tasks(), 2), cmp.Or(limit, math.MaxInt))
+}
+
+// throttleArrays blocks the waiting tasks beyond each array's limit, and counts the tasks of each.
+func throttleArrays(jobs []*jobcache.Job, seen map[*jobcache.Job]*cluster.Job) map[cluster.JobID]SplitTasks {
+	arrays, split := map[cluster.JobID][]task{}, map[cluster.JobID]SplitTasks{}
 	for _, j := range jobs {
 		r := j.Record
 		array := cluster.JobID(r.Raw.ArrayJobID.Int())
@@ -29,7 +50,11 @@ func throttleArrays(jobs []*jobcache.Job, seen map[*jobcache.Job]*cluster.Job) m
 		arrays[array] = append(arrays[array], task{r, seen[j]})
 		// A task that someone has held or paused must not stall the rest.
 		if !r.Report.Paused && !r.HeldByOthers() {
-			split[array]++
+			count := split[array]
+			if count.All++; r.Pending() {
+				count.Waiting++
+			}
+			split[array] = count
 		}
 	}
 	for _, tasks := range arrays {

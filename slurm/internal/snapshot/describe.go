@@ -17,6 +17,7 @@ func describe(j *jobcache.Job, p cluster.Placement, rules *Rules, now time.Time)
 	r, report := j.Record, j.Profile()
 	job := cluster.Job{
 		ID: j.ID, Label: r.Label, Name: r.Raw.Name, User: r.Raw.UserName, Account: r.Leaf,
+		Array: cluster.JobID(r.Raw.ArrayJobID.Int()), Brief: j.Brief(),
 		QOS: r.Raw.QOS, QOSFactor: rules.site.QOSFactor(r.Raw.QOS),
 		Rank: rules.rank(j), Preemption: rules.preemption(j),
 		Submitted: time.Unix(r.Submitted(), 0), Run: r.Run(), Placement: p,
@@ -47,6 +48,7 @@ func describe(j *jobcache.Job, p cluster.Placement, rules *Rules, now time.Time)
 		if job.Request, obstacle = rules.NextStart(j, now); obstacle != "" {
 			job.State, job.Reason = cluster.Blocked, obstacle
 		}
+		job.Tasks = rules.tasksOf(j)
 	}
 	return job
 }

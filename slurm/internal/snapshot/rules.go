@@ -2,7 +2,6 @@ package snapshot
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -121,7 +120,7 @@ func (rs *Rules) StandsBy(r *record.Job) bool {
 
 // MayStandBy reports whether nothing of its own keeps a waiting job from starting as it asked to.
 func (rs *Rules) MayStandBy(j *jobcache.Job) bool {
-	return rs.ownObstacle(j.Record, rs.now) == "" && presentSize(j) == j.Record.Demand.GPUs
+	return (rs.ownObstacle(j.Record, rs.now) == "" || rs.tasksOf(j) > 0) && presentSize(j) == j.Record.Demand.GPUs
 }
 
 // putOff reports whether Slurm's delay after a requeue is still to run.
@@ -148,7 +147,7 @@ func (rs *Rules) ownObstacle(r *record.Job, now time.Time) string {
 	case launchable.After(now.Add(2 * time.Second)):
 		return "Slurm's clock has been set back, so it cannot start before " + launchable.Format(time.DateTime)
 	case r.Unsplit():
-		return fmt.Sprintf("tasks %s wait behind the earlier tasks of the array", r.Raw.ArrayTaskString)
+		return behindEarlierTasks(r)
 	}
 	return ""
 }

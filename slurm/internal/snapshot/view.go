@@ -21,14 +21,14 @@ type View struct {
 	PlannedAt map[string]time.Time
 
 	seen       map[*jobcache.Job]*cluster.Job
-	splitTasks map[cluster.JobID]int
+	splitTasks map[cluster.JobID]SplitTasks
 }
 
 // Seen returns the job as the scheduler saw it; nil if it was not in the Snapshot's Jobs.
 func (v *View) Seen(j *jobcache.Job) *cluster.Job { return v.seen[j] }
 
-// SplitTasks counts the tasks of an array that have records of their own, and could run.
-func (v *View) SplitTasks(array cluster.JobID) int { return v.splitTasks[array] }
+// SplitTasks counts those of an array.
+func (v *View) SplitTasks(array cluster.JobID) SplitTasks { return v.splitTasks[array] }
 
 // HasRoomAfter reports whether a placement's GPUs will be free once some running jobs have been pre-empted.
 func (v *View) HasRoomAfter(victims []cluster.JobID, p cluster.Placement) bool {

@@ -1,0 +1,92 @@
+package joined
+
+import (
+	"flag"
+	"fmt"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/gavel-slurm/gavel-slurm/internal/scheduler/clustertest"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/slurmtest"
+)
+
+func nodesOf(count, gpus int) (nodes []*slurmtest.Node) {
+	for i := range count {
+		nodes = append(nodes, &slurmtest.Node{Name: fmt.Sprint("n", i), GPUType: []string{"v100", "k80"}[i%2], GPUs: gpus})
+	}
+	return nodes
+}
+
+func TestShortJobsFollowEachOtherAsUnderSlurm(t *testing.T) {
+	const seconds = 120
+	var done [2]int
+	t.Cleanup(func() {
+		if done[1] < done[0]*97/100 {
+			t.Errorf("%d jobs end under Gavel, and %d under Slurm", done[1], done[0])
+		}
+	})
+	for i, name := range []string{"Slurm", "Gavel"} {
+		t.Run(name, func(t *testing.T) {
+			scenario(t, nodesOf(2, 4), func(_ *testing.T, s *site) {
+				for range 250 {
+					s.submit(notWrapped, func(j *slurmtest.Job) { j.Work, j.Speeds = 5, nil })
+				}
+				if name == "Gavel" {
+					s.newService().start()
+				}
+				ended := func() int {
+					return len(slices.DeleteFunc(slices.Clone(s.slurm.Jobs), func(j *slurmtest.Job) bool { return !j.Ended() }))
+				}
+				s.pass(round)
+				before := ended()
+				s.pass(seconds * time.Second)
+				done[i] = ended() - before
+			})
+		})
+	}
+}
+
+func TestHandOversSideBySideLoseNoWork(t *testing.T) {
+	scenario(t, nodesOf(6, 2), func(t *testing.T, s *site) {
+		for i := range 30 {
+			s.submit(func(j *slurmtest.Job) { j.UserName = fmt.Sprint("user", i%3) })
+		}
+		v := s.newService()
+		v.concurrent = 8
+		v.start()
+		s.await("every job's turn", 2*longestTurn, func() bool {
+			return !slices.ContainsFunc(s.slurm.Jobs, func(j *slurmtest.Job) bool { return j.Steps == 0 })
+		})
+		if err := v.stop(); err != nil || v.cluster.Misses() > 0 {
+			t.Errorf("%d misses; the stop: %v", v.cluster.Misses(), err)
+		}
+		checkNoWorkLost(t, s)
+	})
+}
+
+var longQueue = flag.Int("queue", 1000, "the jobs in TestTakingOverALongQueue")
+
+// It also logs the CPU time, the double's included, for the queue and for a tenth of it. A benchmark could not have the fake clock.
+func TestTakingOverALongQueue(t *testing.T) {
+	var cpu []float64
+	for _, jobs := range []int{*longQueue / 10, *longQueue} {
+		synctest.Test(t, func(t *testing.T) {
+			s := &site{t: t, slurm: slurmtest.New(t, nodesOf(6, 4)...)}
+			s.slurm.Clock = time.Now()
+			s.mu.Lock()
+			for i := range jobs {
+				s.submit(func(j *slurmtest.Job) { j.UserName = fmt.Sprint("user", i%20) })
+			}
+			began := clustertest.CPUTime()
+			s.newService().start()
+			s.pass(round + time.Duration(*longQueue/150)*time.Second)
+			if i := slices.IndexFunc(s.slurm.Jobs, func(j *slurmtest.Job) bool { return !j.StartTime.Set && j.AdminComment == "" }); i >= 0 {
+				t.Errorf("job %d of %d has not been taken over", i+1, jobs)
+			}
+			cpu = append(cpu, (clustertest.CPUTime() - began).Seconds())
+		})
+	}
+	t.Logf("%d jobs take %.1f CPU seconds, %.1f times as many as a tenth of them", *longQueue, cpu[1], cpu[1]/cpu[0])
+}
