@@ -95,8 +95,9 @@ func TestJobsAndNodesOfRarerKinds(t *testing.T) {
 		if withGavel {
 			s.StartController(quickRounds)
 		}
-		// A begin time lets the controller see a job before Slurm can start it.
-		later := func(user, options string) string { return plain(s, user, "--gpus=1 -t 30 --begin=now+3 "+options) }
+		// A begin time lets the controller see a job before Slurm can start it, also on a busy machine.
+		begin := map[bool]string{true: "--begin=now+10 "}[withGavel]
+		later := func(user, options string) string { return plain(s, user, "--gpus=1 -t 30 "+begin+options) }
 		bobs, alices := later("bob", "-p v100"), later("alice", "-p v100")
 		seen = append(seen, "drawn into a reservation on "+s.AwaitState(alices, "RUNNING").Nodes, "another user's is "+s.Job(bobs).State)
 		if withGavel {
