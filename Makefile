@@ -45,8 +45,9 @@ bench: highs ## Time the policies, the planning of a round and the simulator
 bench-live: highs sudo ## Run one workload three times under plain Slurm and under Gavel, and simulate it
 	@go run ./test/bench/live
 
-bench-scale: highs sudo ## Measure the controller with 1,000 and 10,000 queued jobs
+bench-scale: highs sudo ## Measure the controller with large arrays, 4,000 GPUs and long queues
 	@go run ./test/bench/scale
+	go test -count=1 -timeout 60m -v ./slurm/internal/joined -run TakingOverALongQueue -queue 100000
 
 chaos: highs sudo ## Run 200 jobs through 60 faults in each mode, 100 hand-overs beside a queue, and 8 random sites; SEED=N picks another run
 	go test -count=1 -timeout 60m -v ./test/chaos -full $(if $(SEED),-seed $(SEED))

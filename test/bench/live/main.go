@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"flag"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -65,14 +64,14 @@ func main() {
 			// Once full mode has finished, the others have only a few slow jobs left, and the next run can begin beside them.
 			var gavel sync.WaitGroup
 			for i, sched := range schedulers {
-				own := &scope{T: t}
+				own := &sandbox.Scope{T: t}
 				s, group := sched.start(own), &all
 				if sched.mode == cluster.Full {
 					group = &gavel
 				}
 				results[i].predicted = sched.predict(t, s, jobs)
 				group.Go(func() {
-					defer own.end()
+					defer own.End()
 					results[i].runs[run] = sched.run(t, s, jobs)
 					t.Logf("Run %d: %s has finished, with an average JCT of %.0f s.", run+1, sched.name, results[i].runs[run].jct)
 				})
@@ -82,24 +81,6 @@ func main() {
 		all.Wait()
 		report(results)
 	})
-}
-
-// A scope lets a sandbox end before the program does, since only so many may be up at once.
-type scope struct {
-	sandbox.T
-	cleanups []func()
-}
-
-func (s *scope) Cleanup(f func()) {
-	f = sync.OnceFunc(f)
-	s.T.Cleanup(f)
-	s.cleanups = append(s.cleanups, f)
-}
-
-func (s *scope) end() {
-	for _, f := range slices.Backward(s.cleanups) {
-		f()
-	}
 }
 
 // start boots two nodes of four GPUs for each type, the shape that the simulator takes.
