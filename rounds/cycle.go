@@ -85,7 +85,11 @@ func (c *cycle) run(in bidders, s setting) outcome {
 	} else {
 		c.reserved.serve(d)
 	}
-	last, fixed := newStandByPass(in, c.reserved), allowance{gpus: s.standByCap - (s.fixedCap - d.fixed.gpus)}
+	var last *standByPass
+	if s.census.arrays || s.census.brief {
+		last = newStandByPass(in, c.reserved)
+	}
+	fixed := allowance{gpus: s.standByCap - (s.fixedCap - d.fixed.gpus)}
 	d.commit(in.jobs)
 	if s.census.arrays {
 		last.letArraysStandBy(s.fixedCap < in.nodes.GPUs())

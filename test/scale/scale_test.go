@@ -16,11 +16,21 @@ func count(audit []sandbox.Request, holds func(sandbox.Request) bool) int {
 	return len(slices.DeleteFunc(slices.Clone(audit), func(r sandbox.Request) bool { return !holds(r) }))
 }
 
+func checkNeverReadWhole(t *testing.T, s *sandbox.Sandbox, array string) {
+	t.Helper()
+	for _, r := range s.Audit() {
+		if !r.Write && strings.HasSuffix(r.Path, "/job/"+array) {
+			t.Errorf("the array is read whole: %s", r.Line)
+		}
+	}
+}
+
 func TestALongQueueIsTakenOverFromOneListing(t *testing.T) {
 	const gpuJobs = 100
 	options := sandbox.Options{Nodes: []string{"k1"}, Conf: []string{CPUPartition}}
 	sandbox.OnBothReleases(t, options, func(t *testing.T, s *sandbox.Sandbox) {
-		s.AwaitState(s.Sbatch("alice", "--gpus=4", "--wrap", "sleep 3600"), "RUNNING")
+		array := s.Sbatch("alice", "--array=1-2", "--gpus=2", "--wrap", "sleep 3600")
+		s.Await("the GPUs to fill", func() bool { return Started(s) == 2 })
 		submit := func(options ...string) string {
 			return s.Sbatch("alice", append(options, "--gpus=1", "--wrap", "true")...)
 		}
@@ -31,7 +41,7 @@ func TestALongQueueIsTakenOverFromOneListing(t *testing.T) {
 		named, held, late, noted := submit("--job-name", odd, "--comment", odd), submit("--hold"), submit("--begin=now+1hour"), submit()
 		s.Run("root", `scontrol update "JobId=$1" "AdminComment=the site's"`, noted)
 		Submit(s, "alice", gpuJobs, "true", `{"tres_per_job": "gres/gpu:1"}`)
-		SubmitCPUJobs(s, 100)
+		SubmitCPUJobs(s, 400) // so many that only the running jobs are watched at each tick
 		queue := func() string { // An erased comment is empty, and one that was never set is "(null)".
 			return s.Run("root", "squeue -h -t PD -S i -O 'JobId:|,Name:|,admin_comment:|,Nice:|,tres-per-job' | sed 's/|(null)//g; s/||*/|/g'")
 		}
@@ -55,11 +65,15 @@ func TestALongQueueIsTakenOverFromOneListing(t *testing.T) {
 			for _, j := range s.Status().Jobs {
 				jobs[j.ID] = j
 			}
-			return len(jobs) == gpuJobs+15
+			return len(jobs) == gpuJobs+16
 		})
 		if jobs[named].Name != odd || !strings.Contains(jobs[held].Reason, "held by its owner") || !strings.Contains(jobs[late].Reason, "may not begin") {
 			t.Errorf("the status has %+v, %+v and %+v", jobs[named], jobs[held], jobs[late])
 		}
+		s.Await("the last task to be watched by itself", func() bool {
+			return count(s.Audit(), func(r sandbox.Request) bool { return strings.Contains(r.Path, "job_id="+array+"_2") && r.Status == 200 }) > 1
+		})
+		checkNeverReadWhole(t, s, array)
 
 		controller.Kill()
 		s.Slurmctl("release", "--all")
@@ -97,9 +111,7 @@ func TestShortTasksAreLeftToSlurmUntilAnotherJobIsNext(t *testing.T) {
 		if i := slices.IndexFunc(s.Audit()[mark:], func(r sandbox.Request) bool { return r.Write && r.Job != array }); i >= 0 {
 			t.Errorf("a task is written to: %s", s.Audit()[mark+i].Line)
 		}
-		if i := slices.IndexFunc(s.Audit(), func(r sandbox.Request) bool { return !r.Write && strings.HasSuffix(r.Path, "/job/"+array) }); i >= 0 {
-			t.Errorf("the array is read whole: %s", s.Audit()[i].Line)
-		}
+		checkNeverReadWhole(t, s, array)
 		controller.Stop()
 		if marked := s.Run("root", "squeue -h -t PD -O admin_comment | grep -c gavel || true"); marked != "0" {
 			t.Errorf("%s waiting records keep a lease", marked)
@@ -115,7 +127,7 @@ func TestALargeArrayStartsOnIdleNodesOfItsFastestType(t *testing.T) {
 	options.Conf = append(options.Conf, "SchedulerParameters=batch_sched_delay=0,sched_interval=1,default_queue_depth=200")
 	s := sandbox.Start(t, options)
 	s.StartController("")
-	s.Sbatch("alice", fmt.Sprint("--array=1-", tasks), "--gpus=1", "--wrap", "gavel-srun --signal USR1 --throughputs v100=4,k80=1 sleep 3600")
+	array := s.Sbatch("alice", fmt.Sprint("--array=1-", tasks), "--gpus=1", "--wrap", "gavel-srun --signal USR1 --throughputs v100=4,k80=1 sleep 3600")
 	s.Await("all tasks to start", func() bool { return Started(s) == tasks })
 	if types := s.Run("root", "squeue -h -o %N | cut -d- -f1 | sort -u"); types != "v100" {
 		t.Errorf("they run on %q", types)
@@ -123,4 +135,9 @@ func TestALargeArrayStartsOnIdleNodesOfItsFastestType(t *testing.T) {
 	if writes := count(s.Audit(), func(r sandbox.Request) bool { return r.Write }); writes > tasks/5 {
 		t.Errorf("%d writes", writes)
 	}
+	s.Await("the controller to see them all run", func() bool {
+		jobs := s.Status().Jobs
+		return len(jobs) == tasks && !slices.ContainsFunc(jobs, func(j status.Job) bool { return j.State != "running" })
+	})
+	checkNeverReadWhole(t, s, array)
 }

@@ -66,7 +66,7 @@ func ReleaseAll(ctx context.Context, config Config, mode cluster.Mode, round tim
 // freeAll tries again until every job is free, or none has been for a while.
 func (r *releaser) freeAll(ctx context.Context) error {
 	config := r.config
-	left := leasedFirst(config.Jobs.MayBeMarked(ctx))
+	left := waitingFirst(config.Jobs.MayBeMarked(ctx))
 	for deadline := config.Now().Add(releasePatience); ; config.Sleep(releasePause) {
 		last := config.Now().After(deadline) || ctx.Err() != nil
 		before := len(left)
@@ -83,18 +83,20 @@ func (r *releaser) freeAll(ctx context.Context) error {
 	}
 }
 
-// leasedFirst puts the jobs that are known to bear a lease before the rest,
-// which are only read, in case the release is cut short.
-func leasedFirst(jobs []*jobcache.Job) []*jobcache.Job {
-	var leased, others []*jobcache.Job
-	for _, j := range jobs {
-		if j.Record != nil && j.Record.Leased {
-			leased = append(leased, j)
-		} else {
-			others = append(others, j)
+// waitingFirst sorts the jobs in case the release is cut short: those known to wait under a lease,
+// then those known to run under one, and then the rest.
+func waitingFirst(jobs []*jobcache.Job) []*jobcache.Job {
+	rank := func(j *jobcache.Job) int {
+		switch r := j.Record; {
+		case r == nil || !r.Leased:
+			return 2
+		case r.Pending() || r.Ordered() || r.Moving():
+			return 0
 		}
+		return 1
 	}
-	return append(leased, others...)
+	slices.SortStableFunc(jobs, func(a, b *jobcache.Job) int { return rank(a) - rank(b) })
+	return jobs
 }
 
 // freeEach returns the jobs that need another try. It stops at an outage, and

@@ -104,14 +104,16 @@ func (c *Cache) Read(ctx context.Context, j *Job, reason string) error {
 
 // fetch goes through squeue for the record that has an array's id, for which REST would send every task.
 func (c *Cache) fetch(ctx context.Context, j *Job, why rest.Why) (raw rest.Job, err error) {
-	label := j.arrayLabel()
+	labels := j.arrayLabels()
 	c.config.Requests.Send(func() {
-		if label != "" {
-			raw, err = c.config.Client.ArrayRecord(ctx, why, int64(j.ID), label)
+		for _, label := range labels {
+			if raw, err = c.config.Client.ArrayRecord(ctx, why, int64(j.ID), label); err == nil {
+				return
+			} else if !errors.Is(err, rest.ErrNoJob) {
+				break
+			}
 		}
-		if label == "" || err != nil {
-			raw, err = c.config.Client.Job(ctx, why, int64(j.ID))
-		}
+		raw, err = c.config.Client.Job(ctx, why, int64(j.ID))
 	})
 	return raw, err
 }
@@ -148,9 +150,7 @@ func (c *Cache) Apply(j *Job, u rest.JobUpdate) { c.decode(j, record.Predict(j.R
 
 func (c *Cache) decode(j *Job, raw rest.Job) {
 	r := c.pasts.complete(record.Decode(raw, j.Record, c.config.Site))
-	if j.ofArray = ""; raw.ArrayJobID.Int() == raw.JobID {
-		j.ofArray = record.LabelOf(&raw)
-	}
+	j.ofArray = raw.ArrayJobID.Int() == raw.JobID
 	if j.Record, j.outline = r, nil; r == nil {
 		j.outline = record.DecodeOutline(raw)
 		return

@@ -22,8 +22,8 @@ type Job struct {
 	// row is what jobs/state/ last said of it.
 	row    row
 	readAt time.Time
-	// ofArray is the label of the latest reading, if the job's id is that of an array.
-	ofArray string
+	// ofArray is set if the job's id is that of an array.
+	ofArray bool
 	listed
 	brief bool
 	// stale is set when the job is known to have changed since it was read.
@@ -91,12 +91,16 @@ func (j *Job) WasRead() bool { return !j.readAt.IsZero() }
 // lacksGPUs reports whether the job is known to be none of Gavel's concern.
 func (j *Job) lacksGPUs() bool { return j.WasRead() && j.Record == nil && j.outline == nil }
 
-// arrayLabel names the job to squeue if its id is known to be that of an array; else it is "".
-func (j *Job) arrayLabel() string {
-	if j.row.tasks > 1 {
-		return fmt.Sprint(j.ID)
+// arrayLabels lists the names that the job may now have for squeue, if its id is known to be that of an array.
+// The last task keeps the record, and may have started since the record was listed.
+func (j *Job) arrayLabels() []string {
+	switch {
+	case j.row.tasks > 1:
+		return []string{fmt.Sprint(j.ID), j.row.label}
+	case j.ofArray:
+		return []string{j.row.label}
 	}
-	return j.ofArray
+	return nil
 }
 
 // Tasks counts those that share the job's record, as of the last list of all jobs.

@@ -33,6 +33,8 @@ type row struct {
 	state record.State
 	// tasks counts the array tasks that share the record.
 	tasks int
+	// label is that of the last of them.
+	label string
 }
 
 // listing is what decides whether the next poll must list all jobs, and where it looks for new ones.
@@ -79,7 +81,11 @@ func (c *Cache) Poll(ctx context.Context, round time.Duration) error {
 	for _, j := range c.jobs {
 		// The id of an array would bring all its tasks, so those that share a record wait for the next full list.
 		if r := j.Record; j.Live() && !r.Unsplit() && (!r.Pending() || r.Starting() || r.Moving() || r.Lease.StandBy) {
-			watched, ids = append(watched, j), append(ids, cmp.Or(j.ofArray, fmt.Sprint(j.ID)))
+			id := fmt.Sprint(j.ID)
+			if j.ofArray {
+				id = r.Label
+			}
+			watched, ids = append(watched, j), append(ids, id)
 		}
 	}
 	if len(ids) > max(idsPerRequest, c.listing.rows/2) {
@@ -159,7 +165,7 @@ func rowsByID(states []rest.JobState) (map[cluster.JobID]row, error) {
 			return nil, fmt.Errorf("%w: unreadable state of job %q", rest.ErrUnavailable, state.JobID)
 		}
 		id := cluster.JobID(number)
-		rows[id] = row{state: record.StateOf(state.State), tasks: rows[id].tasks + 1}
+		rows[id] = row{state: record.StateOf(state.State), tasks: rows[id].tasks + 1, label: state.JobID}
 	}
 	return rows, nil
 }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
-	"github.com/gavel-slurm/gavel-slurm/slurm/internal/record"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
 )
 
@@ -105,9 +104,7 @@ func (c *Cache) takeLine(j *Job, line rest.QueueLine) {
 	_, leaseErr := jobrecord.Read[jobrecord.Lease](line.Own.AdminComment)
 	before := j.request
 	j.request, j.unmarked = maphash.String(requestSeed, line.Request), errors.Is(leaseErr, jobrecord.ErrAbsent)
-	if line.Own.ArrayJobID.Int() == line.Own.JobID && j.ofArray == "" {
-		j.ofArray = record.LabelOf(&line.Own)
-	}
+	j.ofArray = line.Own.ArrayJobID.Int() == line.Own.JobID
 	switch r := j.Record; {
 	case !line.GPUs && j.unmarked && r == nil && j.outline == nil:
 		j.readAt, j.stale = j.listedAt, false

@@ -14,8 +14,8 @@ func (j *Job) Unsplit() bool {
 	return j.Raw.ArrayTaskString != "" && !strings.Contains(j.Label, "_")
 }
 
-// LabelOf builds the label from numbers alone, so it is safe as an argument.
-func LabelOf(raw *rest.Job) string {
+// labelOf builds the label from numbers alone, so it is safe as an argument.
+func labelOf(raw *rest.Job) string {
 	task, err := strconv.ParseUint(strings.Split(raw.ArrayTaskString, "%")[0], 10, 32)
 	switch {
 	case raw.ArrayJobID.Int() != 0 && raw.ArrayTaskID.Set:

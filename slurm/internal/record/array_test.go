@@ -24,7 +24,7 @@ func FuzzTasks(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, list string) {
 		tasks := FirstTasks(list, 4)
-		if text := strings.Join(tasks, "") + LabelOf(&rest.Job{ArrayTaskString: list}); len(tasks) > 4 || strings.Trim(text, "0123456789_") != "" {
+		if text := strings.Join(tasks, "") + labelOf(&rest.Job{ArrayTaskString: list}); len(tasks) > 4 || strings.Trim(text, "0123456789_") != "" {
 			t.Errorf("%q gives %q", list, text)
 		}
 	})

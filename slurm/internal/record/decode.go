@@ -22,7 +22,7 @@ type Site interface {
 // Decode reads a job. It returns nil for one that is out of scope and bears no
 // lease. What has not changed since the reading before, if any, is not parsed again.
 func Decode(raw rest.Job, before *Job, site Site) *Job {
-	j := &Job{Raw: raw, Label: LabelOf(&raw), State: StateOf(raw.JobState), Leaf: LeafName(raw.Account, raw.UserName)}
+	j := &Job{Raw: raw, Label: labelOf(&raw), State: StateOf(raw.JobState), Leaf: LeafName(raw.Account, raw.UserName)}
 	if before != nil && before.Raw.AdminComment == raw.AdminComment {
 		j.Lease, j.Leased, j.LeaseErr = before.Lease, before.Leased, before.LeaseErr
 	} else {

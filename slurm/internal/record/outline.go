@@ -47,7 +47,7 @@ func DecodeOutline(raw rest.Job) *Outline {
 	if !wantsGPUs(&raw, j.Asked) {
 		return nil
 	}
-	j.Label = LabelOf(&raw)
+	j.Label = labelOf(&raw)
 	// The place and the node count are read even from a request that is unsupported.
 	j.Demand, _ = decodeDemand(&raw, j.Asked, nil, "")
 	return OutlineOf(&j)
