@@ -119,10 +119,12 @@ func (s *Slurm) Tick() {
 
 // Schedule starts every job that can start.
 func (s *Slurm) Schedule() {
-	for _, j := range slices.SortedStableFunc(slices.Values(s.Jobs), byPriority) {
-		if !j.Is("PENDING") || j.Held() || j.Dependency != "" || j.EligibleTime.Int() > s.Clock.Unix() {
-			continue
-		}
+	eligible := slices.DeleteFunc(slices.Clone(s.Jobs), func(j *Job) bool {
+		return !j.Is("PENDING") || j.Held() || j.Dependency != "" || j.EligibleTime.Int() > s.Clock.Unix()
+	})
+	slices.SortStableFunc(eligible, byPriority)
+	uses := map[*Node][]int{}
+	for _, j := range eligible {
 		j.StateReason = "Resources"
 		if s.blockedFromAbove(j) {
 			continue
@@ -132,8 +134,11 @@ func (s *Slurm) Schedule() {
 			if len(n.State) > 0 || !suits(n, &j.Job) || s.guardedAgainst(j, n) {
 				continue
 			}
+			if uses[n] == nil {
+				uses[n] = s.use(n)
+			}
 			var devices []int
-			for device, used := range s.use(n) {
+			for device, used := range uses[n] {
 				if len(devices) < int(want.Count) && (used == 0 || used == 1 && want.Name == gres.Shard) {
 					devices = append(devices, device)
 				}
@@ -142,6 +147,7 @@ func (s *Slurm) Schedule() {
 				j.StateReason = s.Limit(j, n.GPUType)
 			} else if len(devices) == int(want.Count) {
 				s.launch(j, n, devices)
+				delete(uses, n)
 				break
 			}
 		}
