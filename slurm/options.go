@@ -18,11 +18,11 @@ type Options struct {
 	Token, TokenFile string
 	// CAFile holds certificates to trust beside the system's.
 	CAFile string
-	// Scontrol is the program used where REST has no way; "scontrol" if empty.
+	// Scontrol is the program used where REST has no way; "scontrol" if empty. The squeue beside it is used too.
 	Scontrol string
 	// Transport, if set, carries the requests to slurmrestd, and CAFile has no effect.
 	Transport http.RoundTripper
-	// RunScontrol, if set, is called in place of the command's Output method.
+	// RunScontrol, if set, is called in place of the command's Output method, for scontrol and for squeue.
 	RunScontrol func(*exec.Cmd) ([]byte, error)
 
 	// Mode says which jobs Gavel may write to; Full if zero.
