@@ -49,11 +49,15 @@ bench-scale: highs sudo ## Measure the controller with large arrays, 4,000 GPUs 
 	@go run ./test/bench/scale
 	go test -count=1 -timeout 60m -v ./slurm/internal/joined -run TakingOverALongQueue -queue 100000
 
-chaos: highs sudo ## Run 200 jobs through 60 faults in each mode, 100 hand-overs beside a queue, and 8 random sites; SEED=N picks another run
+chaos: highs sudo ## Run 200 jobs through 108 faults in each mode, 100 hand-overs and 8 random sites; FAULTS=N runs only N faults, SEED=N another run
+ifdef FAULTS
+	go test -count=1 -timeout 0 -v ./test/chaos -faults $(FAULTS) $(if $(SEED),-seed $(SEED))
+else
 	go test -count=1 -timeout 60m -v ./test/chaos -full $(if $(SEED),-seed $(SEED))
 	go test -count=1 -timeout 60m -v ./test/chaos -run /full -elastic $(if $(SEED),-seed $(SEED))
 	go test -count=1 -timeout 60m -v -parallel 6 ./test/cooperative -full
 	go test -count=1 -timeout 60m -v -parallel 6 ./test/site -run 'RandomMixes|PastUsage' -seeds 8 -decay $(if $(SEED),-seed $(SEED))
+endif
 
 reproduce: highs ## Compare the simulator with the Gavel authors' figures, and elastic with las
 	@go run ./test/reproduce

@@ -1,6 +1,7 @@
 package chaos
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -17,7 +18,8 @@ import (
 )
 
 var (
-	full    = flag.Bool("full", false, "run 200 jobs and 60 faults, and not the short version")
+	full    = flag.Bool("full", false, "run 200 jobs and six faults of each kind in each mode, and not the short version")
+	count   = flag.Int("faults", 0, "as -full, but with so many faults, half of them in each mode")
 	elastic = flag.Bool("elastic", false, "in full mode, also resize the jobs")
 	seed    = flag.Uint64("seed", 1, "seed of the jobs and the faults")
 )
@@ -33,48 +35,63 @@ type run struct {
 	s     *sandbox.Sandbox
 	mode  cluster.Mode
 	nodes []string
+	// long is set unless this is the short version.
+	long bool
 	// partitions are the managed ones, as sbatch takes them.
 	partitions string
 	random     *rand.Rand
 	trap       *trap
 	controller *sandbox.Process
+	// killed is set from a kill of the controller until it is started again.
+	killed bool
 
 	ids       []string
 	jobs      map[string]sandbox.Training
 	cancelled map[string]bool
 	losses    []loss
+	// latest is the furthest that slurmctld's clock had come at any step back.
+	latest time.Time
 	// outside has the ids of the jobs in other partitions, and rivals counts the sets of rivals.
 	outside []string
 	rivals  int
 }
 
 func TestChaos(t *testing.T) {
-	for _, mode := range []cluster.Mode{cluster.Full, cluster.Cooperative} {
+	if *count < 0 || *count == 1 {
+		t.Fatalf("-faults %d: each of the two modes needs at least one", *count)
+	}
+	for i, mode := range []cluster.Mode{cluster.Full, cluster.Cooperative} {
 		t.Run(string(mode), func(t *testing.T) {
 			t.Parallel()
-			chaos(t, mode)
+			chaos(t, mode, (*count+1-i)/2)
 		})
 	}
 }
 
-func chaos(t *testing.T, mode cluster.Mode) {
-	jobs, decks, nodes, partitions := 18, 1, []string{"v1", "k2"}, "v100,k80"
-	if *full {
-		jobs, decks, nodes, partitions = 200, 6, []string{"v1", "v2", "p1", "p2", "k1", "k2"}, "v100,p100,k80"
+// chaos strikes so many faults; 0 leaves that to -full.
+func chaos(t *testing.T, mode cluster.Mode, count int) {
+	long := *full || count > 0
+	jobs, decks, drain, nodes, partitions := 18, 1, 6*time.Minute, []string{"v1", "k2"}, "v100,k80"
+	if long {
+		jobs, decks, drain, nodes, partitions = max(200, count), 6, 21*time.Minute, []string{"v1", "v2", "p1", "p2", "k1", "k2"}, "v100,p100,k80"
 	}
 	t.Logf("seed %d", *seed)
-	s := sandbox.Start(t, sandbox.Options{University: true, Nodes: nodes, Conf: []string{"SchedulerParameters=batch_sched_delay=0,bf_interval=2"}})
+	s := sandbox.Start(t, sandbox.Options{
+		University: true, Nodes: nodes, Clocks: map[string]time.Duration{"slurmctld": firstSkew},
+		Conf: []string{"SchedulerParameters=batch_sched_delay=0,bf_interval=2", "MinJobAge=604800"},
+	})
+	s.Run("root", `mkdir "$1"; mount -t tmpfs -o size=32m,mode=1777 checkpoints "$1"`, checkpointDisk)
 	r := &run{
-		t: t, s: s, mode: mode, nodes: nodes, partitions: partitions, random: rand.New(rand.NewPCG(*seed, 0)), trap: newTrap(t, s),
+		t: t, s: s, mode: mode, nodes: nodes, long: long, partitions: partitions, random: rand.New(rand.NewPCG(*seed, 0)), trap: newTrap(t, s),
 		jobs: map[string]sandbox.Training{}, cancelled: map[string]bool{},
 	}
 	r.startController("")
 
 	var faults []fault
-	for range decks {
-		faults = append(faults, deck(mode)...)
+	for dealt := 0; len(faults) < count || count == 0 && dealt < decks; dealt++ {
+		faults = append(faults, r.deck(long && count == 0)...)
 	}
-	r.random.Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
+	faults = faults[:cmp.Or(count, len(faults))]
 	start, submitted := time.Now(), 0
 	for i, f := range faults {
 		// Jobs arrive between faults, early enough to keep the cluster overloaded.
@@ -83,17 +100,19 @@ func chaos(t *testing.T, mode cluster.Mode) {
 		}
 		r.submitOutside()
 		r.strike(f)
-		t.Logf("%3.0f s: fault %d: %s", time.Since(start).Seconds(), i+1, f.name)
-		if !r.controller.Running() {
-			t.Fatalf("the controller exited:\n%s", r.controller.Output())
-		}
+		t.Logf("%3.0f s: %s mode, fault %d: %s", time.Since(start).Seconds(), mode, i+1, f.name)
+		r.checkAlive()
 	}
+	r.revive()
 	for ; submitted < jobs; submitted++ {
 		r.submit()
 	}
 	r.endRivals()
-	s.AwaitFor(time.Duration(3+decks*3)*time.Minute, "the end of all jobs", func() bool { return s.Run("root", liftDelays+"; squeue -h") == "" })
+	// Until then, Slurm's delay is all that keeps a job from a node that has revoked its credential.
+	s.Await("slurmctld's clock to make up its steps back", func() bool { return s.Now().After(r.latest) })
+	s.AwaitFor(drain, "the end of all jobs", func() bool { return s.Run("root", sandbox.UseSlurmctldsClock+liftDelays+"; squeue -h") == "" })
 	s.Await("the last guard to come down", func() bool { return !strings.Contains(s.Run("root", "scontrol show reservation"), "State=ACTIVE") })
+	r.logEffects(len(faults))
 	r.checkJobs()
 	r.checkAccounting()
 	r.checkOutsideUntouched()
@@ -111,10 +130,14 @@ const liftDelays = `squeue -h -t pending -O jobid:12,reason:20,admin_comment:20 
 
 // strike makes occasions until the fault has found one.
 func (r *run) strike(f fault) {
+	if (f.when == inTheSameMove || f.when == whileKilled) && f.strike(r) {
+		return
+	}
+	r.revive()
 	for tries := 1; ; tries++ {
-		if f.needsMove && r.mode == cluster.Cooperative {
+		if r.checkAlive(); f.when != anyTime && r.mode == cluster.Cooperative {
 			r.misplaceRivals()
-		} else if f.needsMove {
+		} else if f.when != anyTime {
 			r.keepBusy()
 		}
 		if f.strike(r) {
@@ -126,11 +149,30 @@ func (r *run) strike(f fault) {
 	}
 }
 
+func (r *run) revive() {
+	if r.killed {
+		r.startController("")
+		r.killed = false
+	}
+}
+
+func (r *run) checkAlive() {
+	if !r.killed && !r.controller.Running() {
+		r.t.Fatalf("the controller exited:\n%s", r.controller.Output())
+	}
+}
+
 func (r *run) startController(extra string) {
 	if *elastic {
 		extra += "\npolicy: elastic"
 	}
 	r.controller = r.s.StartController(fmt.Sprintf("mode: %s\nmax_slowdown: 2\nround: 3s\nslurm: {url: '%s'}\n%s", r.mode, trapURL, extra))
+}
+
+func (r *run) logEffects(faults int) {
+	delayed, lost := r.trap.lag.counts()
+	full := r.s.Run("root", `grep -lE 'disk is full|cannot be written|no space left' /home/*/slurm-*.out | wc -l`)
+	r.t.Logf("%d faults; %d requests were delayed and %d replies lost, and %s jobs met a full disk", faults, delayed, lost, full)
 }
 
 func (r *run) checkJobs() {
@@ -183,7 +225,7 @@ func (r *run) history(id string) string {
 
 // checkAccounting looks for runs without an eligible time, which sreport leaves out.
 func (r *run) checkAccounting() {
-	for line := range strings.Lines(r.s.Run("root", "sacct -XDnP -o jobid,eligible,elapsedraw,state --jobs "+strings.Join(r.ids, ","))) {
+	for line := range strings.Lines(r.s.Run("root", sandbox.UseSlurmctldsClock+"sacct -XDnP -o jobid,eligible,elapsedraw,state --jobs "+strings.Join(r.ids, ","))) {
 		if fields := strings.Split(line, "|"); fields[1] == "Unknown" && fields[2] != "0" {
 			r.t.Errorf("a run is lost to Slurm's accounting: %s%s", line, r.history(fields[0]))
 		}
@@ -218,7 +260,8 @@ func (r *run) checkReleaseAll() {
 	var ids []string
 	for range 4 * len(r.nodes) {
 		// The begin time keeps Slurm from starting a job before the controller has seen it.
-		ids = append(ids, r.s.Submit(sandbox.Training{Model: models[1], GPUs: 2, Sbatch: "--begin now+4 -p " + r.partitions}))
+		begin := fmt.Sprintf("--begin uts%d", r.s.Now().Unix()+5)
+		ids = append(ids, r.s.Submit(sandbox.Training{Model: models[1], GPUs: 2, Sbatch: begin + " -p " + r.partitions}))
 	}
 	r.s.Await("a full cluster, and the other jobs to be parked", func() bool {
 		running := 0

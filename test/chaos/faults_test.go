@@ -2,36 +2,88 @@ package chaos
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
-	"github.com/gavel-slurm/gavel-slurm/cluster"
 	"github.com/gavel-slurm/gavel-slurm/test/sandbox"
 )
 
 // fault is one thing that goes wrong. It reports false if it found no occasion.
 type fault struct {
-	name      string
-	strike    func(*run) bool
-	needsMove bool
+	name   string
+	strike func(*run) bool
+	when   timing
 }
+
+// timing is when a fault strikes.
+type timing int
+
+const (
+	anyTime timing = iota
+	// inAMove waits for a move.
+	inAMove
+	// inTheSameMove goes on with the move in which the controller has just been killed, if that comes to its phase.
+	inTheSameMove
+	// whileKilled strikes in that move too, before the controller is back.
+	whileKilled
+)
 
 // occasion is how long a fault waits for a move: a few rounds.
 const occasion = 20 * time.Second
 
-// deck returns one fault of each kind.
-func deck(mode cluster.Mode) []fault {
-	faults := []fault{
-		{"restart slurmctld", (*run).restartSlurmctld, false},
-		{"restart slurmrestd", (*run).restartSlurmrestd, false},
-		{"lose a node", (*run).loseNode, false},
-		{"let the token expire, and rotate it", (*run).rotateToken, false},
-		{"cancel a job in mid-move", (*run).cancelInMidMove, true},
+// deck returns one fault of each kind, shuffled. Waiting for a move takes most of a run, so
+// one move takes all the kills unless they are to be apart. A short run leaves out a few kinds.
+func (r *run) deck(apart bool) []fault {
+	var (
+		stepOn   = fault{"step slurmctld's clock on", (*run).stepClockOn, anyTime}
+		stepBack = fault{"step slurmctld's clock back", (*run).stepClockBack, anyTime}
+		fill     = fault{"fill the checkpoint disk", (*run).fillDisk, anyTime}
+	)
+	groups := [][]fault{
+		{{"restart slurmctld", (*run).restartSlurmctld, anyTime}},
+		{{"restart slurmrestd", (*run).restartSlurmrestd, anyTime}},
+		{{"lose a node", (*run).loseNode, anyTime}},
+		{{"let the token expire, and rotate it", (*run).rotateToken, anyTime}},
+		{{"cancel a job in mid-move", (*run).cancelInMidMove, inAMove}},
+		{{"slow the replies", (*run).slowReplies, anyTime}},
+		{stepOn}, {stepBack}, {fill},
 	}
-	for _, p := range phases[mode] {
-		faults = append(faults, fault{"kill the controller at the " + string(p), func(r *run) bool { return r.killAt(p) }, true})
+	var kills [][]fault
+	for i, p := range phases[r.mode] {
+		kill := fault{"kill the controller at the " + string(p), func(r *run) bool { return r.killAt(p) }, inTheSameMove}
+		if i == 0 || apart {
+			kill.when = inAMove
+		}
+		kills = append(kills, []fault{kill})
 	}
-	return faults
+	if r.long {
+		groups = append(groups, []fault{{"stall slurmctld", (*run).stallSlurmctld, anyTime}})
+		for _, f := range []fault{stepOn, stepBack, fill} {
+			at := r.random.IntN(len(kills))
+			kills[at] = append(kills[at], fault{f.name + " in mid-move", f.strike, whileKilled})
+		}
+	}
+	if !apart {
+		kills = [][]fault{slices.Concat(kills...)}
+	}
+	groups = append(groups, kills...)
+	r.random.Shuffle(len(groups), func(i, j int) { groups[i], groups[j] = groups[j], groups[i] })
+	return slices.Concat(groups...)
+}
+
+func (r *run) anyPhase() phase { return phases[r.mode][r.random.IntN(len(phases[r.mode]))] }
+
+// checkpointDisk is a small file system in the sandbox's own mount namespace.
+const checkpointDisk = "/checkpoints"
+
+func (r *run) fillDisk() bool {
+	r.s.Run("root", `! cat /dev/zero >"$1/filler" 2>/dev/null`, checkpointDisk)
+	if r.outage(); r.long {
+		r.outage()
+	}
+	r.s.Run("root", `rm "$1/filler"`, checkpointDisk)
+	return true
 }
 
 // outage lets a fault last for up to three seconds.
@@ -39,18 +91,20 @@ func (r *run) outage() {
 	time.Sleep(time.Duration(r.random.IntN(3000)) * time.Millisecond)
 }
 
+// killAt leaves the controller dead. If it finds it so, it starts it once the trap is set.
 func (r *run) killAt(p phase) bool {
-	applied := r.random.IntN(4) > 0
-	if !r.trap.at(p, applied, occasion, func(string) { r.controller.Kill() }) {
-		return false
+	a, limit := r.trap.set(p, r.random.IntN(4) > 0), occasion
+	if r.killed {
+		r.controller, r.killed, limit = r.s.Spawn("gavel", "gavel-slurmctl", "run", "--config", sandbox.ConfigFile), false, occasion/2
 	}
-	r.outage()
-	r.startController("")
-	return true
+	if r.killed = r.trap.await(a, limit, func(string) { r.controller.Kill() }); r.killed {
+		r.outage()
+	}
+	return r.killed
 }
 
 func (r *run) cancelInMidMove() bool {
-	return r.trap.at(phases[r.mode][r.random.IntN(len(phases[r.mode]))], true, occasion, func(id string) {
+	return r.trap.await(r.trap.set(r.anyPhase(), true), occasion, func(id string) {
 		r.s.Run("root", "scancel "+id)
 		r.cancelled[id] = true
 	})

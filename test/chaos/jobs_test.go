@@ -38,6 +38,7 @@ func (r *run) add(job sandbox.Training) string {
 	if *elastic {
 		job.Wrapper, job.Trainer = "--sizes 1,2,4", job.Trainer+" --scaling 0.8"
 	}
+	job.Sbatch += " --export=ALL,GAVEL_CHECKPOINT_ROOT=" + checkpointDisk
 	id := r.s.Submit(job)
 	r.ids, r.jobs[id] = append(r.ids, id), job
 	return id

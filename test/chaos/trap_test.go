@@ -5,7 +5,7 @@ import (
 	"encoding/json"
 	"io"
 	"log"
-	"maps"
+	"math/rand/v2"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -42,7 +42,7 @@ var phases = map[cluster.Mode][]phase{
 }
 
 // classify returns the phase that a request belongs to, if any, and its job.
-func classify(r *http.Request, body []byte) (phase, string) {
+func classify(r *http.Request, body []byte, now time.Time) (phase, string) {
 	var update struct {
 		Begin        *struct{ Number int64 } `json:"begin_time"`
 		Reservation  string
@@ -57,7 +57,7 @@ func classify(r *http.Request, body []byte) (phase, string) {
 		return ring, update.Jobs[0]
 	case strings.Contains(update.AdminComment, "stop_until"):
 		return order, job
-	case update.Begin != nil && update.Begin.Number > time.Now().Unix()+10:
+	case update.Begin != nil && update.Begin.Number > now.Unix()+10:
 		return park, job
 	case update.Reservation != "":
 		return admit, job
@@ -72,7 +72,9 @@ func classify(r *http.Request, body []byte) (phase, string) {
 // trap stands between the controller and slurmrestd. Once set, it stalls the
 // controller at the next request of a phase, for a fault to strike just there.
 type trap struct {
-	next  http.Handler
+	lag *lag
+	// now is slurmctld's time.
+	now   func() time.Time
 	armed atomic.Pointer[ambush]
 	// moved holds the jobs that have been told to stop. A first start is no move.
 	moved sync.Map
@@ -96,7 +98,7 @@ func newTrap(t *testing.T, s *sandbox.Sandbox) *trap {
 	}
 	proxy := httputil.NewSingleHostReverseProxy(target)
 	proxy.ErrorLog = log.New(io.Discard, "", 0)
-	tr := &trap{next: proxy}
+	tr := &trap{lag: &lag{next: proxy, random: rand.New(rand.NewPCG(*seed, 1))}, now: s.Now}
 
 	socket := filepath.Join(filepath.Dir(s.Socket()), path.Base(trapURL))
 	listener, err := net.Listen("unix", socket)
@@ -118,37 +120,39 @@ func (tr *trap) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	r.Body = io.NopCloser(bytes.NewReader(body))
-	phase, job := classify(r, body)
+	phase, job := classify(r, body, tr.now())
 	if phase == order {
 		tr.moved.Store(job, true)
 	}
 	_, moved := tr.moved.Load(job)
 	a := tr.armed.Load()
 	if !moved || a == nil || a.phase != phase || !tr.armed.CompareAndSwap(a, nil) {
-		tr.next.ServeHTTP(w, r)
+		tr.lag.ServeHTTP(w, r)
 		return
 	}
 	reply := httptest.NewRecorder()
 	if a.applied {
-		tr.next.ServeHTTP(reply, r)
+		tr.lag.ServeHTTP(reply, r)
 	}
 	a.caught <- job
 	<-a.over
 	if !a.applied {
-		tr.next.ServeHTTP(w, r) // does nothing if the controller has gone
+		tr.lag.ServeHTTP(w, r) // does nothing if the controller has gone
 		return
 	}
-	maps.Copy(w.Header(), reply.Header())
-	w.WriteHeader(reply.Code)
-	_, _ = reply.Body.WriteTo(w)
+	replay(reply, w)
 }
 
-// at calls strike with the job of the next request of a phase, while that request
-// is stalled. It reports false if none came in time.
-func (tr *trap) at(p phase, applied bool, limit time.Duration, strike func(job string)) bool {
+// set has the trap stall the next request of a phase. await must follow.
+func (tr *trap) set(p phase, applied bool) *ambush {
 	a := &ambush{phase: p, applied: applied, caught: make(chan string, 1), over: make(chan struct{})}
-	defer close(a.over)
 	tr.armed.Store(a)
+	return a
+}
+
+// await calls strike with the request's job, while the request is stalled. It reports false if none came in time.
+func (tr *trap) await(a *ambush, limit time.Duration, strike func(job string)) bool {
+	defer close(a.over)
 	select {
 	case job := <-a.caught:
 		strike(job)

@@ -49,6 +49,7 @@ func (o Options) files() (map[string]string, error) {
 	}
 	files["/etc/slurm/slurm.conf"] = amend(files["/etc/slurm/slurm.conf"], append(changes, o.Conf...))
 	files["/etc/slurm/topology.conf"] = o.topology()
+	o.clocks(files)
 	maps.Copy(files, o.Files)
 	return files, nil
 }

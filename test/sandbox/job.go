@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // Job is Slurm's record of a job, read apart from the code under test.
@@ -32,6 +33,8 @@ type Job struct {
 	Extra         string   `json:"extra"`
 	// Raw is the whole record, in the shape of API v0.0.42.
 	Raw json.RawMessage `json:"-"`
+	// read is slurmctld's time of the reading.
+	read time.Time
 }
 
 // Ended reports whether the job has reached a final state.
@@ -82,7 +85,7 @@ func (s *Sandbox) job(id string) (Job, error) {
 			return Job{}, err
 		}
 		if isTask && record.Task.Set && strconv.Itoa(record.Task.Number) == task || strconv.Itoa(record.ID) == id {
-			record.State, record.Raw = strings.Join(record.States, ","), raw
+			record.State, record.Raw, record.read = strings.Join(record.States, ","), raw, s.Now()
 			return record.Job, nil
 		}
 	}

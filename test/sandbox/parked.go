@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
-	"time"
 )
 
 // Parked reports whether the job waits for a begin time that is more than half a
@@ -18,5 +17,5 @@ func (j Job) Parked() bool {
 		return false
 	}
 	begin := times.Eligible.Number
-	return begin > time.Now().Unix()+30 && (j.Restarts == 0 || strings.Contains(j.AdminComment, fmt.Sprintf(`"parked":%d`, begin)))
+	return begin > j.read.Unix()+30 && (j.Restarts == 0 || strings.Contains(j.AdminComment, fmt.Sprintf(`"parked":%d`, begin)))
 }

@@ -58,6 +58,8 @@ type Options struct {
 	JobSubmit string
 	// Mounts maps paths inside to the host's files or folders, shown read-only.
 	Mounts map[string]string
+	// Clocks gives daemons, named as for StopDaemon, clocks of their own that are so far ahead of the machine's.
+	Clocks map[string]time.Duration
 	// Bare leaves out gavel-slurmctl and gavel-srun.
 	Bare bool
 }
@@ -80,6 +82,8 @@ type instance struct {
 
 	mu        sync.Mutex
 	processes int
+	// steps sums the calls of StepClock, by daemon.
+	steps map[string]time.Duration
 }
 
 // Start boots a cluster, which lasts until the end of the test. Where it cannot
@@ -93,7 +97,7 @@ func Start(t T, options Options) *Sandbox {
 		t.Skipf("%v", err)
 	}
 	options = options.withDefaults()
-	s := &Sandbox{t: t, instance: &instance{options: options}}
+	s := &Sandbox{t: t, instance: &instance{options: options, steps: map[string]time.Duration{}}}
 	root, err := rootFileSystem(options.Release)
 	s.must(err)
 	mounts, err := programs(options.Bare)
