@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
+	"github.com/gavel-slurm/gavel-slurm/internal/slurmclock"
 	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
 )
@@ -132,6 +133,23 @@ func TestPrologAndEpilogAreRestartCost(t *testing.T) {
 		if got, later := l.RestartCost(job), restored.RestartCost(job); got != want*time.Second || later != got {
 			t.Errorf("%s's %s: got %v, and %v after a restart; want %v", job.User, job.Profile.Model, got, later, want*time.Second)
 		}
+	}
+}
+
+func TestReportsCountAfterSlurmsClockIsSetBack(t *testing.T) {
+	var clock slurmclock.Clock
+	l, began := newLab(t, Options{}), clock.Now()
+	l.time = began
+	job := l.submit("ada", "bert")
+	job.Submitted = began.Round(0)
+	l.start("v100", job)
+	job.Started = job.Started.Round(0)
+	l.report(job, 10)
+
+	clock.Observe(began.Add(-time.Hour).Unix(), time.Now(), time.Now())
+	l.time = clock.Now().Add(l.time.Sub(began))
+	if l.report(job, 10); len(l.warnings) > 0 {
+		t.Errorf("got %q", l.warnings)
 	}
 }
 

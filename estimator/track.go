@@ -12,7 +12,7 @@ import (
 const (
 	minSpeed, maxSpeed = 1e-6, 1e9 // steps per second; a step may be a token
 	maxModelBytes      = 256
-	// clockSlack allows for a node's clock that differs from the controller's.
+	// clockSlack allows for a wrapper that has measured by another clock than Slurm's.
 	clockSlack = time.Minute
 )
 
@@ -25,6 +25,8 @@ type track struct {
 	run int
 	// gpus is the size of that run.
 	gpus int
+	// seen is when that run was first seen.
+	seen time.Time
 	// current is how that run is placed, and previous how it was placed before
 	// its partner came or went.
 	current, previous segment
@@ -53,7 +55,7 @@ type segment struct {
 // begin starts a segment, and with it perhaps a run.
 func (t *track) begin(job *cluster.Job, next segment) {
 	if t.run != job.Run {
-		t.run, t.current, next.from = job.Run, segment{}, time.Time{}
+		t.run, t.seen, t.current, next.from = job.Run, next.until, segment{}, time.Time{}
 		if t.gpus = job.Request.GPUs; t.runsOn == nil {
 			t.runsOn = map[string]int{}
 		}
@@ -92,6 +94,11 @@ func (t *track) sinceBase() (steps, seconds float64) {
 	return t.last.RunSteps - t.base.RunSteps, t.last.RunSeconds - t.base.RunSeconds
 }
 
+// setBack returns how far Slurm's clock has been set back between two snapshots' times.
+func setBack(from, to time.Time) time.Duration {
+	return max(to.Sub(from)-to.Round(0).Sub(from.Round(0)), 0)
+}
+
 // fault says why the last report cannot be true; "" if it can.
 func (t *track) fault(job *cluster.Job, snapshot *cluster.Snapshot) string {
 	p := t.last
@@ -100,7 +107,7 @@ func (t *track) fault(job *cluster.Job, snapshot *cluster.Snapshot) string {
 		began = job.Started
 	}
 	steps, seconds := t.sinceBase()
-	latest := snapshot.Time.Add(clockSlack)
+	latest := snapshot.Time.Add(clockSlack + setBack(t.seen, snapshot.Time))
 	switch {
 	case !(min(p.RunSteps, p.RunSeconds, p.StartSeconds, p.SaveSeconds, p.PrologSeconds, p.EpilogSeconds) >= 0): // NaN too
 		return "holds a negative or malformed number"
