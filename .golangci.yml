@@ -342,6 +342,7 @@ linters:
             - github.com/gavel-slurm/gavel-slurm/internal/wrapper/scontrol$
             - github.com/gavel-slurm/gavel-slurm/internal/wrapper/container$
             - github.com/gavel-slurm/gavel-slurm/internal/wrapper/adapter$
+            - github.com/gavel-slurm/gavel-slurm/internal/slurmclock$
         internal/wrapper/adapter:
           files: ["!$test", "${base-path}/internal/wrapper/adapter/*.go"]
           deny: *ours

@@ -102,6 +102,9 @@ func (j *jobType) addOverheads(p, earlier cluster.Progress) bool {
 	add(&j.StartSeconds, p.StartSeconds, earlier.StartSeconds)
 	add(&j.SaveSeconds, p.SaveSeconds, earlier.SaveSeconds)
 	add(&j.PrologSeconds, p.PrologSeconds, earlier.PrologSeconds)
+	if p.PrologSeconds == 0 && p.StartSeconds != earlier.StartSeconds && j.PrologSeconds > 0 {
+		j.PrologSeconds = blend(j.PrologSeconds, 0) // or one that was a step of Slurm's clock would count for ever
+	}
 	add(&j.EpilogSeconds, p.EpilogSeconds, earlier.EpilogSeconds)
 	return !within(sum(), before, outlierFactor)
 }

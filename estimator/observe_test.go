@@ -136,6 +136,22 @@ func TestPrologAndEpilogAreRestartCost(t *testing.T) {
 	}
 }
 
+func TestOneLongPrologIsForgotten(t *testing.T) {
+	l := newLab(t, Options{})
+	var job *cluster.Job
+	for _, prolog := range append([]float64{100}, make([]float64, 15)...) {
+		job = l.submit("ada", "bert")
+		l.start("v100", job)
+		l.time = l.time.Add(time.Hour)
+		advance(job, 1)
+		job.Progress.StartSeconds, job.Progress.SaveSeconds, job.Progress.PrologSeconds = 2+prolog, 1, prolog
+		l.pass()
+	}
+	if got := l.RestartCost(job); got > 4*time.Second {
+		t.Errorf("a restart is still taken to cost %v", got)
+	}
+}
+
 func TestReportsCountAfterSlurmsClockIsSetBack(t *testing.T) {
 	var clock slurmclock.Clock
 	l, began := newLab(t, Options{}), clock.Now()

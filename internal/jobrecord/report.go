@@ -74,6 +74,8 @@ type Report struct {
 	// Ended is when the wrapper went to requeue the job, in Unix seconds. Slurm
 	// keeps only the time at which the epilog was over.
 	Ended int64 `json:"ended,omitempty"`
+	// Skew is the seconds by which slurmctld's clock was ahead of the node's at that time. Only the wrapper reads it.
+	Skew int64 `json:"skew,omitempty"`
 
 	// NotBefore, in Unix seconds, is set if the wrapper requeued the job without
 	// running it, because the checkpoint disk is full. Note says why.

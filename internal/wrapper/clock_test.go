@@ -85,3 +85,21 @@ func TestOnlySlurmsClockCounts(t *testing.T) {
 		})
 	}
 }
+
+func TestAStepIsNoEpilog(t *testing.T) {
+	for step, want := range map[time.Duration]float64{0: 45, 100 * time.Second: 0} {
+		synctest.Test(t, func(t *testing.T) {
+			j := newFakeJob(t)
+			j.slurm.skew = time.Minute
+			j.place("v100")
+			j.at(10, j.order)
+			j.run("--signal USR1", trainer{})
+			j.slurm.skew += step
+			time.Sleep(46 * time.Second)
+			j.slurm.job.submitted = j.slurm.now()
+			j.place("k80")
+			j.run("--signal USR1", trainer{})
+			j.equal(fmt.Sprint("the epilog after a step of ", step), want, j.report().EpilogSeconds)
+		})
+	}
+}

@@ -165,7 +165,7 @@ func runLead(h host, spec *jobspec.Spec, role jobspec.Role) int {
 	introduce(h, spec, link.view, call, dirs)
 	history.recordArrival(link.view, h.env)
 	started := startOfRun(h)
-	overhead := measureOverhead(link.view, started, process.ScriptBegan())
+	overhead := measureOverhead(link.view, started, process.ScriptBegan(), h.slurm.Clock.Skew())
 	link.launched = overhead.startUpBegan(started, called, history.resumed(link.view))
 	meter := progress.NewMeter(link.launched, call.Steps)
 	env := h.env.With(sizeEnv(h.env, spec, call.State, link.view)...)

@@ -2,6 +2,9 @@ package wrapper
 
 import "time"
 
+// skewSlack is the error of two readings of slurmctld's clock.
+const skewSlack = 3 * time.Second
+
 // overhead is the time for which the job held its GPUs around its batch script. Slurm's
 // times are rounded down to seconds, so each part is counted from the second after.
 type overhead struct {
@@ -11,13 +14,14 @@ type overhead struct {
 
 // measureOverhead takes the job as it was before this call's first report, and the times
 // at which its run and its batch script began. Each is zero if it is not known.
-func measureOverhead(v view, started, scriptBegan time.Time) (o overhead) {
+func measureOverhead(v view, started, scriptBegan time.Time, skew time.Duration) (o overhead) {
 	if scriptBegan.After(started) && !started.IsZero() {
 		o.prolog = scriptBegan.Sub(started)
 	}
 	last := v.lastReport()
 	o.epilog = time.Duration(last.EpilogSeconds * float64(time.Second))
-	if last.Ended != 0 && last.Run == v.run-1 {
+	stepped := (skew - time.Duration(last.Skew)*time.Second).Abs() > skewSlack // perhaps in the epilog
+	if last.Ended != 0 && last.Run == v.run-1 && !stepped {
 		// A requeue resets the submit time, once the epilog is over on every node.
 		o.epilog = max(v.job.Submitted.Sub(time.Unix(last.Ended+1, 0)), 0)
 	}

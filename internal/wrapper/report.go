@@ -7,6 +7,7 @@ import (
 
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord/jobspec"
+	"github.com/gavel-slurm/gavel-slurm/internal/slurmclock"
 	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/control"
 	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/jobdir"
 	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/progress"
@@ -49,10 +50,10 @@ func withTotal(report jobrecord.Report, dir control.Dir) jobrecord.Report {
 }
 
 // withOverhead adds what tells the site's prolog and epilog from the run itself.
-func withOverhead(report jobrecord.Report, o overhead, now time.Time) jobrecord.Report {
+func withOverhead(report jobrecord.Report, o overhead, clock *slurmclock.Clock) jobrecord.Report {
 	report.PrologSeconds, report.EpilogSeconds = roundSeconds(o.prolog.Seconds()), roundSeconds(o.epilog.Seconds())
 	if report.Phase == jobrecord.Saved {
-		report.Ended = now.Unix()
+		report.Ended, report.Skew = clock.Now().Unix(), int64(clock.Skew()/time.Second)
 	}
 	return report
 }

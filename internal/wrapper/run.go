@@ -134,5 +134,5 @@ func (l *lead) report(phase jobrecord.Phase) jobrecord.Report {
 	v := l.link.view
 	report := buildReport(phase, l.spec, v, l.history.state(), l.meter.Read(), l.rules.obstacle(v))
 	report = withSizes(report, l.spec, l.history.state(), v)
-	return withOverhead(withTotal(report, l.dirs.control), l.overhead, l.link.now())
+	return withOverhead(withTotal(report, l.dirs.control), l.overhead, l.link.slurm.Clock)
 }
