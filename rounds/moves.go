@@ -123,6 +123,9 @@ func (r *moveRules) mayLose(j *job, to *option, work, takes float64) bool {
 // and from which it will be gone before any start that Slurm has planned.
 func (r *moveRules) find(nodes *placement.Map, j *job, to *option) []placement.Slot {
 	shape := to.shape
+	if nodes.Room(to.offer.gpuType) < shape.GPUs() { // Most searches of an exchange end here, before the shape is copied.
+		return nil
+	}
 	if len(r.planned) > 0 {
 		shape = shape.Only(func(p *placement.Pool) bool {
 			// Slurm has planned around a job that is still there, so it may always stay.
