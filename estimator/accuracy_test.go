@@ -1,11 +1,13 @@
 package estimator_test
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"maps"
 	"math"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -27,9 +29,9 @@ var leftOut = map[string]func(a, b string) bool{
 
 func authorsTable(t *testing.T) throughput.Table {
 	t.Helper()
-	table, err := throughput.Read("../../shared/gavel-data/simulation_throughputs.json")
+	table, err := throughput.Read(cmp.Or(os.Getenv("GAVEL_DATA"), "../../shared") + "/gavel-data/simulation_throughputs.json")
 	if errors.Is(err, fs.ErrNotExist) {
-		t.Skip("the Gavel authors' data is not beside the repository")
+		t.Skip("the Gavel authors' data is missing; GAVEL_DATA names its folder")
 	}
 	if err != nil {
 		t.Fatal(err)
