@@ -228,6 +228,23 @@ func TestTheSiteThatAFileShows(t *testing.T) {
 	}
 }
 
+func TestTheDelayOfAStart(t *testing.T) {
+	// A row is the seconds of its submission, start and end, its node and its GPUs. Each start takes 2 s.
+	for name, rows := range map[string][]string{
+		"another job's end on the node is no cause": {"00 02 30 a 1", "00 02 11 a 1", "00 02 05 a 1", "10 12 20 a 1"},
+		"an older job was in the way":               {"00 02 10 a 2", "00 02 08 b 1", "03 12 20 a 2", "04 13 20 b 1"},
+	} {
+		text := "JobID|Submit|Start|End|NodeList|AllocTRES\n"
+		for i, row := range rows {
+			f := strings.Fields(row)
+			text += fmt.Sprintf("%d|%s%s|%[2]s%[4]s|%[2]s%[5]s|%s|gpu:%s\n", i+1, "2024-03-01T10:00:", f[0], f[1], f[2], f[3], f[4])
+		}
+		if got := parseSacct(t, text).Site.StartDelay; got != 2*time.Second {
+			t.Errorf("%s: got %v", name, got)
+		}
+	}
+}
+
 func TestPuttingTheClocksBackAddsNoGPU(t *testing.T) {
 	trace := parseSacct(t, `JobID|Submit|Start|End|Elapsed|AllocTRES
 1|2024-10-27T00:00:00|2024-10-27T00:00:00|2024-10-27T05:00:00|06:00:00|gpu:1

@@ -16,18 +16,32 @@ type idle struct {
 	gpus  int
 }
 
-// startDelay is the mean time to a start from when the job was eligible and its GPUs were free. On a
-// node, that is since the last end there. In a pool, each job is taken to get those that were freed first.
-// A start after half a backfill interval has waited for something else.
+// vacancies has the idle GPUs of each place, those that were freed first in front.
+type vacancies map[place][]idle
+
+// take gives out the GPUs that have been idle longest, and returns since when they all have been.
+func (v vacancies) take(p place, gpus int) (since uint32) {
+	queue := v[p]
+	for gpus > 0 && len(queue) > 0 {
+		taken := min(gpus, queue[0].gpus)
+		since, gpus = queue[0].since, gpus-taken
+		if queue[0].gpus -= taken; queue[0].gpus == 0 {
+			queue = queue[1:]
+		}
+	}
+	v[p] = queue
+	return since
+}
+
+// startDelay is the mean time to a start from when the job was eligible and its GPUs were free. It leaves out the
+// starts that have waited for something else: for half a backfill interval, or for an older job to start first.
 func startDelay(runs []*record, l layout, site *Site) time.Duration {
 	sizes := maps.Clone(site.GPUs)
 	for _, node := range site.Nodes {
 		sizes[node.Name] = node.GPUs
 	}
-	if site.Scatters && l.hosts != nil {
-		l = layout{}
-	}
-	free := map[place][]idle{}
+	// oldest has, for each second, the earliest arrival among the jobs that started in it.
+	free, oldest := vacancies{}, map[uint32]uint32{}
 	var sum, count time.Duration
 	sweep(runs, func(r *record) {
 		if r.ended() == r.began() {
@@ -35,24 +49,17 @@ func startDelay(runs []*record, l layout, site *Site) time.Duration {
 		}
 		ready := r.arrival()
 		l.each(r, func(p place, gpus int) {
-			queue, used := free[p]
-			if !used {
-				queue = []idle{{gpus: sizes[p.name()]}}
+			if _, used := free[p]; !used {
+				free[p] = []idle{{gpus: sizes[p.name()]}}
 			}
-			if l.hosts != nil && len(queue) > 0 {
-				free[p], ready = queue[len(queue)-1:], max(ready, queue[len(queue)-1].since)
-				return
-			}
-			for gpus > 0 && len(queue) > 0 {
-				taken := min(gpus, queue[0].gpus)
-				ready, gpus = max(ready, queue[0].since), gpus-taken
-				if queue[0].gpus -= taken; queue[0].gpus == 0 {
-					queue = queue[1:]
-				}
-			}
-			free[p] = queue
+			ready = max(ready, free.take(p, gpus))
 		})
-		if delay := between(ready, r.start); delay >= 0 && delay < slurmBackfill/2 {
+		delay := between(ready, r.start)
+		counts := delay >= 0 && delay < slurmBackfill/2
+		for second := ready + 1; counts && second < r.start; second++ {
+			counts = oldest[second] == 0 || oldest[second] >= r.arrival()
+		}
+		if oldest[r.start] = min(cmp.Or(oldest[r.start], r.arrival()), r.arrival()); counts {
 			sum, count = sum+delay, count+1
 		}
 	}, func(r *record) {
