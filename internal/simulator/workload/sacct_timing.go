@@ -40,6 +40,8 @@ func startDelay(runs []*record, l layout, site *Site) time.Duration {
 	for _, node := range site.Nodes {
 		sizes[node.Name] = node.GPUs
 	}
+	// A pool has no node boundaries, so there the simulation lacks many of the waits that held older jobs back.
+	waitsAreSimulated := site.NodesNamed || site.Scatters
 	// oldest has, for each second, the earliest arrival among the jobs that started in it.
 	free, oldest := vacancies{}, map[uint32]uint32{}
 	var sum, count time.Duration
@@ -56,7 +58,7 @@ func startDelay(runs []*record, l layout, site *Site) time.Duration {
 		})
 		delay := between(ready, r.start)
 		counts := delay >= 0 && delay < slurmBackfill/2
-		for second := ready + 1; counts && second < r.start; second++ {
+		for second := ready + 1; counts && waitsAreSimulated && second < r.start; second++ {
 			counts = oldest[second] == 0 || oldest[second] >= r.arrival()
 		}
 		if oldest[r.start] = min(cmp.Or(oldest[r.start], r.arrival()), r.arrival()); counts {
