@@ -2,7 +2,6 @@ package simulator
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -15,10 +14,14 @@ type cooperative struct {
 	gavel *gavel
 	last  progress
 	// pass is when Slurm backfills next.
-	pass time.Duration
-	// needs has the waiting jobs' needs, and nodeSets the nodes of each list of types.
-	needs    map[*job][]cluster.Need
-	nodeSets map[string]map[string]bool
+	pass  time.Duration
+	needs map[request][]cluster.Need
+}
+
+// A request is equal for the waiting jobs that Slurm would start on the same GPUs.
+type request struct {
+	kind
+	gotType string
 }
 
 // progress counts the jobs that have arrived and the free GPUs, one of which changes when a job comes or goes.
@@ -29,10 +32,7 @@ func progressOf(e *engine) progress { return progress{e.arrived, e.pool.left} }
 func newCooperative(s *Simulation) (*cooperative, error) {
 	g, err := newGavel(s, Cooperative)
 	g.snapshot.Nodes = slices.Clone(g.snapshot.Nodes) // the planned starts are this run's
-	return &cooperative{
-		slurm: s.newBackfill(false), gavel: g, pass: never,
-		needs: map[*job][]cluster.Need{}, nodeSets: map[string]map[string]bool{},
-	}, err
+	return &cooperative{slurm: s.newBackfill(false), gavel: g, pass: never, needs: map[request][]cluster.Need{}}, err
 }
 
 func (c *cooperative) schedule(ctx context.Context, e *engine) (time.Duration, error) {
@@ -63,9 +63,13 @@ func (c *cooperative) schedule(ctx context.Context, e *engine) (time.Duration, e
 
 func (c *cooperative) observe(e *engine) {
 	g, s := c.gavel, &c.gavel.snapshot
-	g.observe(e, e.active, func(*job) bool { return true })
+	// Slurm looks no deeper into its queue.
+	depth := len(e.underway) + backfillDepth
+	if n := len(e.underway); n > 0 {
+		depth = max(depth, position(e.active, e.underway[n-1])+1)
+	}
+	g.observe(e, e.active[:min(depth, len(e.active))], func(*job) bool { return true })
 	for i, j := range g.managed {
-		delete(c.needs, j)
 		// A job that has no limit, or too short a one, gets one that allows for the slowdown.
 		limit := max(j.TimeLimit, duration(max(e.config.MaxSlowdown, 1)*j.Steps/j.speeds[j.given.gpuType]))
 		s.Jobs[i].TimeLeft = max(j.given.at+limit-e.now, time.Second)
@@ -82,33 +86,29 @@ func (c *cooperative) observe(e *engine) {
 			s.Nodes[e.machines.nodeIndex[slot.Node]].PlannedAt = epoch.Add(first.at)
 		}
 	}
+	// Moves keep off the GPUs that any waiting job could start on, so one job stands for all that ask alike.
+	shown := map[request]bool{}
 	for _, j := range g.outside[:min(len(g.outside), backfillDepth)] {
-		if c.needs[j] == nil {
-			c.needs[j] = []cluster.Need{{GPUs: map[string]int{"": j.GPUs}, MinNodes: j.Nodes, MaxNodes: j.mostNodes(), Nodes: c.nodesFor(e, j)}}
+		r := request{j.kind(), j.gotType}
+		if shown[r] {
+			continue
 		}
-		s.Outside = append(s.Outside, cluster.OutsideJob{ID: j.id, Label: j.ID, User: j.owner(), State: cluster.Waiting, Needs: c.needs[j]})
+		if shown[r] = true; c.needs[r] == nil {
+			c.needs[r] = []cluster.Need{{GPUs: map[string]int{"": j.GPUs}, MinNodes: j.Nodes, MaxNodes: j.mostNodes(), Nodes: c.nodesFor(e, j)}}
+		}
+		s.Outside = append(s.Outside, cluster.OutsideJob{ID: j.id, Label: j.ID, User: j.owner(), State: cluster.Waiting, Needs: c.needs[r]})
 	}
 }
 
 // nodesFor returns the nodes that Slurm would start a job on.
 func (c *cooperative) nodesFor(e *engine, j *job) map[string]bool {
-	m := e.machines
-	var types []int
-	for t := range j.speeds {
-		if c.slurm.waitsFor(e, j, t) {
-			types = append(types, t)
-		}
-	}
-	key := fmt.Sprintf("%v %p", types, j.onNodes)
-	if c.nodeSets[key] == nil {
-		c.nodeSets[key] = map[string]bool{}
-		for _, t := range types {
-			for _, i := range m.nodesOf[t] {
-				if name := m.nodes[i].Name; j.mayUse(name) {
-					c.nodeSets[key][name] = true
-				}
+	names := map[string]bool{}
+	for t, nodes := range e.machines.nodesOf {
+		for _, i := range nodes {
+			if name := e.machines.nodes[i].Name; c.slurm.waitsFor(e, j, t) && j.mayUse(name) {
+				names[name] = true
 			}
 		}
 	}
-	return c.nodeSets[key]
+	return names
 }
