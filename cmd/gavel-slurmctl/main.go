@@ -16,7 +16,7 @@ import (
 	"github.com/gavel-slurm/gavel-slurm/internal/version"
 )
 
-// exitOtherController tells the systemd unit not to release the jobs of another controller.
+// exitOtherController tells whoever started the controller that the parked jobs are another's.
 const exitOtherController = 75
 
 func main() {

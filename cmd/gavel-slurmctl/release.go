@@ -34,6 +34,11 @@ the jobs again.`,
 				return errors.New("--if-silent must be above 0")
 			}
 			cfg, err := config.LoadPart(cmd.Flags(), "slurm.")
+			if err == nil && options.Own {
+				var own config.Config
+				own, err = config.LoadPart(cmd.Flags(), "state_dir")
+				cfg.StateDir = own.StateDir
+			}
 			if err != nil {
 				return err
 			}
@@ -43,6 +48,7 @@ the jobs again.`,
 	config.AddFlags(cmd.Flags(), "slurm.")
 	cmd.Flags().BoolVar(&all, "all", false, "release every job (required)")
 	cmd.Flags().DurationVar(&options.IfSilent, "if-silent", 0, "do nothing unless the controller has been silent for `TIME`; allow three rounds or more")
+	cmd.Flags().BoolVar(&options.Own, "own", false, "do nothing if a controller runs in state_dir, or if one of another host or state_dir is alive")
 	cmd.Flags().BoolVar(&options.KeepSizes, "keep-sizes", false, "let resized jobs run on, for a controller that is about to come back")
 	return cmd
 }

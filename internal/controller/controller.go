@@ -60,13 +60,18 @@ type controller struct {
 	plan     cluster.Plan
 	// readErr is why the last read failed; nil if it did not.
 	readErr error
-	// nextRoundAt is when saveRound and the check for another controller are next due.
-	nextRoundAt time.Time
+	// nextRoundAt is when publishRound is next due, and nextStateAt when saveState is.
+	nextRoundAt, nextStateAt time.Time
+	// savedRoundEnd is the end of the round in which the state was last saved.
+	savedRoundEnd time.Time
 	// closers undo start, last first.
 	closers []func() error
 }
 
-// Run schedules until ctx ends, and then gives every job back to Slurm.
+// ErrRestart is the cause of a context that has ended for another Run to follow.
+var ErrRestart = errors.New("the controller is being restarted")
+
+// Run schedules until ctx ends. Unless the cause is ErrRestart, it then gives every job back to Slurm.
 func Run(ctx context.Context, options Options) (err error) {
 	if options.System == nil {
 		options.System = realSystem{}
@@ -75,13 +80,18 @@ func Run(ctx context.Context, options Options) (err error) {
 	defer func() { err = errors.Join(err, c.close()) }()
 	if err := c.start(ctx); err != nil {
 		if ctx.Err() != nil { // It was told to stop, and has changed no job.
-			c.log.Warn().Err(err).Msg("stopped before Slurm had answered")
+			c.log.Warn().Err(err).Msg(`stopped before Slurm had answered; if jobs are still parked, run "gavel-slurmctl release --all"`)
 			return nil
 		}
 		return err
 	}
 	if err := c.loop(ctx); err != nil {
 		return err
+	}
+	if errors.Is(context.Cause(ctx), ErrRestart) {
+		c.saveAll(false)
+		c.log.Info().Msg(`stopped for a restart; waiting jobs stay parked until then, or until "gavel-slurmctl release --all"`)
+		return nil
 	}
 	return c.stop(context.WithoutCancel(ctx))
 }
@@ -157,11 +167,16 @@ func (c *controller) afterTick(ctx context.Context) error {
 	if c.publisher.statusDue(now) {
 		c.publishStatus(now, false)
 	}
-	if c.readErr != nil || now.Before(c.nextRoundAt) {
+	if c.readErr != nil || c.snapshot.Time.IsZero() {
 		return nil
 	}
-	c.nextRoundAt = now.Add(c.config.Round)
-	c.saveRound()
+	if c.stateDue(now) {
+		c.saveState()
+	}
+	if !now.Before(c.nextRoundAt) {
+		c.nextRoundAt = now.Add(c.config.Round)
+		c.publishRound()
+	}
 	return c.yieldToOtherController(ctx)
 }
 
@@ -191,11 +206,8 @@ func (c *controller) publishStatus(now time.Time, stopped bool) {
 	c.publisher.writeStatus(s)
 }
 
-// saveRound writes the files that are renewed once a round.
-func (c *controller) saveRound() {
-	if c.store != nil {
-		c.saveHistory()
-	}
+// publishRound writes the files that are renewed once a round.
+func (c *controller) publishRound() {
 	c.publisher.forget(time.Now().Add(-recentRounds * c.config.Round))
 	c.publisher.writeProblem(c.scheduler.Problem())
 	c.publisher.writeEstimates(c.scheduler.Estimates())
@@ -224,11 +236,17 @@ func (c *controller) reload() {
 	c.log.Info().Str("mode", next.Mode).Str("policy", next.Policy).Stringer("round", next.Round).Msg("config reloaded")
 }
 
+// saveAll comes last before an exit. Stopped says that the jobs are being given back.
+func (c *controller) saveAll(stopped bool) {
+	c.notify(daemon.SdNotifyStopping)
+	c.saveState()
+	c.publishRound()
+	c.publishStatus(time.Now(), stopped)
+}
+
 // stop fails open: no job stays parked for a controller that is gone.
 func (c *controller) stop(ctx context.Context) error {
-	c.notify(daemon.SdNotifyStopping)
-	c.saveRound()
-	c.publishStatus(time.Now(), true)
+	c.saveAll(true)
 	if c.options.DryRun {
 		return nil
 	}

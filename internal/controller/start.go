@@ -12,6 +12,7 @@ import (
 	"github.com/gavel-slurm/gavel-slurm/internal/controller/config"
 	"github.com/gavel-slurm/gavel-slurm/internal/scheduler"
 	"github.com/gavel-slurm/gavel-slurm/internal/version"
+	"github.com/gavel-slurm/gavel-slurm/slurm"
 )
 
 // start does all that can fail before the first job is touched.
@@ -28,9 +29,13 @@ func (c *controller) start(ctx context.Context) error {
 	if c.name, err = nameOf(cfg); err != nil {
 		return err
 	}
+	var pasts []slurm.Past
 	if c.options.DryRun {
 		c.prepareDryRun()
-	} else if err := c.takeStateDir(); err != nil {
+	} else if err = c.takeStateDir(); err == nil {
+		pasts, err = c.restoreState()
+	}
+	if err != nil {
 		return err
 	}
 	c.openAccounting(c.publisher.dir)
@@ -41,6 +46,7 @@ func (c *controller) start(ctx context.Context) error {
 	if c.slurm, err = c.options.System.Connect(ctx, options); err != nil {
 		return err
 	}
+	c.slurm.Recall(pasts)
 	if !c.options.DryRun {
 		if err := c.refuseOtherController(ctx); err != nil {
 			return err

@@ -74,7 +74,7 @@ func restart(t *testing.T) ([]byte, *scheduler.Scheduler) {
 	}
 	store := must(state.Open(dir))(t)
 	defer store.Close()
-	history := must(store.Load())(t)
+	history := must(store.Load())(t).History
 
 	options := scheduler.DefaultOptions()
 	options.Round, options.RestartCost, options.MaxRestartShare, options.Pairs = 5*time.Second, time.Second, 0.5, true

@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -17,7 +18,7 @@ import (
 	bolt "go.etcd.io/bbolt"
 )
 
-// The file has one bucket, with the keys "version" and "history". Each value
+// The file has one bucket, with the keys "version", "history" and "jobs". Each value
 // is a SHA-256 and then the data, since bbolt checks only its own meta pages.
 const (
 	fileName = "state.db"
@@ -26,6 +27,7 @@ const (
 	bucket     = "gavel"
 	versionKey = "version"
 	historyKey = "history"
+	jobsKey    = "jobs"
 )
 
 var (
@@ -35,14 +37,21 @@ var (
 	ErrDamaged = errors.New("the state file is damaged")
 )
 
+// Contents are those of the file.
+type Contents struct {
+	// History is the scheduler's.
+	History []byte
+	// Jobs has what a release erases from the jobs. It is nil in a file of release 0.1.0.
+	Jobs []byte
+}
+
 // Store is the sole user of a state directory.
 type Store struct {
-	lock *os.File
+	lock io.Closer
 	path string
 }
 
-// Open creates dir if need be and locks it. The lock is on the directory
-// itself, so it can be had on a full disk and outlives a replaced file.
+// Open creates dir if need be, and locks it.
 func Open(dir string) (*Store, error) {
 	if err := os.MkdirAll(dir, 0o750); err != nil {
 		return nil, err
@@ -51,6 +60,16 @@ func Open(dir string) (*Store, error) {
 	if err := syscall.Access(dir, writeAndSearch); err != nil {
 		return nil, &fs.PathError{Op: "write to", Path: dir, Err: err}
 	}
+	lock, err := Lock(dir)
+	if err != nil {
+		return nil, err
+	}
+	return &Store{lock: lock, path: filepath.Join(dir, fileName)}, nil
+}
+
+// Lock keeps other processes out of dir until it is closed. The lock is on the
+// directory itself, so it can be had on a full disk and outlives a replaced file.
+func Lock(dir string) (io.Closer, error) {
 	lock, err := os.Open(dir)
 	if err != nil {
 		return nil, err
@@ -61,48 +80,54 @@ func Open(dir string) (*Store, error) {
 		}
 		return nil, errors.Join(err, lock.Close())
 	}
-	return &Store{lock: lock, path: filepath.Join(dir, fileName)}, nil
+	return lock, nil
 }
 
 // Close gives up the directory.
 func (s *Store) Close() error { return s.lock.Close() }
 
-// Load returns the saved history; nil if there is no file yet.
-func (s *Store) Load() ([]byte, error) {
+// Load returns what was saved; nothing if there is no file yet. The error for a later format is errors.ErrUnsupported.
+func (s *Store) Load() (Contents, error) {
 	if _, err := os.Stat(s.path); errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
+		return Contents{}, nil
 	}
-	var format, history []byte
+	var format []byte
+	var saved Contents
 	err := withFile(s.path, &bolt.Options{ReadOnly: true}, func(db *bolt.DB) error {
 		return db.View(func(tx *bolt.Tx) (err error) {
-			if format, err = get(tx, versionKey); err == nil && string(format) == version {
-				history, err = get(tx, historyKey)
+			if format, err = get(tx, versionKey); err != nil || string(format) != version {
+				return err
+			}
+			if saved.History, err = get(tx, historyKey); err == nil && tx.Bucket([]byte(bucket)).Get([]byte(jobsKey)) != nil {
+				saved.Jobs, err = get(tx, jobsKey)
 			}
 			return err
 		})
 	})
 	switch {
 	case errors.Is(err, fs.ErrPermission):
-		return nil, err
+		return Contents{}, err
 	case err != nil:
-		return nil, fmt.Errorf("%w: %w", ErrDamaged, err)
+		return Contents{}, fmt.Errorf("%w: %w", ErrDamaged, err)
 	case string(format) != version:
-		return nil, fmt.Errorf("%s has format %s, and this release reads %s; "+
-			"install the release that wrote it, or move the file away to start with no history", s.path, format, version)
+		return Contents{}, fmt.Errorf("%w: it has format %s, and this release reads %s", errors.ErrUnsupported, format, version)
 	}
-	return history, nil
+	return saved, nil
 }
 
-// Save replaces the history. It builds a new file and renames it into place,
+// Path is that of the file.
+func (s *Store) Path() string { return s.path }
+
+// Save replaces the contents. It builds a new file and renames it into place,
 // so a full disk leaves the last one whole and old damage is not carried on.
-func (s *Store) Save(history []byte) error {
+func (s *Store) Save(saved Contents) error {
 	next := s.path + ".new"
 	if err := os.RemoveAll(next); err != nil {
 		return err
 	}
 	err := withFile(next, &bolt.Options{}, func(db *bolt.DB) error {
 		return db.Update(func(tx *bolt.Tx) error {
-			return errors.Join(put(tx, versionKey, []byte(version)), put(tx, historyKey, history))
+			return errors.Join(put(tx, versionKey, []byte(version)), put(tx, historyKey, saved.History), put(tx, jobsKey, saved.Jobs))
 		})
 	})
 	if err != nil {

@@ -13,7 +13,10 @@ import (
 	bolt "go.etcd.io/bbolt"
 )
 
-var history = bytes.Repeat([]byte("credit "), 2000)
+var (
+	history  = bytes.Repeat([]byte("credit "), 2000)
+	contents = Contents{History: history, Jobs: []byte("[]")}
+)
 
 func must(t *testing.T, err error) {
 	t.Helper()
@@ -27,7 +30,7 @@ func saved(t *testing.T) (*Store, []byte) {
 	store, err := Open(t.TempDir())
 	must(t, err)
 	t.Cleanup(func() { must(t, store.Close()) })
-	must(t, store.Save(history))
+	must(t, store.Save(contents))
 	file, err := os.ReadFile(store.path)
 	must(t, err)
 	return store, file
@@ -37,10 +40,10 @@ func TestHistoryOutlivesTheStore(t *testing.T) {
 	dir := t.TempDir() + "/new"
 	first, err := Open(dir)
 	must(t, err)
-	if got, err := first.Load(); err != nil || len(got) != 0 {
+	if got, err := first.Load(); err != nil || got.History != nil {
 		t.Errorf("a new store holds %v, %v", got, err)
 	}
-	must(t, first.Save(history))
+	must(t, first.Save(contents))
 	if _, err := Open(dir); !errors.Is(err, ErrBusy) {
 		t.Errorf("a second Open: %v", err)
 	}
@@ -51,7 +54,7 @@ func TestHistoryOutlivesTheStore(t *testing.T) {
 	defer second.Close()
 	got, err := second.Load()
 	must(t, err)
-	if diff := cmp.Diff(history, got); diff != "" {
+	if diff := cmp.Diff(contents, got); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -73,8 +76,8 @@ func TestDamageIsNoticedOrHarmless(t *testing.T) {
 		must(t, os.WriteFile(store.path, file, 0o600))
 		if got, err := store.Load(); errors.Is(err, ErrDamaged) {
 			noticed++
-		} else if err != nil || !bytes.Equal(history, got) {
-			t.Fatalf("damage %d: got %d bytes, %v", i, len(got), err)
+		} else if err != nil || !bytes.Equal(history, got.History) || got.Jobs != nil && !bytes.Equal(contents.Jobs, got.Jobs) {
+			t.Fatalf("damage %d: got %d bytes, %v", i, len(got.History), err)
 		}
 	}
 	if noticed < 100 {
@@ -88,7 +91,7 @@ func TestSetAsideKeepsTheFile(t *testing.T) {
 	must(t, err)
 	kept, err := os.ReadFile(aside)
 	must(t, err)
-	if got, err := store.Load(); err != nil || len(got) != 0 || !bytes.Equal(kept, whole) {
+	if got, err := store.Load(); err != nil || got.History != nil || !bytes.Equal(kept, whole) {
 		t.Errorf("after SetAside the store holds %v, %v", got, err)
 	}
 }
@@ -98,7 +101,7 @@ func TestANewerFormatIsNotTakenForDamage(t *testing.T) {
 	must(t, withFile(store.path, &bolt.Options{}, func(db *bolt.DB) error {
 		return db.Update(func(tx *bolt.Tx) error { return put(tx, versionKey, []byte("2")) })
 	}))
-	if _, err := store.Load(); err == nil || errors.Is(err, ErrDamaged) || !strings.Contains(err.Error(), "has format 2") {
+	if _, err := store.Load(); !errors.Is(err, errors.ErrUnsupported) || errors.Is(err, ErrDamaged) || !strings.Contains(err.Error(), "has format 2") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -109,7 +112,7 @@ func TestAVersion1FileOpens(t *testing.T) {
 	sample, err := os.ReadFile("testdata/version1.db")
 	must(t, err)
 	must(t, os.WriteFile(store.path, sample, 0o600))
-	if got, err := store.Load(); err != nil || !bytes.Equal(got, history) {
-		t.Errorf("got %d bytes, %v", len(got), err)
+	if got, err := store.Load(); err != nil || !bytes.Equal(got.History, history) || got.Jobs != nil {
+		t.Errorf("got %d bytes, %v", len(got.History), err)
 	}
 }
