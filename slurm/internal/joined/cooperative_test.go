@@ -132,7 +132,7 @@ func TestASwapGetsPastAJobThatMayPreempt(t *testing.T) {
 				v := s.newService(swapping).start()
 				s.await("the stop", firstMove, func() bool { return w.gainer.RestartCnt == 1 })
 				if ending == "stops" {
-					v.terminate()
+					v.terminate(nil)
 				}
 				s.await("both to run", round, func() bool { return w.gainer.Is("RUNNING") && w.loser.Is("RUNNING") })
 				s.pass(3 * time.Second)

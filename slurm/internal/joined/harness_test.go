@@ -54,6 +54,11 @@ type site struct {
 // scenario runs a test on a site with the given nodes; see slurmtest.New.
 func scenario(t *testing.T, nodes []*slurmtest.Node, test func(*testing.T, *site)) {
 	t.Parallel()
+	play(t, nodes, test)
+}
+
+// play is scenario, for a test that has several.
+func play(t *testing.T, nodes []*slurmtest.Node, test func(*testing.T, *site)) {
 	synctest.Test(t, func(t *testing.T) {
 		s := &site{t: t, slurm: slurmtest.New(t, nodes...)}
 		s.slurm.Clock = time.Now()
@@ -171,7 +176,7 @@ type service struct {
 	cluster       *slurm.Cluster
 	log, auditLog bytes.Buffer
 	hangUp        chan os.Signal
-	terminate     context.CancelFunc
+	terminate     context.CancelCauseFunc
 	// running is cleared, and err set, when the process ends.
 	running bool
 	err     error
@@ -212,12 +217,12 @@ func (v *service) loadConfig() (config.Config, error) {
 
 // start has the controller come up within the next second, before Slurm starts any job.
 func (v *service) start() *service {
-	ctx, terminate := context.WithCancel(context.Background())
+	ctx, terminate := context.WithCancelCause(context.Background())
 	v.running, v.terminate = true, terminate
 	go func() {
 		err := errKilled
 		defer func() {
-			terminate()
+			terminate(nil)
 			v.site.mu.Lock()
 			defer v.site.mu.Unlock()
 			v.running, v.err = false, err
@@ -234,9 +239,18 @@ func (v *service) ended() bool { return !v.running }
 // stop is a SIGTERM. It returns the controller's error.
 func (v *service) stop() error {
 	v.site.t.Helper()
-	v.terminate()
+	v.terminate(nil)
 	v.site.await("the controller to stop", time.Minute, v.ended)
 	return v.err
+}
+
+// quit is a SIGQUIT.
+func (v *service) quit() {
+	v.site.t.Helper()
+	v.terminate(controller.ErrRestart)
+	if v.site.await("the controller to quit", time.Minute, v.ended); v.err != nil {
+		v.site.t.Fatal(v.err)
+	}
 }
 
 // kill is a SIGKILL, after the next request.
