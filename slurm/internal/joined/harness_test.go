@@ -168,6 +168,7 @@ type service struct {
 	site   *site
 	dir    string
 	dryRun bool
+	round  time.Duration
 	// concurrent replaces slurm.concurrent_requests. With 0 they go one at a time, which killAfter needs.
 	concurrent int
 	// killAfter, if set, ends the process at once after the request for which it holds.
@@ -186,7 +187,7 @@ var errKilled = errors.New("killed")
 
 // newService takes lines for the config file.
 func (s *site) newService(settings ...string) *service {
-	v := &service{site: s, dir: s.t.TempDir(), hangUp: make(chan os.Signal, 1)}
+	v := &service{site: s, dir: s.t.TempDir(), round: round, hangUp: make(chan os.Signal, 1)}
 	v.configure(settings...)
 	s.t.Cleanup(func() {
 		if s.t.Failed() {
@@ -200,7 +201,7 @@ func (s *site) newService(settings ...string) *service {
 }
 
 func (v *service) configure(settings ...string) {
-	text := fmt.Sprintf(baseConfig, v.dir, round) + strings.Join(settings, "\n")
+	text := fmt.Sprintf(baseConfig, v.dir, v.round) + strings.Join(settings, "\n")
 	if err := os.WriteFile(filepath.Join(v.dir, "config.yaml"), []byte(text), 0o600); err != nil {
 		v.site.t.Fatal(err)
 	}
