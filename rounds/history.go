@@ -39,8 +39,8 @@ type history struct {
 type restored struct {
 	jobs   map[cluster.JobID]jobHistory
 	groups map[string]map[string]float64
-	// since is the time of the first snapshot after Restore.
-	since time.Time
+	// since is the time of the first snapshot after Restore, and savedAt that of the last before it.
+	since, savedAt time.Time
 }
 
 func (r *restored) expire(now time.Time) {
@@ -49,11 +49,25 @@ func (r *restored) expire(now time.Time) {
 	}
 }
 
-// take returns the history of a job that has just arrived, if there is any.
-func (r *restored) take(j *job) (jobHistory, bool) {
+// take returns the history of a job that has just arrived, or nil.
+func (r *restored) take(j *job) *jobHistory {
+	if len(r.jobs) == 0 || !j.arrived {
+		return nil
+	}
 	saved, ok := r.jobs[j.id]
-	delete(r.jobs, j.id)
-	return saved, ok && saved.Submitted == j.submitted
+	if delete(r.jobs, j.id); !ok || saved.Submitted != j.submitted {
+		return nil
+	}
+	return new(saved)
+}
+
+// restoreGroups gives the groups their credit. The first that it finds also get that of the time since it was saved.
+func (p *Planner) restoreGroups() {
+	r := &p.restored
+	if p.groups.restore(r.groups, p.nodes.Types()); !r.savedAt.IsZero() {
+		p.groups.accrue(p.queue.jobs, p.nodes, min(max(r.since.Sub(r.savedAt), 0), 2*p.clock.round).Seconds())
+		r.savedAt = time.Time{}
+	}
 }
 
 // History returns what each job is owed, and how far the round has come, as JSON for Restore.
@@ -68,8 +82,12 @@ func (p *Planner) History() ([]byte, error) {
 	}
 	maps.Copy(h.Groups, p.restored.groups)
 	for _, j := range p.queue.jobs {
-		h.Jobs = append(h.Jobs, j.history(p.nodes.Types()))
-		h.StopsDue = h.StopsDue || j.leaving != nil && j.status.state == cluster.Running
+		saved := j.history(p.nodes.Types())
+		if p.options.Mode != cluster.Cooperative { // A move is kept in Slurm, once it has begun.
+			saved.HandOver = j.handOverHistory()
+		}
+		h.Jobs = append(h.Jobs, saved)
+		h.StopsDue = h.StopsDue || j.leaving != nil && j.status.state == cluster.Running && !saved.HandOver.Running
 	}
 	return json.Marshal(h)
 }
@@ -86,7 +104,7 @@ func (p *Planner) Restore(data []byte) error {
 	case h.Version != historyVersion:
 		return errors.New("the saved credit has no version")
 	}
-	p.restored = restored{jobs: make(map[cluster.JobID]jobHistory, len(h.Jobs)), groups: h.Groups}
+	p.restored = restored{jobs: make(map[cluster.JobID]jobHistory, len(h.Jobs)), groups: h.Groups, savedAt: h.At}
 	for _, saved := range h.Jobs {
 		saved.At = cmp.Or(saved.At, h.At)
 		p.restored.jobs[saved.ID] = saved

@@ -27,8 +27,9 @@ type jobHistory struct {
 	Sizes map[int]map[string]typeHistory `json:"sizes,omitempty"`
 
 	// Granted is when that Run was given its GPUs.
-	Granted time.Time `json:"granted,omitzero"`
-	Run     int       `json:"run,omitempty"`
+	Granted  time.Time       `json:"granted,omitzero"`
+	Run      int             `json:"run,omitempty"`
+	HandOver handOverHistory `json:"hand_over,omitzero"`
 	// These are of its misses, its backfillWait and its refusals.
 	Misses       int       `json:"misses,omitempty"`
 	RetryAt      time.Time `json:"retry_at,omitzero"`
@@ -55,8 +56,8 @@ func (j *job) history(types placement.Types) jobHistory {
 		Misses: j.misses.count, RetryAt: j.misses.retryAt, PassedOver: j.backfill.passedOver, Overtaken: j.backfill.overtaken,
 		Refusals: j.sizing.refusals.count, RefusedUntil: j.sizing.refusals.until,
 	}
-	if j.claim != nil && j.leaving == nil {
-		saved.Granted, saved.Run = j.claim.granted, j.status.run
+	if saved.Run = j.status.run; j.claim != nil && j.leaving == nil {
+		saved.Granted = j.claim.granted
 	}
 	for i := range j.options {
 		o := &j.options[i]
@@ -78,7 +79,7 @@ func (j *job) history(types placement.Types) jobHistory {
 }
 
 // restore takes up the history of a job that has just arrived, and has its options and claims.
-func (j *job) restore(saved jobHistory, types placement.Types) {
+func (j *job) restore(saved *jobHistory, types placement.Types) {
 	j.service = service{served: max(saved.Served, 0), watched: max(saved.Watched, 0), unserved: max(saved.Unserved, 0)}
 	j.lag.slice, j.lag.seconds, j.lag.level = min(max(saved.Slice, 0), 1), saved.Lag, min(max(saved.LagLevel, 0), highestLevel)
 	j.sizing.refusals = refusals{until: saved.RefusedUntil, count: max(saved.Refusals, 0)}

@@ -70,14 +70,14 @@ func (p *Planner) observeJobs(jobs []*job, seconds float64, readvise bool) (chan
 		if edited = j.noteSizes(&p.shapes, resizes && !j.isFixed(&p.clock)) || edited; edited || readvise {
 			changed = j.advise(p.nodes, p.advisor, p.mechanism, p.options.Agnostic) || edited || changed
 		}
-		moved = handOvers.follow(j) || moved
-		if j.arrived {
-			if saved, ok := p.restored.take(j); ok {
-				j.restore(saved, p.nodes.Types())
-				j.judge(&p.clock, fixedCap)
-				accrual.catchUp(j, saved.At, resizes)
-				changed = true
-			}
+		saved := p.restored.take(j)
+		if saved != nil && p.options.Mode != cluster.Cooperative {
+			j.resumeHandOver(saved, p.nodes.Types(), &p.clock)
+		}
+		if moved = handOvers.follow(j) || moved; saved != nil {
+			j.restore(saved, p.nodes.Types())
+			changed = j.judge(&p.clock, fixedCap) || changed
+			accrual.catchUp(j, saved.At, resizes)
 		}
 		p.census.count(j)
 		changed = j.judge(&p.clock, fixedCap) || changed

@@ -79,7 +79,7 @@ func (p *Planner) Readvise() { p.readvise = true }
 // SetGroups replaces the tree of groups. One that keeps its name keeps its credit.
 func (p *Planner) SetGroups(groups []Group) {
 	p.groups.set(groups, &p.queue)
-	p.groups.restore(p.restored.groups, p.nodes.Types())
+	p.restoreGroups()
 }
 
 // Allot replaces all shares. Credit carries over. Shares of jobs that have
