@@ -81,3 +81,23 @@ func (saved *claimHistory) restore(j *job, types placement.Types, now time.Time)
 	}
 	return c
 }
+
+type offerHistory struct {
+	GPUType string `json:"type"`
+	GPUs    int    `json:"gpus"`
+}
+
+// history returns what outlasts a cycle of the job's reservation, if it has one.
+func (rs backfillReservations) history(j *job, types placement.Types) offerHistory {
+	if r := rs.of(j); r != nil && !r.inLine {
+		return offerHistory{types[r.offer.gpuType], r.offer.gpus}
+	}
+	return offerHistory{}
+}
+
+// restore leaves it to the next cycle to find the place.
+func (rs *backfillReservations) restore(j *job, saved offerHistory, types placement.Types) {
+	if of := (offer{types.Number(saved.GPUType), saved.GPUs}); of.gpus > 0 && of.gpuType >= 0 && j.option(of).offer == of {
+		*rs = append(*rs, &backfillReservation{owner: j, offer: of})
+	}
+}

@@ -84,7 +84,7 @@ func (p *Planner) History() ([]byte, error) {
 	for _, j := range p.queue.jobs {
 		saved := j.history(p.nodes.Types())
 		if p.options.Mode != cluster.Cooperative { // A move is kept in Slurm, once it has begun.
-			saved.HandOver = j.handOverHistory()
+			saved.HandOver, saved.Reserved = j.handOverHistory(), p.cycle.reserved.history(j, p.nodes.Types())
 		}
 		h.Jobs = append(h.Jobs, saved)
 		h.StopsDue = h.StopsDue || j.leaving != nil && j.status.state == cluster.Running && !saved.HandOver.Running

@@ -30,6 +30,8 @@ type jobHistory struct {
 	Granted  time.Time       `json:"granted,omitzero"`
 	Run      int             `json:"run,omitempty"`
 	HandOver handOverHistory `json:"hand_over,omitzero"`
+	// Reserved is the offer of its backfill reservation, if it has one.
+	Reserved offerHistory `json:"reserved,omitzero"`
 	// These are of its misses, its backfillWait and its refusals.
 	Misses       int       `json:"misses,omitempty"`
 	RetryAt      time.Time `json:"retry_at,omitzero"`
@@ -125,7 +127,10 @@ func (a *accrual) catchUp(j *job, since time.Time, resizes bool) {
 		}
 	}
 	ran := 0.0
-	if j.held() != nil && j.seen.State != cluster.Starting {
+	switch {
+	case j.seen.State == cluster.Starting:
+		ran = min(gap, a.clock.patience().Seconds())
+	case j.held() != nil:
 		ran = min(max(a.clock.now.Sub(j.seen.Started).Seconds(), 0), gap)
 	}
 	a.size(j)

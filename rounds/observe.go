@@ -73,6 +73,7 @@ func (p *Planner) observeJobs(jobs []*job, seconds float64, readvise bool) (chan
 		saved := p.restored.take(j)
 		if saved != nil && p.options.Mode != cluster.Cooperative {
 			j.resumeHandOver(saved, p.nodes.Types(), &p.clock)
+			p.cycle.reserved.restore(j, saved.Reserved, p.nodes.Types())
 		}
 		if moved = handOvers.follow(j) || moved; saved != nil {
 			j.restore(saved, p.nodes.Types())
