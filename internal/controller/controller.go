@@ -185,6 +185,7 @@ func (c *controller) publishStatus(now time.Time, stopped bool) {
 	explained := c.scheduler.Explain()
 	s := buildStatus(c.snapshot, c.plan, explained, c.slurm.LeftAlone())
 	s.Time, s.Round.Seconds = now, c.config.Round.Seconds()
+	s.SlurmAheadSeconds = c.slurm.Now().Round(0).Sub(time.Now().Round(0)).Truncate(time.Second).Seconds()
 	s.Controller = status.Controller{
 		Name: c.name, Release: version.Number, Mode: c.config.Mode, Policy: c.config.Policy, Mechanism: c.config.Mechanism,
 		DryRun: c.options.DryRun, Stopped: stopped,
@@ -208,7 +209,7 @@ func (c *controller) publishStatus(now time.Time, stopped bool) {
 
 // publishRound writes the files that are renewed once a round.
 func (c *controller) publishRound() {
-	c.publisher.forget(time.Now().Add(-recentRounds * c.config.Round))
+	c.publisher.forget(c.slurm.Now().Add(-recentRounds * c.config.Round))
 	c.publisher.writeProblem(c.scheduler.Problem())
 	c.publisher.writeEstimates(c.scheduler.Estimates())
 }

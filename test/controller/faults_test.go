@@ -202,6 +202,15 @@ func TestOneControllerAtATimeAndAFailsafeForItsLoss(t *testing.T) {
 			t.Errorf("with %s, a second controller exited with %d: %s", dir, status, second.Output())
 		}
 	}
+	// The unit of a second controller runs these after its failed start, and at its stop.
+	for _, dir := range []string{sandbox.StateDir, "elsewhere"} {
+		for _, flags := range []string{"--if-silent 1ms", ""} {
+			output := s.Run("gavel", `GAVEL_STATE_DIR=$1 GAVEL_POLICY=typo gavel-slurmctl release --all --own --keep-sizes $2`, dir, flags)
+			if !strings.HasPrefix(output, "Nothing released") {
+				t.Errorf("with %s and %q: %s", dir, flags, output)
+			}
+		}
+	}
 	if !s.Job(id).Parked() {
 		t.Error("the job was freed while its controller lived")
 	}
@@ -209,5 +218,25 @@ func TestOneControllerAtATimeAndAFailsafeForItsLoss(t *testing.T) {
 	first.Kill()
 	s.Run("gavel", `rm -r "$1"/*`, sandbox.StateDir)
 	s.Await("the failsafe", func() bool { return strings.Contains(s.Slurmctl("release", "--all", "--if-silent", "5s"), "freed") })
+	isFree(t, s, id)
+}
+
+func TestAControllerThatQuitsAndStaysAwayLosesItsJobs(t *testing.T) {
+	t.Parallel()
+	s := sandbox.Start(t, oneNode)
+	fill(s)
+	p := s.StartController("round: 2s")
+	id := submit(s)
+	awaitParked(s, id)
+	p.Signal(syscall.SIGQUIT)
+	if status := p.Wait(); status != 0 {
+		t.Errorf("exit status %d, after:\n%s", status, p.Output())
+	}
+	if output := s.Slurmctl("release", "--all", "--own", "--if-silent", "3m"); !s.Job(id).Parked() {
+		t.Errorf("it was given no time to come back: %s", output)
+	}
+	s.Await("the release", func() bool {
+		return strings.Contains(s.Slurmctl("release", "--all", "--own", "--if-silent", "3s"), "freed")
+	})
 	isFree(t, s, id)
 }

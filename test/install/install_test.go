@@ -80,9 +80,20 @@ func TestTheAdminGuideLeadsFromThePackageToAMovedJob(t *testing.T) {
 	}
 	follow(t, s, "Go on to full mode")
 	s.AwaitJob(waiting, "it to be parked", isParked(true))
+	staysParked := func(after string) {
+		if job := s.Job(waiting); !job.Parked() || strings.Contains(s.ReadFile("/var/log/gavel/gavel-slurmctl.service"), "freed") {
+			t.Errorf("after %s: %s", after, job.Raw)
+		}
+	}
+	follow(t, s, "Restart and upgrade")
+	s.AwaitRounds(1)
+	staysParked("a restart")
 	s.Run("root", `systemctl start gavel-failsafe; kill -KILL "$(cut -d' ' -f1 /run/systemd/system/gavel-slurmctl.service.pids)"`)
-	s.AwaitJob(waiting, "the release after a crash", isParked(false))
-	s.Await("the unit's end", func() bool { return s.Run("root", "ls /run/systemd/system") == "" })
+	s.Await("the unit's end", func() bool { return !strings.Contains(s.Run("root", "ls /run/systemd/system"), ".pids") })
+	staysParked("a crash")
+	if s.Run("root", "systemctl stop gavel-slurmctl"); s.Job(waiting).Parked() {
+		t.Error("a stop after a crash leaves a job parked")
+	}
 
 	s.Run("root", "systemctl start gavel-slurmctl")
 	s.AwaitJob(waiting, "it to be parked", isParked(true))

@@ -94,6 +94,9 @@ func stays(at, wanted cluster.Placement) bool {
 // end closes the open run. Requeued says that the job will run again.
 func (t *track) end(requeued bool, unreported time.Duration) Run {
 	open := t.Open
+	if open.To.Round(0).Before(open.From.Round(0)) { // Slurm's clock has gone back.
+		open.From = open.To.Add(-max(open.To.Sub(open.From), 0))
+	}
 	stopped := requeued && open.StopReason != ""
 	if !stopped {
 		open.StopReason = ""

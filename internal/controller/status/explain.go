@@ -18,7 +18,7 @@ func (s Status) Explain(id string, now time.Time) (string, error) {
 		t.line("%s", note)
 	}
 	if i := slices.IndexFunc(s.Jobs, func(j Job) bool { return j.ID == id }); i >= 0 {
-		s.explain(&t, s.Jobs[i], now)
+		s.explain(&t, s.Jobs[i], s.SlurmTime(now))
 	} else if i := slices.IndexFunc(s.LeftToSlurm, func(j LeftJob) bool { return j.ID == id }); i >= 0 {
 		job := s.LeftToSlurm[i]
 		t.line("Job %s (%s) of %s is left to Slurm: %s.", job.ID, job.Name, job.User, job.Reason)

@@ -13,13 +13,15 @@ import (
 type Status struct {
 	Version int `json:"version"`
 	// Time is when the file was written, and Seen when Slurm was last read.
-	Time       time.Time  `json:"time"`
-	Seen       time.Time  `json:"seen,omitzero"`
-	Controller Controller `json:"controller"`
-	Round      Round      `json:"round"`
-	GPUs       []GPUType  `json:"gpus"`
-	Jobs       []Job      `json:"jobs"`
-	Accounts   []Account  `json:"accounts"`
+	Time time.Time `json:"time"`
+	Seen time.Time `json:"seen,omitzero"`
+	// SlurmAheadSeconds is how far slurmctld's clock is ahead. All times but Time are by that clock.
+	SlurmAheadSeconds float64    `json:"slurm_ahead_seconds,omitempty"`
+	Controller        Controller `json:"controller"`
+	Round             Round      `json:"round"`
+	GPUs              []GPUType  `json:"gpus"`
+	Jobs              []Job      `json:"jobs"`
+	Accounts          []Account  `json:"accounts"`
 	// LeftToSlurm lists the GPU jobs that Gavel cannot place.
 	LeftToSlurm []LeftJob `json:"left_to_slurm"`
 	// WaitingInSlurm has the ids of the waiting GPU jobs in cooperative mode, which only Slurm starts.
@@ -28,6 +30,9 @@ type Status struct {
 	Outside  []OutsideJob `json:"outside,omitempty"`
 	Warnings []string     `json:"warnings"`
 }
+
+// SlurmTime turns a time of the controller's host into one of slurmctld's.
+func (s Status) SlurmTime(t time.Time) time.Time { return t.Add(seconds(s.SlurmAheadSeconds)) }
 
 // cooperative is false for a status that names no mode.
 func (s Status) cooperative() bool { return cluster.Mode(s.Controller.Mode) == cluster.Cooperative }

@@ -14,7 +14,7 @@ import (
 // Text returns the Status as tables for a terminal.
 func (s Status) Text(now time.Time) string {
 	var t text
-	t.line("%s", s.headline(now))
+	t.line("%s", s.headline(s.SlurmTime(now)))
 	for _, note := range s.cautions(now) {
 		t.line("%s", note)
 	}
