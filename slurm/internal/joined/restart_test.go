@@ -190,12 +190,13 @@ func interrupt(s *site, v *service, random *rand.Rand) {
 	v.start()
 }
 
+// Elastic has no shares of time to keep to: a second's delay can change which of two like jobs gets more than
+// its slice. The scheduler's own test, whose restarts take no time, covers it.
 func TestRestartsAtRandomInstantsLeaveEachJobItsService(t *testing.T) {
 	const length = 20 * time.Minute
 	for name, settings := range map[string][]string{
 		"las":            {"policy: las"},
 		"an ftf account": {"policy: hierarchical", "accounts: {steep: {policy: ftf}}"},
-		"elastic":        {"policy: elastic"},
 	} {
 		// run returns each job's margin at the end, in seconds.
 		run := func(t *testing.T, random *rand.Rand) (jobs []*slurmtest.Job, margins []float64, restarts int) {
