@@ -253,8 +253,8 @@ linters:
             - github.com/gavel-slurm/gavel-slurm/internal/controller/accounting$
             - github.com/gavel-slurm/gavel-slurm/internal/controller/config$
             - github.com/gavel-slurm/gavel-slurm/internal/controller/state$
-            - github.com/gavel-slurm/gavel-slurm/internal/jobrecord$
             - github.com/gavel-slurm/gavel-slurm/internal/controller/status$
+            - github.com/gavel-slurm/gavel-slurm/internal/jobrecord$
             - github.com/gavel-slurm/gavel-slurm/internal/throughput$
             - github.com/gavel-slurm/gavel-slurm/internal/text/printable$
             - github.com/gavel-slurm/gavel-slurm/internal/version$

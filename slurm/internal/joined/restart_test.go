@@ -138,8 +138,8 @@ func TestARestartLeavesTheQueueParked(t *testing.T) {
 }
 
 // submitModel adds a job of a model, which has a user and an account to itself.
-func submitModel(s *site, model string, k80, v100 float64, edits ...func(*slurmtest.Job)) *slurmtest.Job {
-	return s.submit(slices.Insert(edits, 0, func(j *slurmtest.Job) {
+func submitModel(s *site, model string, k80, v100 float64, edits ...func(*slurmtest.Job)) {
+	s.submit(slices.Insert(edits, 0, func(j *slurmtest.Job) {
 		j.Name, j.UserName, j.Account, j.Speeds = model, "of-"+model, model, map[string]float64{"k80": k80, "v100": v100}
 	})...)
 }
