@@ -99,10 +99,11 @@ func Run(ctx context.Context, options Options) (err error) {
 func (c *controller) loop(ctx context.Context) error {
 	for {
 		began := time.Now()
-		busy := c.tick(ctx)
-		if err := c.afterTick(ctx); err != nil {
+		busy, err := c.tick(ctx)
+		if err != nil {
 			return err
 		}
+		c.afterTick()
 		c.metrics.tickSeconds.Observe(time.Since(began).Seconds())
 		pause := idleTick
 		if busy {
@@ -120,15 +121,17 @@ func (c *controller) loop(ctx context.Context) error {
 
 // tick is one cycle from reading Slurm to writing it. Each step follows from
 // what Slurm shows now, so a failed tick needs no undoing. It reports whether
-// a hand-over is under way.
-func (c *controller) tick(ctx context.Context) (busy bool) {
+// a hand-over is under way, and fails only if another controller turns up.
+func (c *controller) tick(ctx context.Context) (busy bool, err error) {
 	snapshot, err := c.slurm.Snapshot(ctx)
 	if ctx.Err() != nil {
-		return false
+		return false, nil
 	}
-	c.recordRead(err)
-	if err != nil {
-		return false
+	if c.recordRead(err); c.readErr != nil {
+		return false, nil
+	}
+	if err := c.yieldToOtherController(ctx); err != nil {
+		return false, err
 	}
 	if c.switches != nil {
 		snapshot.Switches = c.switches
@@ -143,7 +146,7 @@ func (c *controller) tick(ctx context.Context) (busy bool) {
 	c.account(accounting.Tick{
 		Snapshot: snapshot, Plan: c.plan, Round: c.config.Round, Misses: c.slurm.Misses() - misses, LostHandOvers: c.slurm.LostHandOvers() - lost,
 	})
-	return busy && !c.options.DryRun
+	return busy && !c.options.DryRun, nil
 }
 
 func (c *controller) recordRead(err error) {
@@ -156,9 +159,8 @@ func (c *controller) recordRead(err error) {
 	c.metrics.observeRead(err)
 }
 
-// afterTick logs, publishes and saves what a tick has changed. It fails only if
-// another controller turns up.
-func (c *controller) afterTick(ctx context.Context) error {
+// afterTick logs, publishes and saves what a tick has changed.
+func (c *controller) afterTick() {
 	c.notify(daemon.SdNotifyWatchdog)
 	for _, warning := range c.scheduler.Warnings() {
 		c.events.warn(warning)
@@ -168,7 +170,7 @@ func (c *controller) afterTick(ctx context.Context) error {
 		c.publishStatus(now, false)
 	}
 	if c.readErr != nil || c.snapshot.Time.IsZero() {
-		return nil
+		return
 	}
 	if c.stateDue(now) {
 		c.saveState()
@@ -177,7 +179,6 @@ func (c *controller) afterTick(ctx context.Context) error {
 		c.nextRoundAt = now.Add(c.config.Round)
 		c.publishRound()
 	}
-	return c.yieldToOtherController(ctx)
 }
 
 // publishStatus renews the status files and the metrics.

@@ -169,6 +169,8 @@ type service struct {
 	dir    string
 	dryRun bool
 	round  time.Duration
+	// lateBy shifts its ticks against those of another controller.
+	lateBy time.Duration
 	// concurrent replaces slurm.concurrent_requests. With 0 they go one at a time, which killAfter needs.
 	concurrent int
 	// killAfter, if set, ends the process at once after the request for which it holds.
@@ -229,7 +231,7 @@ func (v *service) start() *service {
 			v.running, v.err = false, err
 		}()
 		// Off the whole second, its ticks never tie with Slurm's.
-		time.Sleep(100 * time.Millisecond)
+		time.Sleep(100*time.Millisecond + v.lateBy)
 		err = controller.Run(ctx, controller.Options{Load: v.loadConfig, Reload: v.hangUp, DryRun: v.dryRun, System: system{v}})
 	}()
 	return v

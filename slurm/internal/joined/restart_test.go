@@ -248,6 +248,8 @@ func TestOfTwoControllersTheLaterLeaves(t *testing.T) {
 			scenario(t, v100s(1), func(t *testing.T, s *site) {
 				both := []*service{s.newService(), s.newService()}
 				first, second := both[earlier], both[1-earlier]
+				// Neither can guard against a write of the other in the same instant as its own first.
+				second.lateBy = 130 * time.Millisecond
 				first.start()
 				s.pass(round)
 				second.start() // No job waits, so it hears of no other.
