@@ -9,7 +9,7 @@ import (
 	"github.com/gavel-slurm/gavel-slurm/test/sandbox"
 )
 
-// Two jobs take turns on one node. slurmrestd's clock is far off in the other direction, and must not count.
+// A job is stopped for another, and starts again. slurmrestd's clock is far off in the other direction, and must not count.
 func TestOnlySlurmctldsClockCounts(t *testing.T) {
 	t.Parallel()
 	for skew, finding := range map[time.Duration]string{
@@ -19,7 +19,7 @@ func TestOnlySlurmctldsClockCounts(t *testing.T) {
 		t.Run(fmt.Sprint(skew), func(t *testing.T) {
 			t.Parallel()
 			s := sandbox.Start(t, sandbox.Options{
-				Nodes: []string{"v1"}, Epilog: 4 * time.Second,
+				Nodes: []string{"v1"}, Epilog: 6 * time.Second,
 				Clocks: map[string]time.Duration{"slurmctld": skew, "slurmrestd": -skew},
 			})
 			p := s.StartController("round: 2s")
@@ -30,17 +30,18 @@ func TestOnlySlurmctldsClockCounts(t *testing.T) {
 			s.AwaitState(first, "RUNNING")
 			job.User = "bob"
 			second := s.Submit(job)
-
-			// The node has revoked the job's credential, at a time that now lies ahead.
 			s.AwaitJob(first, "its requeue", func(j sandbox.Job) bool { return strings.Contains(j.State, "COMPLETING") })
-			s.StepClock("slurmctld", -25*time.Second)
-			s.AwaitJob(first, "its epilog's end", func(j sandbox.Job) bool { return j.State == "PENDING" })
+
+			// This is like a backup with a slower clock that takes over. The node has revoked
+			// the job's credential at a time that now lies ahead, and would fail an earlier launch.
+			s.Run("root", "scancel "+second)
+			s.StopDaemon("slurmctld")
+			s.StepClock("slurmctld", -30*time.Second)
+			s.StartDaemon("slurmctld")
 			s.WriteFile("root", "/tmp/end", "")
-			for _, id := range []string{first, second} {
-				s.AwaitState(id, "COMPLETED")
-				if runs := s.Journal(id); runs.ExactlyOnce(runs.Steps()) != nil {
-					t.Errorf("job %s ran as %+v", id, runs)
-				}
+			s.AwaitState(first, "COMPLETED")
+			if runs := s.Journal(first); len(runs) != 2 || runs.ExactlyOnce(runs.Steps()) != nil {
+				t.Errorf("it ran as %+v", runs)
 			}
 		})
 	}
