@@ -26,21 +26,32 @@ func exchange(d *draft, rules moveRules) {
 	for _, c := range d.claims {
 		moves = append(moves, rules.movesFrom(c)...)
 	}
+	moves = slices.DeleteFunc(moves, func(m *move) bool { return !rules.narrow(m, d.nodes) })
 	slices.SortStableFunc(moves, func(a, b *move) int { return cmp.Compare(b.gainPerGPU, a.gainPerGPU) })
-	x := exchanger{nodes: d.nodes, rules: rules, away: map[int][][]*move{}}
+	x := exchanger{nodes: d.nodes, away: map[int][][]*move{}}
 	for _, m := range moves {
 		x.addWayOut(m)
 	}
 	// One exchange can free the GPUs that an earlier one lacked.
+	failed := map[moveKind]bool{}
 	for again := true; again; {
 		again = false
+		clear(failed)
 		for _, first := range moves {
 			if first.gain <= leastGain {
 				break
 			}
-			for _, m := range x.try(first) {
-				d.grant(newApplicant(m.from.members, m.to.offer), m.place.Slots)
+			// The moves come best first, so one that is like a failed one has no more to offer.
+			if !first.from.place.Occupied() || failed[first.kind()] {
+				continue
+			}
+			found := x.try(first)
+			if failed[first.kind()] = true; found != nil {
 				again = true
+				clear(failed)
+			}
+			for _, m := range found {
+				d.grant(newApplicant(m.from.members, m.to.offer), m.place.Slots)
 			}
 		}
 	}
@@ -49,7 +60,6 @@ func exchange(d *draft, rules moveRules) {
 // An exchanger tries exchanges on the map, and undoes each afterwards.
 type exchanger struct {
 	nodes *placement.Map
-	rules moveRules
 	// away holds, for each type, the moves that leave it: a list for each destination, best first.
 	away map[int][][]*move
 
@@ -74,9 +84,6 @@ func (x *exchanger) addWayOut(m *move) {
 
 // try returns the moves of an exchange that begins with one, each with its place; nil if it finds none.
 func (x *exchanger) try(first *move) (moves []*move) {
-	if !first.from.place.Occupied() {
-		return nil // its job has moved already
-	}
 	start := x.mark()
 	x.steps = stepsPerExchange
 	x.toggle(&first.from.place)
@@ -97,12 +104,20 @@ func (x *exchanger) settle(moves []*move, gain float64, chain int) bool {
 	}
 	before := x.mark()
 	for _, others := range x.away[unplaced[0].to.offer.gpuType] {
+		var failed []moveKind
 		for len(others) > 0 && x.steps > 0 {
+			if slices.Contains(failed, others[0].kind()) {
+				others = others[1:]
+				continue
+			}
 			var displaced []*move
 			displaced, others = x.displace(unplaced, others, gain)
 			total := gain
 			for _, m := range displaced {
 				total += m.gain
+			}
+			if len(displaced) == 1 {
+				failed = append(failed, displaced[0].kind())
 			}
 			if len(displaced) > 0 && total > leastGain && x.settle(displaced, total, chain-1) {
 				return true
@@ -123,7 +138,8 @@ func (x *exchanger) displace(unplaced, others []*move, gain float64) (displaced,
 				return nil, nil
 			}
 			other := others[0]
-			if !other.from.place.Occupied() || other.to.offer.gpus > unplaced[0].to.offer.gpus {
+			if !other.from.place.Occupied() || other.to.offer.gpus > unplaced[0].to.offer.gpus ||
+				!slices.ContainsFunc(unplaced, func(m *move) bool { return m.couldUse(&other.from.place) }) {
 				continue
 			}
 			x.steps--
@@ -143,7 +159,10 @@ func (x *exchanger) displace(unplaced, others []*move, gain float64) (displaced,
 
 // place puts a move on free GPUs, and reports whether there were any.
 func (x *exchanger) place(m *move) bool {
-	slots := x.rules.find(x.nodes, m.job(), m.to)
+	if x.nodes.Room(m.to.offer.gpuType) < m.to.offer.gpus { // Most searches end here.
+		return false
+	}
+	slots := findAtBest(x.nodes, m.job(), m.to, m.search)
 	if slots != nil {
 		m.place = placement.Place{Shape: m.to.shape, Slots: slices.Clone(slots)}
 		x.toggle(&m.place)

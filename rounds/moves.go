@@ -52,8 +52,29 @@ type move struct {
 	to   *option
 	// gain is the change in weight × GPUs × log(speed), net of the restart. It may be negative.
 	gain, gainPerGPU float64
+	// search is the shape for the pools of region, which are those that it may go to; nil for all. Open counts them.
+	search *placement.Shape
+	region *placement.Region
+	open   int
 	// place is where it would go, while an exchange is being tried.
 	place placement.Place
+}
+
+// A moveKind is equal for moves that differ only in their gains.
+type moveKind struct {
+	shape *placement.Shape
+	// from is nil for a job on several nodes, which is like no other.
+	from     *placement.Pool
+	spread   *claim
+	to, open int
+}
+
+func (m *move) kind() moveKind {
+	kind := moveKind{shape: m.to.shape, spread: m.from, to: m.to.offer.gpuType, open: m.open}
+	if slots := m.from.place.Slots; len(slots) == 1 {
+		kind.from, kind.spread = slots[0].Pool, nil
+	}
+	return kind
 }
 
 func (m *move) job() *job { return m.from.members[0] }
@@ -119,21 +140,40 @@ func (r *moveRules) mayLose(j *job, to *option, work, takes float64) bool {
 	return ran+takes <= r.maxSlowdown*(ran+work)*speed/given
 }
 
-// find returns free slots on which the job runs at the option's best speed,
-// and from which it will be gone before any start that Slurm has planned.
+// mayGoTo reports whether the job would be gone from a pool before any start that Slurm has planned there.
+func (r *moveRules) mayGoTo(j *job, to *option, p *placement.Pool) bool {
+	// Slurm has planned around a job that is still there, so it may always stay.
+	return j.leaving.isOn(p.Node()) && j.leaving.offer == to.offer || !r.planned.delayedBy(j, to.offer.gpus, p.Node(), r.clock)
+}
+
+// find returns free slots of such pools, on which the job runs at the option's best speed.
 func (r *moveRules) find(nodes *placement.Map, j *job, to *option) []placement.Slot {
-	shape := to.shape
-	if nodes.Room(to.offer.gpuType) < shape.GPUs() { // Most searches of an exchange end here, before the shape is copied.
-		return nil
-	}
-	if len(r.planned) > 0 {
-		shape = shape.Only(func(p *placement.Pool) bool {
-			// Slurm has planned around a job that is still there, so it may always stay.
-			stays := j.leaving.isOn(p.Node()) && j.leaving.offer == to.offer
-			return stays || !r.planned.delayedBy(j, to.offer.gpus, p.Node(), r.clock)
-		})
-	}
-	return nodes.Find(shape, to.offer.gpuType, func(reach placement.Reach) bool {
+	return findAtBest(nodes, j, to, to.shape.Only(func(p *placement.Pool) bool { return r.mayGoTo(j, to, p) }))
+}
+
+func findAtBest(nodes *placement.Map, j *job, to *option, search *placement.Shape) []placement.Slot {
+	return nodes.Find(search, to.offer.gpuType, func(reach placement.Reach) bool {
 		return to.speedAt(reach, j.profile.gradientBytes) >= to.best
 	})
+}
+
+// narrow works out where a move may go, and reports whether there is any such pool.
+func (r *moveRules) narrow(m *move, nodes *placement.Map) bool {
+	if m.search = m.to.shape; len(r.planned) == 0 {
+		return true
+	}
+	m.region = nodes.NewRegion()
+	for _, p := range nodes.Pools(nodes.RegionOf(m.to.shape, []int{m.to.offer.gpuType})) {
+		if r.mayGoTo(m.job(), m.to, p) {
+			m.region.Add(p)
+			m.open++
+		}
+	}
+	m.search = m.to.shape.Only(m.region.Has)
+	return m.open > 0
+}
+
+// couldUse reports whether the move may go to any of the pools of a place.
+func (m *move) couldUse(p *placement.Place) bool {
+	return m.region == nil || slices.ContainsFunc(p.Slots, func(s placement.Slot) bool { return m.region.Has(s.Pool) })
 }
