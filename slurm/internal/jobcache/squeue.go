@@ -66,14 +66,18 @@ func (j *Job) JustListed(now time.Time) bool { return !j.stale && now.Sub(j.list
 
 func (c *Cache) listsRegularly() bool { return len(c.jobs) >= manyJobs && !c.squeue.failed }
 
-// squeueDue keeps Slurm's time on listings under a tenth.
+// squeueDue keeps Slurm's time on listings under a tenth, or a third while each spares many readings before a park.
 func (c *Cache) squeueDue(now time.Time, effort Effort) bool {
 	age := now.Sub(c.squeue.at)
 	switch {
-	case len(c.jobs) < manyJobs || age < max(10*c.squeue.took, time.Second):
+	case len(c.jobs) < manyJobs:
 		return false
 	case c.squeue.failed:
-		return age >= squeueInterval
+		return age >= max(10*c.squeue.took, squeueInterval)
+	case effort.UrgentOnly && age >= lineLife/2 && c.squeue.took < lineLife/3:
+		return age >= 3*c.squeue.took
+	case age < max(10*c.squeue.took, time.Second):
+		return false
 	}
 	unread := 0
 	for _, j := range c.jobs {
@@ -81,7 +85,7 @@ func (c *Cache) squeueDue(now time.Time, effort Effort) bool {
 			unread++
 		}
 	}
-	return age >= squeueInterval || unread >= manyJobs || effort.UrgentOnly && age >= lineLife/2
+	return age >= squeueInterval || unread >= manyJobs
 }
 
 // runSqueue never fails: without it, each job is read.
