@@ -13,6 +13,8 @@ import (
 // These begin the reasons of the requests that park a job, and that let one start.
 const parks, starts = "park:", "lift its begin time: start"
 
+var model = sandbox.Model{Name: "queued", V100: 10, P100: 5, K80: 2.5}
+
 func count(audit []sandbox.Request, reason string) (n int) {
 	for _, request := range audit {
 		if request.Write && strings.HasPrefix(request.Reason, reason) {
@@ -27,7 +29,7 @@ func longQueue(t sandbox.T, runs int) *table {
 	const jobs, kinds, running, config = 10_000, 100, 20, "round: 1m"
 	results := newTable("%d queued GPU jobs on 24 GPUs", jobs)
 	s := sandbox.Start(t, sandbox.Options{JobSubmit: sandbox.GavelJobSubmit(t), Conf: []string{fmt.Sprint("MaxJobCount=", 2*jobs)}})
-	command := sandbox.Training{Model: sandbox.Model{Name: "queued", V100: 10, P100: 5, K80: 2.5}}.Command()
+	command := sandbox.Training{Model: model}.Command()
 	for kind := range kinds {
 		scale.Submit(s, []string{"alice", "bob"}[kind%2], jobs/kinds, command,
 			fmt.Sprintf(`{"tres_per_job": "gres/gpu:1", "excluded_nodes": ["v2"], "time_limit": {"set": true, "number": %d}}`, 1000+kind/2))
@@ -72,8 +74,9 @@ func longQueue(t sandbox.T, runs int) *table {
 func newJobsWait(s *sandbox.Sandbox, options ...string) time.Duration {
 	submitted := time.Now()
 	id := s.Submit(sandbox.Training{
-		User: "bob", Model: sandbox.Model{Name: "new", V100: 10}, GPUs: 4, Steps: 10, Sbatch: strings.Join(append(options, "--nodelist=v2"), " "),
+		User: "bob", Model: model, GPUs: 4, Steps: 10, Sbatch: strings.Join(append(options, "--nodelist=v2"), " "),
 	})
 	s.AwaitFor(time.Hour, "the new job to end", func() bool { return s.Job(id).Ended() })
+	s.AwaitState(id, "COMPLETED")
 	return s.Journal(id)[0].Start.Sub(submitted)
 }
