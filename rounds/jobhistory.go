@@ -30,6 +30,8 @@ type jobHistory struct {
 	Granted  time.Time       `json:"granted,omitzero"`
 	Run      int             `json:"run,omitempty"`
 	HandOver handOverHistory `json:"hand_over,omitzero"`
+	// LastMovable is set while a new run has yet to report, so that it does not count as fixed meanwhile.
+	LastMovable time.Time `json:"last_movable,omitzero"`
 	// Reserved is the offer of its backfill reservation, if it has one.
 	Reserved offerHistory `json:"reserved,omitzero"`
 	// These are of its misses, its backfillWait and its refusals.
@@ -60,6 +62,9 @@ func (j *job) history(types placement.Types) jobHistory {
 	}
 	if saved.Run = j.status.run; j.claim != nil && j.leaving == nil {
 		saved.Granted = j.claim.granted
+	}
+	if !j.standing.Fixed && (!j.status.movable || j.status.state != cluster.Running && j.claim != nil) {
+		saved.LastMovable = j.lastMovable
 	}
 	for i := range j.options {
 		o := &j.options[i]

@@ -66,11 +66,14 @@ func (p *Planner) observeJobs(jobs []*job, seconds float64, readvise bool) (chan
 	p.shapes.Begin(len(p.queue.jobs))
 	p.claimants, p.census = p.claimants[:0], census{}
 	for _, j := range jobs {
+		saved := p.restored.take(j)
+		if saved != nil {
+			j.lastMovable = saved.LastMovable
+		}
 		edited := j.noteEdits(p.shapes.Of(j.seen, j.shape))
 		if edited = j.noteSizes(&p.shapes, resizes && !j.isFixed(&p.clock)) || edited; edited || readvise {
 			changed = j.advise(p.nodes, p.advisor, p.mechanism, p.options.Agnostic) || edited || changed
 		}
-		saved := p.restored.take(j)
 		if saved != nil && p.options.Mode != cluster.Cooperative {
 			j.resumeHandOver(saved, p.nodes.Types(), &p.clock)
 			p.cycle.reserved.restore(j, saved.Reserved, p.nodes.Types())
