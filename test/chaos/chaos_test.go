@@ -51,6 +51,8 @@ type run struct {
 	losses    []loss
 	// latest is the furthest that slurmctld's clock had come at any step back.
 	latest time.Time
+	// slurmctldBack is the end of its last restart.
+	slurmctldBack time.Time
 	// outside has the ids of the jobs in other partitions, and rivals counts the sets of rivals.
 	outside []string
 	rivals  int

@@ -132,6 +132,7 @@ func (r *run) restartSlurmctld() bool {
 		return !strings.Contains(r.s.Run("root", "scontrol show nodes"), "SlurmdStartTime=None")
 	})
 	r.s.Run("root", `for p in $(sinfo -h -o %R); do scontrol update partition=$p state=up; done`)
+	r.slurmctldBack = time.Now()
 	return true
 }
 
@@ -164,7 +165,12 @@ kill -KILL $all $(for pid in $all; do below "$pid"; done) 2>/dev/null || true
 rm -rf "/var/spool/slurm/$1/$1"_* "/var/spool/slurm/$1"/job*
 scontrol update node="$1" state=down reason=chaos`
 
+// completionRetry is how long a step daemon waits before it tries again to report the end of its job.
+const completionRetry = 15 * time.Second
+
+// loseNode first lets the ends be reported that slurmctld has missed. Slurm would run those jobs again, with or without Gavel.
 func (r *run) loseNode() bool {
+	time.Sleep(time.Until(r.slurmctldBack.Add(completionRetry)))
 	lost := loss{node: r.nodes[r.random.IntN(len(r.nodes))], from: time.Now()}
 	r.s.Run("root", powerOff, lost.node)
 	r.outage()
