@@ -176,3 +176,16 @@ func TestTheNiceValueOfAStartDoesNotOverflowABasicPriority(t *testing.T) {
 		t.Errorf("its nice value is %d", j.Nice)
 	}
 }
+
+func TestAJobKeepsOffTheNodeThatHasJustLostIt(t *testing.T) {
+	d, c, j := running(t)
+	d.Nodes[0].State = rest.Words{"DOWN"}
+	j.End("PENDING")
+	d.follow(c, 3, nil)
+	d.Nodes[0].State = nil
+	back := places{1: on(d.Nodes[0], 1)}
+	if nodes := d.follow(c, 25, back).Jobs[0].Request.Nodes; j.Is("RUNNING") || nodes["k1"] || !nodes["v1"] {
+		t.Errorf("it is %v, and may use %v", j.JobState, nodes)
+	}
+	checkJobs(t, d.follow(c, 10, back), "running on k1")
+}

@@ -1,6 +1,10 @@
 package record
 
-import "time"
+import (
+	"time"
+
+	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
+)
 
 // A node revokes a job's credential when a run ends, and for about the requeue delay it refuses
 // a launch that is not dated later. The job then fails for good. Both dates are slurmctld's.
@@ -17,6 +21,11 @@ func (j *Job) Launchable(requeueDelay int64) time.Time {
 		wait = max(wait, min(revoked+revocationSlack-submitted, requeueDelay))
 	}
 	return time.Unix(submitted+wait, 0)
+}
+
+// LeftAfterSaving reports whether the run before this one was ended by its wrapper, after a save.
+func (j *Job) LeftAfterSaving() bool {
+	return j.Report.Run == j.Run()-1 && j.Report.Phase == jobrecord.Saved
 }
 
 // revoked returns the latest time known of the run before, if that is after the requeue; else 0.

@@ -34,6 +34,8 @@ type Node struct {
 	// Owner is the one user whose jobs may run here just now; empty if anyone's may.
 	Owner string
 
+	// down is set while Slurm has given up the jobs that it had.
+	down                 bool
 	partitions, features rest.Words
 	gres                 string
 	// threads is the number of CPUs that a core counts for.
@@ -60,7 +62,7 @@ func DecodeNode(raw rest.Node) (*Node, error) {
 		Name: raw.Name, GPUs: map[string]int{}, Taken: map[string]int{}, Shards: map[string]int{}, devices: map[string][]gres.Device{},
 		CPUs: int(raw.EffectiveCPUs), TakenCPUs: int(raw.AllocCPUs), MemoryMB: raw.RealMemory - raw.SpecializedMemory, TakenMemoryMB: raw.AllocMemory,
 		Weight: raw.Weight, Unavailable: whyUnavailable(raw), Delayed: raw.State.Has("COMPLETING", "POWERING_UP"), Planned: raw.State.Has("PLANNED"),
-		partitions: raw.Partitions, features: raw.ActiveFeatures, gres: raw.GRES, threads: int(raw.Threads),
+		down: raw.State.Has("DOWN"), partitions: raw.Partitions, features: raw.ActiveFeatures, gres: raw.GRES, threads: int(raw.Threads),
 		Owner: raw.Owner, sockets: int(raw.Sockets), coresPerSocket: int(raw.Cores), tmpMB: raw.TemporaryDisk, has: has, uses: uses,
 	}
 	for _, entry := range has {

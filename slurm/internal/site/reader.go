@@ -72,6 +72,7 @@ func (r *Reader) ReadNodes(ctx context.Context) error {
 		}
 	}
 	r.site.SetNodes(nodes)
+	r.site.outages.note(nodes, start)
 	r.nodes.done(start, r.now())
 	return nil
 }

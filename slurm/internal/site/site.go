@@ -31,7 +31,8 @@ type Site struct {
 	types    []string
 	gpus     int
 	// owners are the users for whom a node is kept.
-	owners map[string]bool
+	owners  map[string]bool
+	outages outages
 
 	partitions map[string]partition
 	rules      map[string]partitionRules
@@ -62,7 +63,7 @@ type partition struct {
 
 // New returns a Site of which nothing else is known yet.
 func New(scope Scope, settings rest.Settings) *Site {
-	return &Site{scope: scope, settings: settings, memo: newMemo()}
+	return &Site{scope: scope, settings: settings, outages: outages{}, memo: newMemo()}
 }
 
 // Settings returns slurmctld's; nil if scontrol does not work.

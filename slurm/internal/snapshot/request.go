@@ -61,7 +61,7 @@ func (rs *Rules) requestOn(j *jobcache.Job, fit site.Fit, allowed map[string]boo
 	if max(r.MinNodes, r.MaxNodes) > 1 {
 		r.Topologies = rs.site.TopologiesOf(j.Record.NamedPartitions())
 	}
-	if avoided := rs.refusals.Avoided(j.ID, now); avoided != nil {
+	if avoided := slices.Concat(rs.refusals.Avoided(j.ID, now), rs.site.Unsettled(j.Record, now)); avoided != nil {
 		r.Nodes = maps.Clone(r.Nodes)
 		maps.DeleteFunc(r.Nodes, func(name string, _ bool) bool { return slices.Contains(avoided, name) })
 	}

@@ -120,7 +120,8 @@ func (rs *Rules) StandsBy(r *record.Job) bool {
 
 // MayStandBy reports whether nothing of its own keeps a waiting job from starting as it asked to.
 func (rs *Rules) MayStandBy(j *jobcache.Job) bool {
-	return (rs.ownObstacle(j.Record, rs.now) == "" || rs.tasksOf(j) > 0) && presentSize(j) == j.Record.Demand.GPUs
+	return (rs.ownObstacle(j.Record, rs.now) == "" || rs.tasksOf(j) > 0) && presentSize(j) == j.Record.Demand.GPUs &&
+		rs.site.Unsettled(j.Record, rs.now) == nil
 }
 
 // putOff reports whether Slurm's delay after a requeue is still to run.
