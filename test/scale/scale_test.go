@@ -41,7 +41,7 @@ func TestALongQueueIsTakenOverFromOneListing(t *testing.T) {
 		named, held, late, noted := submit("--job-name", odd, "--comment", odd), submit("--hold"), submit("--begin=now+1hour"), submit()
 		s.Run("root", `scontrol update "JobId=$1" "AdminComment=the site's"`, noted)
 		Submit(s, "alice", gpuJobs, "true", `{"tres_per_job": "gres/gpu:1"}`)
-		SubmitCPUJobs(s, 400) // so many that only the running jobs are watched at each tick
+		SubmitCPUJobs(s, 400)    // so many that only the running jobs are watched at each tick
 		queue := func() string { // An erased comment is empty, and one that was never set is "(null)".
 			return s.Run("root", "squeue -h -t PD -S i -O 'JobId:|,Name:|,admin_comment:|,Nice:|,tres-per-job' | sed 's/|(null)//g; s/||*/|/g'")
 		}
