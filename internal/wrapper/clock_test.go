@@ -17,8 +17,10 @@ func TestOnlySlurmsClockCounts(t *testing.T) {
 	}
 	orderFor := func(j *fakeJob, life time.Duration) func() {
 		return func() {
-			j.orderUntil(int(j.slurm.now().Add(life).Sub(j.slurm.record().started).Seconds()))
-			j.editLease(func(l *jobrecord.Lease) { l.Beat = j.slurm.now().Unix() })
+			var now time.Time
+			j.slurm.edit(func(s *fakeSlurm) { now = s.now() })
+			j.orderUntil(int(now.Add(life).Sub(j.slurm.record().started).Seconds()))
+			j.editLease(func(l *jobrecord.Lease) { l.Beat = now.Unix() })
 			j.sendSIGCONT()
 		}
 	}
