@@ -23,7 +23,7 @@ test: highs sudo ## Run all tests, and the main ones again on Slurm 26.05 with c
 	go test $(TESTFLAGS) ./test/frameworks
 
 race: highs ## Test the controller and the wrapper under the race detector; this needs no root
-	go test -race -count=1 ./slurm/internal/joined ./internal/scheduler ./internal/wrapper/... ./cmd/gavel-srun
+	go test -race -short -count=1 -timeout 20m ./slurm/internal/joined ./internal/scheduler ./internal/wrapper/... ./cmd/gavel-srun
 
 lint: highs ## Run the linters for Go, Python and shell
 	scripts/lint

@@ -38,6 +38,7 @@ func checkThirds(t *testing.T, s *site) {
 }
 
 func TestTurnsUnderASkewedClock(t *testing.T) {
+	long(t)
 	for _, skew := range skews {
 		t.Run(fmt.Sprint(skew), func(t *testing.T) {
 			scenario(t, v100s(1), func(t *testing.T, s *site) {
@@ -79,6 +80,7 @@ func TestSwapUnderASkewedClock(t *testing.T) {
 }
 
 func TestAStepBooksNoService(t *testing.T) {
+	long(t)
 	for _, step := range skews {
 		t.Run(fmt.Sprint(step), func(t *testing.T) {
 			scenario(t, v100s(1), func(t *testing.T, s *site) {

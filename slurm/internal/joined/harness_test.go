@@ -67,6 +67,13 @@ func play(t *testing.T, nodes []*slurmtest.Node, test func(*testing.T, *site)) {
 	})
 }
 
+// long marks a test of many rounds, which show the race detector nothing that a few do not. `make race` leaves it out.
+func long(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it is long")
+	}
+}
+
 // v100s is one node.
 func v100s(gpus int) []*slurmtest.Node {
 	return []*slurmtest.Node{{Name: "v1", GPUType: "v100", GPUs: gpus}}

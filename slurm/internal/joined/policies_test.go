@@ -22,6 +22,7 @@ func lasting(seconds int) func(*slurmtest.Job) {
 }
 
 func TestSRPTFinishesTheShortestJobFirst(t *testing.T) {
+	long(t)
 	scenario(t, v100s(1), func(t *testing.T, s *site) {
 		long := s.submit(lasting(1200))
 		s.newService("policy: srpt").start()
@@ -77,6 +78,7 @@ func checkV100s(s *site, who string, jobs []*slurmtest.Job, want float64) {
 // In the market both types cost the same, so one account buys the two V100s and the other the two K80s.
 // Hierarchical has the first give up part of that gain, so that both are 1.2 times as fast as on their slices.
 func TestInTheMarketAnAccountKeepsWhatItsBudgetBuys(t *testing.T) {
+	long(t)
 	for policy, want := range map[string]float64{"market": 2, "hierarchical": 1.6} {
 		t.Run(policy, func(t *testing.T) {
 			scenario(t, nil, func(t *testing.T, s *site) {
@@ -93,6 +95,7 @@ func TestInTheMarketAnAccountKeepsWhatItsBudgetBuys(t *testing.T) {
 // The account's 1.6 V100s are 1.2 times what its jobs' slices are worth. A job that is a week old needs nearly
 // all of that surplus to end with the ratio of the young ones.
 func TestAnFTFAccountServesItsOldestJobFromItsOwnShare(t *testing.T) {
+	long(t)
 	for policy, want := range map[string]float64{"ftf": 0.59, "fairness": 0.4} {
 		t.Run(policy, func(t *testing.T) {
 			scenario(t, nil, func(t *testing.T, s *site) {

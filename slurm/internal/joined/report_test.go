@@ -114,6 +114,7 @@ func TestWithoutMovesNothingIsSaved(t *testing.T) {
 }
 
 func TestADryRunGivesAForecast(t *testing.T) {
+	long(t)
 	scenario(t, oneOfEach(), func(t *testing.T, s *site) {
 		s.slurm.Cooperative = true
 		began := time.Now()

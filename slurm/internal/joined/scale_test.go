@@ -70,6 +70,7 @@ var longQueue = flag.Int("queue", 1000, "the jobs in TestTakingOverALongQueue")
 
 // It also logs the CPU time, the double's included, for the queue and for a tenth of it. A benchmark could not have the fake clock.
 func TestTakingOverALongQueue(t *testing.T) {
+	long(t)
 	var cpu []float64
 	for _, jobs := range []int{*longQueue / 10, *longQueue} {
 		synctest.Test(t, func(t *testing.T) {

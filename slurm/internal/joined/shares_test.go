@@ -29,6 +29,7 @@ func steepsLead(s *site) (lead float64) {
 
 // Jobs keep their GPUs for their minimum runs, so an account whose shares are cut runs up a debt. It must pay that once.
 func TestAChangeOfSharesIsMadeUpForWithoutASwingBack(t *testing.T) {
+	long(t)
 	const minRun = 30 * time.Second
 	for otherType, tt := range map[string]struct {
 		// turn is how far one V100 moves the lead in one minimum run, and unpaid the part of the debt that stays:

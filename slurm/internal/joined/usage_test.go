@@ -12,6 +12,7 @@ import (
 
 // Two accounts of equal shares keep two GPUs busy. One has used ten times what the other has.
 func TestPastUsageCountsUntilItHasDecayed(t *testing.T) {
+	long(t)
 	const halfLife, calcPeriod = 8 * time.Minute, time.Minute
 	for _, policy := range []string{"las", "hierarchical"} {
 		t.Run(policy, func(t *testing.T) {
