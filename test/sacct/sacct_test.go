@@ -15,7 +15,8 @@ func TestARequeuedJobIsReadAsOne(t *testing.T) {
 	id := s.Sbatch("alice", "--gpus=2", "--job-name=a|b", "--wrap",
 		`srun sleep 1; [ -n "$SLURM_RESTART_COUNT" ] || { scontrol requeuehold $SLURM_JOB_ID; sleep 60; }`)
 	s.AwaitJob(id, "to be requeued", func(j sandbox.Job) bool { return j.Restarts == 1 && !strings.Contains(j.State, "COMPLETING") })
-	s.Run("gavel", `scontrol update job="$1" StartTime=now; scontrol release "$1"`, id)
+	// A start in the second of the requeue would fail on a revoked credential.
+	s.Run("gavel", `sleep 1; scontrol update job="$1" StartTime=now; scontrol release "$1"`, id)
 
 	s.Await("accounting to have the job's end", func() bool { return strings.Contains(s.Run("gavel", "sacct -a -X -P -o State"), "COMPLETED") })
 	// The command that the reader recommends, and the same with job steps.
