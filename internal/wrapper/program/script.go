@@ -11,6 +11,15 @@ import (
 
 // ScriptBegan returns when the job's batch script began, or zero if that is not on this node.
 func (p *Process) ScriptBegan() time.Time {
+	tree := p.system.Processes()
+	if script, found := tree.Find(p.batchScript()); found {
+		return time.Now().Add(-tree.Age(script))
+	}
+	return time.Time{}
+}
+
+// batchScript returns its pid, or 0.
+func (p *Process) batchScript() int {
 	tree, script := p.system.Processes(), p.env.Int("SLURM_TASK_PID")
 	if p.env.InStep() {
 		script = 0
@@ -20,10 +29,7 @@ func (p *Process) ScriptBegan() time.Time {
 			}
 		}
 	}
-	if process, found := tree.Find(script); found {
-		return time.Now().Add(-tree.Age(process))
-	}
-	return time.Time{}
+	return script
 }
 
 // BelowScript reports whether a script of the owner's would go on if the wrapper returned.
@@ -46,7 +52,23 @@ func (p *Process) AwaitJobEnd() int {
 			p.freezeScript() // again and again, since Slurm's CONT may be yet to come
 		}
 	}
+	if p.env.InStep() {
+		p.awaitScriptsEnd()
+	}
 	return StatusTerminated
+}
+
+// termLag bounds the time from Slurm's TERM to a step until its TERM to the batch script.
+const termLag = 2 * time.Second
+
+// awaitScriptsEnd keeps srun from returning to a batch script on this node that has yet to get its TERM.
+func (p *Process) awaitScriptsEnd() {
+	script := p.batchScript()
+	for start := time.Now(); time.Since(start) < termLag; p.Wait(stopTick) {
+		if shell, found := p.system.Processes().Find(script); !found || !shell.IsShell() {
+			return
+		}
+	}
 }
 
 // AwaitLead keeps a follower whose program has been stopped from returning to its script. It
