@@ -18,9 +18,12 @@ package: highs ## Build a .deb, an .rpm and a tarball in dist/
 
 test: highs sudo ## Run all tests, and the main ones again on Slurm 26.05 with cgroups
 	go test $(TESTFLAGS) $$(go list ./... | grep -v /test/frameworks)
-	GAVEL_SANDBOX_PRODUCTION=1 go test $(TESTFLAGS) ./test/scheduling ./test/wrapper ./test/chaos
-	@# PyTorch keeps every core busy, so these run by themselves.
-	go test $(TESTFLAGS) ./test/frameworks
+	@# The Python package's tests use the cores while these sandboxes wait.
+	go test $(TESTFLAGS) ./test/frameworks -run TestPythonPackage & \
+		GAVEL_SANDBOX_PRODUCTION=1 go test $(TESTFLAGS) ./test/scheduling ./test/wrapper ./test/chaos; \
+		status=$$?; wait $$! && exit $$status
+	@# PyTorch in sandboxes keeps every core busy, so these run by themselves.
+	go test $(TESTFLAGS) ./test/frameworks -skip TestPythonPackage
 
 race: highs ## Test the controller and the wrapper under the race detector; this needs no root
 	go test -race -short -count=1 -timeout 20m ./slurm/internal/joined ./internal/scheduler ./internal/wrapper/... ./cmd/gavel-srun
