@@ -93,18 +93,18 @@ func TestUnchangedScriptsUnderTheController(t *testing.T) {
 		scripts, wholes = append(scripts, submit(s, "gavel-srun "+command, "--gpus=1")), append(wholes, submit(s, command))
 	}
 	function := s.Run("alice", environment+"\npython /src/submitit_script.py")
-	for run, next := range []string{"p1", "v1"} {
+	for _, stage := range []struct{ gpuType, next string }{{"k80", "p1"}, {"p100", "v1"}} {
 		for _, id := range append(scripts, function) {
 			s.Await("a measured speed of job "+id, func() bool {
 				return slices.ContainsFunc(s.Status().Jobs, func(job status.Job) bool {
-					return job.ID == id && job.Restarts >= run && job.Place != nil && job.Speeds[job.Place.GPUType].Source == "measured"
+					return job.ID == id && job.Speeds[stage.gpuType].Source == "measured"
 				})
 			})
 			if explained := s.Slurmctl("explain", id); !strings.Contains(explained, "measured") {
 				t.Errorf("explain shows no measured speed:\n%s", explained)
 			}
 		}
-		s.Run("root", "scontrol update node="+next+" state=resume")
+		s.Run("root", "scontrol update node="+stage.next+" state=resume")
 	}
 	for _, id := range append(scripts, function) {
 		s.AwaitJob(id, "its second move", func(job sandbox.Job) bool { return job.Restarts >= 2 })
@@ -115,7 +115,6 @@ func TestUnchangedScriptsUnderTheController(t *testing.T) {
 			t.Errorf("job %s printed %q, and %q with no wrapper:\n%s", id, got, want, s.Output(id))
 		}
 	}
-	s.WriteFile("alice", "finish-"+function, "")
 	s.AwaitState(function, "COMPLETED")
 	if log := s.Run("alice", "cat logs/*_log.out"); !strings.Contains(log, "run 3 of the function") || strings.Contains(log, "has timed out") {
 		t.Errorf("submitit's log is:\n%s", log)

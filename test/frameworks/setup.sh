@@ -15,4 +15,7 @@ if [[ $(cat "$prefix/installed" 2>/dev/null) != "${packages[*]}" ]]; then
 	"$(dirname "$0")/../../scripts/conda" "$prefix" "${packages[@]}"
 	echo "${packages[*]}" >"$prefix/installed"
 fi
+# The tests start a hundred programs, and garbage collection takes a quarter of their imports' time.
+tuning=$prefix/lib/python3.12/site-packages/rare-gc.pth
+[[ -e $tuning ]] || echo 'import gc; gc.set_threshold(100_000)' >"$tuning"
 echo "$prefix"

@@ -81,9 +81,9 @@ func TestResizedJobsTrainAsIfUninterrupted(t *testing.T) {
 
 func weights(t *testing.T, s *sandbox.Sandbox, id string) (values []float64) {
 	t.Helper()
-	lines := result(s, id)
-	if len(lines) != 1 || json.Unmarshal([]byte(strings.TrimPrefix(lines[0], "result: ")), &values) != nil || len(values) == 0 {
-		t.Fatalf("job %s printed no single result:\n%s", id, s.Output(id))
+	s.AwaitState(id, "COMPLETED")
+	if err := json.Unmarshal([]byte(s.Run("alice", "cat weights-"+id)), &values); err != nil || len(values) == 0 {
+		t.Fatalf("job %s wrote no single result (%v):\n%s", id, err, s.Output(id))
 	}
 	return values
 }

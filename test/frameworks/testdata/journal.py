@@ -4,11 +4,13 @@ import json
 import os
 from typing import Any
 
-_NAME = f"{os.environ['HOME']}/samples-{os.environ['SLURM_JOB_ID']}"
+
+def _path(name: str) -> str:
+    return f"{os.environ['HOME']}/{name}-{os.environ['SLURM_JOB_ID']}"
 
 
 def note(step: int, samples: Any) -> None:
-    with open(_NAME, "a") as file:
+    with open(_path("samples"), "a") as file:
         print(json.dumps({"step": step, "samples": samples.tolist()}), file=file)
 
 
@@ -16,4 +18,6 @@ def show(model: Any) -> None:
     weights = [
         weight for part in model.parameters() for weight in part.flatten().tolist()
     ]
-    print(f"\nresult: {json.dumps(weights)}", flush=True)
+    # srun cuts a long line of output into pieces, and puts other tasks' lines between them.
+    with open(_path("weights"), "a") as file:
+        json.dump(weights, file)
