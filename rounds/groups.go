@@ -36,16 +36,16 @@ type group struct {
 	due    float64
 	// quotas are indexed by GPU type.
 	quotas []quota
-	// These sum over its jobs: their number, their strides and the GPUs of the fixed ones.
-	jobs, strides, fixed float64
-	largest              float64
+	// These sum over its jobs: their number, their strides, their minimum runs and the GPUs of the fixed ones.
+	jobs, strides, minRuns, fixed float64
+	largest                       float64
 }
 
 // A quota is a group's balance on one GPU type.
 type quota struct {
 	// credit is the GPU seconds that the group had less than its part of what its parent had.
 	credit float64
-	// These count GPUs: those to hold on average, those held, and those of the bids seen so far.
+	// These count GPUs: those to hold on average, those in use, and those of the bids seen so far.
 	target, held, ranked float64
 }
 
@@ -108,7 +108,7 @@ func (t *groupTree) restore(credits map[string]map[string]float64, types placeme
 func (t *groupTree) sum(jobs []*job, nodes *placement.Map) {
 	all := append(slices.Collect(maps.Values(t.byName)), t.top)
 	for _, g := range all {
-		g.jobs, g.strides, g.fixed, g.largest = 0, 0, 0, 0
+		g.jobs, g.strides, g.minRuns, g.fixed, g.largest = 0, 0, 0, 0, 0
 		g.quotas = append(g.quotas, make([]quota, len(nodes.Types())-len(g.quotas))...)
 		for gpuType := range g.quotas {
 			g.quotas[gpuType] = quota{credit: g.quotas[gpuType].credit}
@@ -131,9 +131,13 @@ func (t *groupTree) sum(jobs []*job, nodes *placement.Map) {
 func (g *group) add(j *job) {
 	gpus := float64(j.standing.GPUs)
 	g.jobs, g.strides, g.largest = g.jobs+1, g.strides+j.service.stride, max(g.largest, gpus)
+	g.minRuns += j.minRun.fromStart.Seconds()
 	if c := j.claim; c != nil && c.known() {
 		q := &g.quotas[c.offer.gpuType]
-		if q.held += gpus / float64(len(c.members)); j.standing.Holding {
+		if c.inUse() {
+			q.held += gpus / float64(len(c.members))
+		}
+		if j.standing.Holding {
 			q.target += gpus
 			g.fixed += gpus
 			return
@@ -147,11 +151,13 @@ func (g *group) add(j *job) {
 
 // payback returns the seconds within which a group's credit is paid off. One
 // restart mends an error that all its jobs share, so it is worth making sooner.
-func (g *group) payback() float64 { return g.strides / g.jobs / math.Sqrt(g.jobs) }
+// But GPUs change hands for a minimum run at least. To pay faster than that would
+// overpay, and then overpay the other way by more.
+func (g *group) payback() float64 { return max(g.strides/math.Sqrt(g.jobs), g.minRuns) / g.jobs }
 
 // accrue adds to each group's credit by the last plan, so that a job's last
 // seconds count too. Siblings gain what others lose, so GPUs that stand idle
-// for all of them tip no balance.
+// for all of them, or are being handed over, tip no balance.
 func (t *groupTree) accrue(jobs []*job, nodes *placement.Map, seconds float64) {
 	if len(t.byName) == 0 {
 		return
@@ -160,7 +166,8 @@ func (t *groupTree) accrue(jobs []*job, nodes *placement.Map, seconds float64) {
 	for _, g := range t.byName {
 		for gpuType := range g.quotas {
 			if q, whole := &g.quotas[gpuType], &g.parent.quotas[gpuType]; whole.target > 0 && g.jobs > 0 {
-				bound := max(q.target, g.largest) * g.strides / g.jobs
+				// It covers a turn on all that the group holds, as after a cut of its shares, and stays until it is paid.
+				bound := max(max(q.target, q.held, g.largest)*g.strides/g.jobs, math.Abs(q.credit))
 				q.credit += (q.target/whole.target*whole.held - q.held) * seconds
 				q.credit = min(max(q.credit, -bound), bound)
 			}

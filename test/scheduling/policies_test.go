@@ -3,7 +3,6 @@ package scheduling
 import (
 	"fmt"
 	"math"
-	"strings"
 	"testing"
 	"time"
 
@@ -12,7 +11,7 @@ import (
 
 func TestAccountsAreServedByTheirShares(t *testing.T) {
 	t.Parallel()
-	s := sandbox.Start(t, sandbox.Options{Nodes: []string{"v1", "v2"}, JobSubmit: sandbox.GavelJobSubmit(t)})
+	s := sandbox.Start(t, sandbox.Options{Nodes: []string{"v1", "k1"}, JobSubmit: sandbox.GavelJobSubmit(t)})
 	setShares := func(research, prod int) {
 		s.Run("root", fmt.Sprintf(`
 			sacctmgr -i modify account research set fairshare=%d
@@ -22,38 +21,31 @@ func TestAccountsAreServedByTheirShares(t *testing.T) {
 	research := submit(s, 7, sandbox.Training{User: "bob", Model: steep, GPUs: 1})
 	prod := submit(s, 14, sandbox.Training{User: "alice", Model: flat, GPUs: 1, Sbatch: "--account prod"})
 	// Runs are long beside a hand-over, which is time that neither account has.
-	s.StartController("policy: hierarchical\nmin_run: 30s")
+	s.StartController("policy: hierarchical\nmin_run: 15s")
 
-	// On one type of GPU, service is GPU time, whatever the model's speed.
-	service := func(ids []string, from, to time.Time) float64 {
-		return timeByType(s, ids, from, to)["v100"].Seconds()
+	// Service is in seconds of an average GPU, at the account's own speeds.
+	service := func(ids []string, m sandbox.Model, from, to time.Time) float64 {
+		spent := timeByType(s, ids, from, to)
+		return 2 * (m.V100*spent["v100"].Seconds() + m.K80*spent["k80"].Seconds()) / (m.V100 + m.K80)
 	}
-	running := func(ids []string) int {
-		return len(strings.Fields(s.Run("root", "squeue -h -t running -o %i -j "+strings.Join(ids, ","))))
-	}
-	// Rounds hand out whole GPUs, so the ratio holds over many of them: at least
-	// eight here, and more where a slow machine needs them.
-	expect := func(name string, larger, smaller []string) {
-		s.Await(name+" to hold six of the eight GPUs", func() bool {
-			return running(larger) == 6 && running(smaller) == 2
-		})
-		from := time.Now()
-		s.AwaitRounds(7)
-		s.Await(name+" to have three times the service", func() bool {
+	// All time counts, and the ratio must stay: it also passes through the right value on the way to an overshoot.
+	expect := func(from time.Time, want float64) {
+		for right := 0; right < 6; {
 			s.AwaitRounds(1)
 			to := time.Now()
-			// An account can overshoot for a dozen rounds after a change, so only the last minute counts.
-			if start := to.Add(-time.Minute); start.After(from) {
-				from = start
+			ratio := service(research, steep, from, to) / service(prod, flat, from, to)
+			t.Logf("over %.0f s, research has had %.3f times the service of prod", to.Sub(from).Seconds(), ratio)
+			if right++; !(math.Abs(ratio/want-1) <= 0.1) {
+				right = 0
 			}
-			ratio := service(larger, from, to) / service(smaller, from, to)
-			t.Logf("%s has had %.2f times the service over %.0f s", name, ratio, to.Sub(from).Seconds())
-			return math.Abs(ratio/3-1) <= 0.1
-		})
+			if to.Sub(from) > 6*time.Minute {
+				t.Fatalf("want %.3f", want)
+			}
+		}
 	}
-	expect("research", research, prod)
+	expect(time.Now(), 3)
 	setShares(1, 3)
-	expect("prod", prod, research)
+	expect(time.Now(), 1.0/3)
 }
 
 func TestOnlyATightDeadlineBuysTheFastType(t *testing.T) {
