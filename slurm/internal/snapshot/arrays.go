@@ -20,14 +20,10 @@ type task struct {
 // SplitTasks counts the tasks of an array that have records of their own, and run or could.
 type SplitTasks struct{ All, Waiting int }
 
-func behindEarlierTasks(array *record.Job) string {
-	return fmt.Sprintf("tasks %s wait behind the earlier tasks of the array", array.Raw.ArrayTaskString)
-}
-
 // tasksOf is cluster.Job.Tasks. It is 0 for an array whose tasks Slurm would start in a way that Gavel would not.
 func (rs *Rules) tasksOf(j *jobcache.Job) int {
 	r := j.Record
-	if !r.Unsplit() || rs.ownObstacle(r, rs.now) != behindEarlierTasks(r) {
+	if !r.Unsplit() || rs.whyIneligible(r, rs.now) != "" {
 		return 0
 	}
 	limit := int(r.Raw.ArrayMaxTasks.Int())

@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -131,6 +132,15 @@ func (rs *Rules) putOff(r *record.Job) bool {
 
 // ownObstacle says why a waiting job must not start anywhere; "" if there is no such reason.
 func (rs *Rules) ownObstacle(r *record.Job, now time.Time) string {
+	why := rs.whyIneligible(r, now)
+	if why == "" && r.Unsplit() {
+		return fmt.Sprintf("tasks %s wait behind the earlier tasks of the array", r.Raw.ArrayTaskString)
+	}
+	return why
+}
+
+// whyIneligible names the hold, dependency or begin time that a job waits for, or every task of an array's record.
+func (rs *Rules) whyIneligible(r *record.Job, now time.Time) string {
 	begin := r.OwnersBegin(rs.site.Settings().RequeueDelay())
 	launchable := r.Launchable(rs.site.Settings().RequeueDelay())
 	putOff, whyPutOff := r.Report.PutOff(r.Run(), r.Raw.SubmitTime.Time())
@@ -147,8 +157,6 @@ func (rs *Rules) ownObstacle(r *record.Job, now time.Time) string {
 		return "may not begin before " + begin.Format(time.DateTime)
 	case launchable.After(now.Add(2 * time.Second)):
 		return "Slurm's clock has been set back, so it cannot start before " + launchable.Format(time.DateTime)
-	case r.Unsplit():
-		return behindEarlierTasks(r)
 	}
 	return ""
 }
