@@ -59,6 +59,24 @@ func TestRequestsDoNotFollowOtherPartitions(t *testing.T) {
 	}
 }
 
+func TestJobsThatTheScriptHasParkedAreNotSearchedForAHeartbeat(t *testing.T) {
+	d := newDouble(t)
+	d.queue(1000, func(j *slurmtest.Job) {
+		j.EligibleTime = rest.N(d.Clock.Unix() + 600)
+		j.AdminComment = fmt.Sprintf(`gavel:v1:{"parked":%d}`, j.EligibleTime.Int())
+	})
+	d.Jobs[900].AdminComment, _ = jobrecord.Write("", jobrecord.Lease{Parked: d.Jobs[900].EligibleTime.Int(), Controller: "other", Beat: d.Clock.Unix()})
+	c := d.connect()
+	requests := d.requestsOf(func() {
+		if beat, err := c.LastHeard(t.Context()); err != nil || beat.Controller != "other" {
+			t.Errorf("the failsafe hears %+v: %v", beat, err)
+		}
+	})
+	if requests > 20 {
+		t.Errorf("the search takes %d requests", requests)
+	}
+}
+
 func TestTakingOverAQueueCostsAWriteAJob(t *testing.T) {
 	const jobs = 4000
 	d := newDouble(t)

@@ -46,10 +46,13 @@ func (c *Cache) FindHeartbeat(ctx context.Context, budget time.Duration, guarded
 	var last Heartbeat
 	found, deadline := 0, c.config.Now().Add(budget)
 	var candidates []*Job
+	lastListing := c.squeue.number
 	for _, j := range c.MayBeMarked(ctx) {
-		if slices.Contains(guarded, j.ID) {
+		switch {
+		case slices.Contains(guarded, j.ID):
 			candidates = slices.Insert(candidates, 0, j)
-		} else if j.row.state.Pending {
+		case j.listing > lastListing && j.beatless:
+		case j.row.state.Pending:
 			candidates = append(candidates, j)
 		}
 	}

@@ -49,8 +49,8 @@ type listed struct {
 	listedAt time.Time
 	// request is a hash of its line's Request.
 	request uint64
-	// unmarked is set if the line has no lease.
-	unmarked bool
+	// unmarked is set if the line has no lease, and beatless if it has one that no controller has written, as job_submit.lua's.
+	unmarked, beatless bool
 	// line is kept until the job has been read or inferred, and inferred is set until it has been read.
 	line     *rest.QueueLine
 	inferred bool
@@ -105,9 +105,10 @@ func (c *Cache) runSqueue(ctx context.Context) {
 }
 
 func (c *Cache) takeLine(j *Job, line rest.QueueLine) {
-	_, leaseErr := jobrecord.Read[jobrecord.Lease](line.Own.AdminComment)
+	lease, leaseErr := jobrecord.Read[jobrecord.Lease](line.Own.AdminComment)
 	before := j.request
 	j.request, j.unmarked = maphash.String(requestSeed, line.Request), errors.Is(leaseErr, jobrecord.ErrAbsent)
+	j.beatless = leaseErr == nil && lease.Beat == 0
 	j.ofArray = line.Own.ArrayJobID.Int() == line.Own.JobID
 	switch r := j.Record; {
 	case !line.GPUs && j.unmarked && r == nil && j.outline == nil:
