@@ -20,8 +20,8 @@ type claim struct {
 	granted, revoked time.Time
 	// ready is when its GPUs were first free for members that have not started.
 	ready time.Time
-	// taken is set once its members have run on it, and awaited once a snapshot has shown that they had not begun to.
-	taken, awaited bool
+	// taken is set once its members have run on it.
+	taken bool
 	// retried is set once a pair that landed on two GPUs has been let try again.
 	retried bool
 	// victims are the jobs that Slurm is to pre-empt for it, and that are still there.
@@ -80,9 +80,6 @@ func (c *claim) locate(nodes *placement.Map) {
 	}
 	c.place.Slots, c.whole = nodes.Locate(c.placement)
 }
-
-// inUse reports whether the members run on the claim, as far as is known: a new one is taken to start at once.
-func (c *claim) inUse() bool { return c.taken || !c.awaited }
 
 // known reports whether the claim's GPU type is, so that its members have an option for it.
 func (c *claim) known() bool { return c.offer.gpuType >= 0 }

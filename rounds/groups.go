@@ -45,7 +45,7 @@ type group struct {
 type quota struct {
 	// credit is the GPU seconds that the group had less than its part of what its parent had.
 	credit float64
-	// These count GPUs: those to hold on average, those in use, and those of the bids seen so far.
+	// These count GPUs: those to hold on average, those held, and those of the bids seen so far.
 	target, held, ranked float64
 }
 
@@ -134,10 +134,7 @@ func (g *group) add(j *job) {
 	g.minRuns += j.minRun.fromStart.Seconds()
 	if c := j.claim; c != nil && c.known() {
 		q := &g.quotas[c.offer.gpuType]
-		if c.inUse() {
-			q.held += gpus / float64(len(c.members))
-		}
-		if j.standing.Holding {
+		if q.held += gpus / float64(len(c.members)); j.standing.Holding {
 			q.target += gpus
 			g.fixed += gpus
 			return
@@ -158,11 +155,12 @@ func (g *group) payback() float64 { return max(g.strides/math.Sqrt(g.jobs), g.mi
 // accrue adds to each group's credit by the last plan, so that a job's last
 // seconds count too. Siblings gain what others lose, so GPUs that stand idle
 // for all of them, or are being handed over, tip no balance.
-func (t *groupTree) accrue(jobs []*job, nodes *placement.Map, seconds float64) {
+func (t *groupTree) accrue(jobs *queue, now []cluster.Job, nodes *placement.Map, seconds float64) {
 	if len(t.byName) == 0 {
 		return
 	}
-	t.sum(jobs, nodes)
+	t.sum(jobs.jobs, nodes)
+	deductUnstarted(jobs, now)
 	for _, g := range t.byName {
 		for gpuType := range g.quotas {
 			if q, whole := &g.quotas[gpuType], &g.parent.quotas[gpuType]; whole.target > 0 && g.jobs > 0 {
@@ -171,6 +169,19 @@ func (t *groupTree) accrue(jobs []*job, nodes *placement.Map, seconds float64) {
 				q.credit += (q.target/whole.target*whole.held - q.held) * seconds
 				q.credit = min(max(q.credit, -bound), bound)
 			}
+		}
+	}
+}
+
+// deductUnstarted takes off what groups hold the claims on which a snapshot shows that their jobs do not run yet.
+func deductUnstarted(jobs *queue, now []cluster.Job) {
+	for i := range now {
+		seen, j := &now[i], jobs.byID[now[i].ID]
+		if j == nil || j.claim == nil || !j.claim.known() || j.claim.taken || seen.State == cluster.Running && j.claim.isAt(seen.Placement) {
+			continue
+		}
+		for g := j.group; g != nil; g = g.parent {
+			g.quotas[j.claim.offer.gpuType].held -= float64(j.standing.GPUs) / float64(len(j.claim.members))
 		}
 	}
 }

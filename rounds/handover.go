@@ -134,7 +134,6 @@ func (h *handOvers) takeBackMisses(claimants []*job, seconds float64) (missed []
 	}
 	for _, j := range promised {
 		c := j.claim
-		c.awaited = true
 		inGrace := len(c.victims) > 0 && j.seen.State == cluster.Starting && now.Sub(c.granted) < cluster.LongestGrace
 		if silence || inGrace || slices.ContainsFunc(c.members, func(m *job) bool { return m.leaving != nil }) ||
 			slices.ContainsFunc(c.placement.Slots, func(slot cluster.Slot) bool { return beingLeft[slot.Node] }) {

@@ -24,7 +24,7 @@ func (p *Planner) Observe(snapshot cluster.Snapshot) News {
 	p.view.widen(p.queue.jobs)
 	seconds := p.clock.advance(snapshot.Time)
 	p.restored.expire(snapshot.Time)
-	p.groups.accrue(p.queue.jobs, p.nodes, seconds)
+	p.groups.accrue(&p.queue, snapshot.Jobs, p.nodes, seconds)
 	cameOrWent, reordered := p.queue.match(snapshot.Jobs)
 
 	if p.options.Mode == cluster.Cooperative {
