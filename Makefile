@@ -52,7 +52,7 @@ bench-scale: highs sudo ## Measure the controller with large arrays, 4,000 GPUs 
 	@go run ./test/bench/scale
 	go test -count=1 -timeout 60m -v ./slurm/internal/joined -run TakingOverALongQueue -queue 100000
 
-chaos: highs sudo ## Run 200 jobs through 108 faults in each mode, 100 hand-overs and 8 random sites; FAULTS=N runs only N faults, SEED=N another run
+chaos: highs sudo ## Run 200 jobs through 114 faults in each mode, 100 hand-overs and 8 random sites; FAULTS=N runs only N faults, SEED=N another run
 ifdef FAULTS
 	go test -count=1 -timeout 0 -v ./test/chaos -faults $(FAULTS) $(if $(SEED),-seed $(SEED))
 else

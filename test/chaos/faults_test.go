@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/test/sandbox"
@@ -58,7 +59,8 @@ func (r *run) deck(apart bool) []fault {
 		kills = append(kills, []fault{kill})
 	}
 	if r.long {
-		groups = append(groups, []fault{{"stall slurmctld", (*run).stallSlurmctld, anyTime}})
+		groups = append(groups, []fault{{"stall slurmctld", (*run).stallSlurmctld, anyTime}},
+			[]fault{{"restart the controller", (*run).restartController, anyTime}})
 		for _, f := range []fault{stepOn, stepBack, fill} {
 			at := r.random.IntN(len(kills))
 			kills[at] = append(kills[at], fault{f.name + " in mid-move", f.strike, whileKilled})
@@ -108,6 +110,16 @@ func (r *run) cancelInMidMove() bool {
 		r.s.Run("root", "scancel "+id)
 		r.cancelled[id] = true
 	})
+}
+
+// restartController does what "systemctl restart" does.
+func (r *run) restartController() bool {
+	r.controller.Signal(syscall.SIGQUIT)
+	if status := r.controller.Wait(); status != 0 {
+		r.t.Errorf("the controller exited with status %d:\n%s", status, r.controller.Output())
+	}
+	r.startController("")
+	return true
 }
 
 func (r *run) restartSlurmrestd() bool {
