@@ -60,12 +60,16 @@ func (b backfill) nextPass(e *engine) time.Duration {
 	return e.now.Truncate(b.interval) + b.interval
 }
 
-// fence keeps all later jobs off the nodes that a waiting job could use, as Slurm's main scheduler does.
+// fence keeps all later jobs off a waiting job's partition, whatever their types, as Slurm's main scheduler does.
+// A job that waits only to get the type that it really got would not have stopped that, so it closes just this type.
 func (b backfill) fence(e *engine, j *job) *reservation {
-	spare := e.pool.clone()
+	spare, blocked := e.pool.clone(), true
+	for t := range spare.nodesOf {
+		blocked = blocked && e.pool.find(j.task, t).IsZero()
+	}
 	for t, nodes := range spare.nodesOf {
 		for _, i := range nodes {
-			if b.waitsFor(e, j, t) && j.mayUse(spare.nodes[i].Name) {
+			if (blocked || b.waitsFor(e, j, t)) && j.mayUse(spare.nodes[i].Name) {
 				spare.left, spare.free[i] = spare.left-spare.free[i], 0
 			}
 		}

@@ -25,7 +25,6 @@ type figures struct {
 }
 
 // submissions has three partitions that overlap, and both ways to ask for GPUs, with and without a type.
-// The jobs are long beside the two seconds between the passes of Slurm's scheduler, as those of a site are.
 func submissions() string {
 	random := rand.New(rand.NewPCG(1, 1))
 	pick := func(choices ...string) string { return choices[random.IntN(len(choices))] }
@@ -36,7 +35,7 @@ func submissions() string {
 			gpuType = pick("", "", "k80:", "p100:")
 		}
 		fmt.Fprintf(&script, "sbatch -Q -o /dev/null -J model%d -p %s %s%s%s -t %s --wrap 'sleep %s'\n",
-			i%9, partition, pick("--gpus=", "--gres=gpu:"), gpuType, pick("1", "1", "1", "1", "2", "2", "4"), pick("5", "10", "60"), pick("4", "4", "7", "10"))
+			i%9, partition, pick("--gpus=", "--gres=gpu:"), gpuType, pick("1", "1", "1", "1", "2", "2", "4"), pick("5", "10", "60"), pick("1", "1", "2", "3"))
 	}
 	return script.String()
 }

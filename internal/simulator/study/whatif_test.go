@@ -148,6 +148,19 @@ func TestSimulatedSlurmTakesAsLongToStartAJobAsTheRealOne(t *testing.T) {
 	}
 }
 
+func TestAWaitingJobHoldsUpItsPartitionUntilBackfillRuns(t *testing.T) {
+	const second = 1.0/3600 + 1e-9
+	file := sacctOf(
+		row{name: "running", partition: "all", node: "a", gpuType: "a100", ran: 1},
+		row{name: "waiting", partition: "all", node: "a", gpuType: "a100", asked: "a100", submit: second, start: 1, ran: 1},
+		row{name: "behind", partition: "all", node: "t", gpuType: "t4", asked: "t4", submit: 2 * second, start: 30 * second, ran: 0.5},
+	)
+	results := run(t, file, "", nil, "recorded", "slurm").results()
+	if want, got := results[0].AvgWaitHours, results[1].AvgWaitHours; math.Abs(got-want) > 1e-9 {
+		t.Errorf("the jobs wait %.1f s on average, and really did %.1f s", 3600*got, 3600*want)
+	}
+}
+
 // misplaced has a job that would gain on the slow GPU, and one that would not on the fast one.
 func misplaced(line string) string {
 	return sacctOf(

@@ -232,6 +232,7 @@ func TestTheDelayOfAStart(t *testing.T) {
 	// A row is the seconds of its submission, start and end, its node and its GPUs. Each start takes 2 s.
 	for name, rows := range map[string][]string{
 		"another job's end on the node is no cause": {"00 02 30 a 1", "00 02 11 a 1", "00 02 05 a 1", "10 12 20 a 1"},
+		"an older job started in the same second":   {"00 02 10 a 2", "00 02 05 b 1", "03 12 20 a 2", "04 12 20 b 1"},
 		"an older job was in the way":               {"00 02 10 a 2", "00 02 08 b 1", "03 12 20 a 2", "04 13 20 b 1"},
 	} {
 		text := "JobID|Submit|Start|End|NodeList|AllocTRES\n"

@@ -44,6 +44,8 @@ func startDelay(runs []*record, l layout, site *Site) time.Duration {
 	waitsAreSimulated := site.NodesNamed || site.Scatters
 	// oldest has, for each second, the earliest arrival among the jobs that started in it.
 	free, oldest := vacancies{}, map[uint32]uint32{}
+	type launch struct{ ready, start uint32 }
+	last := map[string]launch{}
 	var sum, count time.Duration
 	sweep(runs, func(r *record) {
 		if r.ended() == r.began() {
@@ -56,13 +58,16 @@ func startDelay(runs []*record, l layout, site *Site) time.Duration {
 			}
 			ready = max(ready, free.take(p, gpus))
 		})
-		delay := between(ready, r.start)
-		counts := delay >= 0 && delay < slurmBackfill/2
+		counts := ready <= r.start && between(ready, r.start) < slurmBackfill/2
 		for second := ready + 1; counts && waitsAreSimulated && second < r.start; second++ {
 			counts = oldest[second] == 0 || oldest[second] >= r.arrival()
 		}
+		if before := last[r.partition]; before.start == r.start {
+			ready = max(ready, before.ready) // Slurm serves a partition in order.
+		}
+		last[r.partition] = launch{ready: min(ready, r.start), start: r.start}
 		if oldest[r.start] = min(cmp.Or(oldest[r.start], r.arrival()), r.arrival()); counts {
-			sum, count = sum+delay, count+1
+			sum, count = sum+between(ready, r.start), count+1
 		}
 	}, func(r *record) {
 		if r.ended() > r.began() {
