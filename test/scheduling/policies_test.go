@@ -3,6 +3,7 @@ package scheduling
 import (
 	"fmt"
 	"math"
+	"slices"
 	"testing"
 	"time"
 
@@ -23,10 +24,12 @@ func TestAccountsAreServedByTheirShares(t *testing.T) {
 	// Runs are long beside a hand-over, which is time that neither account has.
 	s.StartController("policy: hierarchical\nmin_run: 15s")
 
-	// Service is in seconds of an average GPU, at the account's own speeds.
+	// Service is what an account's part of each type is worth at its own speeds. Parts are of the time
+	// that anyone has trained there, since hand-overs take more of a type for which more jobs queue.
 	service := func(ids []string, m sandbox.Model, from, to time.Time) float64 {
-		spent := timeByType(s, ids, from, to)
-		return 2 * (m.V100*spent["v100"].Seconds() + m.K80*spent["k80"].Seconds()) / (m.V100 + m.K80)
+		own, all := timeByType(s, ids, from, to), timeByType(s, slices.Concat(research, prod), from, to)
+		part := func(gpuType string) float64 { return own[gpuType].Seconds() / all[gpuType].Seconds() }
+		return (m.V100*part("v100") + m.K80*part("k80")) / (m.V100 + m.K80)
 	}
 	// All time counts, and the ratio must stay: it also passes through the right value on the way to an overshoot.
 	expect := func(from time.Time, want float64) {
