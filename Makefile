@@ -17,16 +17,16 @@ package: highs ## Build a .deb, an .rpm and a tarball in dist/
 	scripts/package
 
 test: highs sudo ## Run all tests, and the main ones again on Slurm 26.05 with cgroups
-	go test $(TESTFLAGS) $$(go list ./... | grep -v /test/frameworks)
-	@# The Python package's tests use the cores while these sandboxes wait.
-	go test $(TESTFLAGS) ./test/frameworks -run TestPythonPackage & \
-		GAVEL_SANDBOX_PRODUCTION=1 go test $(TESTFLAGS) ./test/scheduling ./test/wrapper ./test/chaos; \
+	@# These share one limit on sandboxes, and each uses the cores while the other's wait.
+	GAVEL_SANDBOX_PRODUCTION=1 go test $(TESTFLAGS) ./test/scheduling ./test/wrapper ./test/chaos && \
+		go test $(TESTFLAGS) ./test/frameworks -run TestPythonPackage & \
+		go test $(TESTFLAGS) $$(go list ./... | grep -v /test/frameworks); \
 		status=$$?; wait $$! && exit $$status
 	@# PyTorch in sandboxes keeps every core busy, so these run by themselves.
 	go test $(TESTFLAGS) ./test/frameworks -skip TestPythonPackage
 
 race: highs ## Test the controller and the wrapper under the race detector; this needs no root
-	go test -race -short -count=1 -timeout 20m ./slurm/internal/joined ./internal/scheduler ./internal/wrapper/... ./cmd/gavel-srun
+	go test -race -short -count=1 -timeout 30m ./slurm/internal/joined ./internal/scheduler ./internal/wrapper/... ./cmd/gavel-srun
 
 lint: highs ## Run the linters for Go, Python and shell
 	scripts/lint

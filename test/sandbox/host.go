@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 )
 
@@ -100,8 +101,8 @@ func programs(bare bool) ([]string, error) {
 	return append(mounts, Path("bin/sandbox/gavel")+":/opt/gavel"), errors.Join(buildTrainer(), buildGavel())
 }
 
-// takeSlot waits until few enough sandboxes are up among the children of our
-// parent, "go test". A slot is an abstract socket, which dies with its process.
+// takeSlot waits until few enough sandboxes are up in our process group, which has
+// all the tests of one command. A slot is an abstract socket, which dies with its process.
 func takeSlot() (release func()) {
 	limit, err := strconv.Atoi(os.Getenv("GAVEL_SANDBOX_LIMIT"))
 	if err != nil || limit < 1 {
@@ -109,7 +110,7 @@ func takeSlot() (release func()) {
 	}
 	for {
 		for slot := range limit {
-			if l, err := net.Listen("unix", fmt.Sprintf("@gavel-sandbox-%d-%d", os.Getppid(), slot)); err == nil {
+			if l, err := net.Listen("unix", fmt.Sprintf("@gavel-sandbox-%d-%d", syscall.Getpgrp(), slot)); err == nil {
 				return func() { _ = l.Close() }
 			}
 		}

@@ -121,5 +121,10 @@ func (s *Sandbox) AwaitState(id, state string) Job {
 // Output returns what a job has written to its default output file.
 func (s *Sandbox) Output(id string) string {
 	s.t.Helper()
-	return s.Run("root", `cat /home/*/slurm-"$1".out 2>/dev/null || true`, id)
+	for _, user := range []string{"alice", "bob", "gavel"} {
+		if output := s.ReadFile("/home/" + user + "/slurm-" + id + ".out"); output != "" {
+			return strings.TrimSpace(output)
+		}
+	}
+	return ""
 }

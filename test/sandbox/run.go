@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
+	"os"
 	"os/exec"
 	"strconv"
 	"strings"
@@ -63,7 +65,18 @@ func (s *Sandbox) output(cmd *exec.Cmd, what string) string {
 // ReadFile returns the text of a file inside, or "" if there is no such file.
 func (s *Sandbox) ReadFile(path string) string {
 	s.t.Helper()
-	return s.output(s.Command("root", "sh", "-c", `[ ! -e "$0" ] || exec cat "$0"`, path), "reading "+path)
+	if os.Geteuid() != 0 {
+		return s.output(s.Command("root", "sh", "-c", `[ ! -e "$0" ] || exec cat "$0"`, path), "reading "+path)
+	}
+	// Tests poll files, and root can spare the five processes that each reading would take.
+	root, err := os.OpenRoot("/proc/" + s.pid + "/root")
+	s.must(err)
+	defer root.Close()
+	text, err := root.ReadFile(strings.TrimPrefix(path, "/"))
+	if !errors.Is(err, fs.ErrNotExist) {
+		s.must(err)
+	}
+	return string(text)
 }
 
 // WriteFile replaces a file inside, at one stroke, as a user. A relative path

@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+	"golang.org/x/sys/unix"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
 	"github.com/gavel-slurm/gavel-slurm/internal/controller"
@@ -41,6 +42,15 @@ state_dir: %q
 metrics: {listen: ""}
 round: %v
 `
+
+// The controller syncs its files all the time, which on a disk takes two thirds of these tests' CPU.
+func TestMain(m *testing.M) {
+	const inMemory = "/dev/shm"
+	if unix.Access(inMemory, unix.W_OK) == nil {
+		_ = os.Setenv("TMPDIR", inMemory)
+	}
+	m.Run()
+}
 
 // A site is a Slurm on the fake clock. Nothing happens in it, or in its
 // controllers, unless the test is in one of the methods that let time pass.
