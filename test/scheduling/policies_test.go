@@ -3,7 +3,6 @@ package scheduling
 import (
 	"fmt"
 	"math"
-	"slices"
 	"testing"
 	"time"
 
@@ -26,9 +25,8 @@ func TestAccountsAreServedByTheirShares(t *testing.T) {
 
 	// Service is what an account's part of each type is worth at its own speeds. Parts are of the time
 	// that anyone has trained there, since hand-overs take more of a type for which more jobs queue.
-	service := func(ids []string, m sandbox.Model, from, to time.Time) float64 {
-		own, all := timeByType(s, ids, from, to), timeByType(s, slices.Concat(research, prod), from, to)
-		part := func(gpuType string) float64 { return own[gpuType].Seconds() / all[gpuType].Seconds() }
+	service := func(m sandbox.Model, own, others map[string]time.Duration) float64 {
+		part := func(gpuType string) float64 { return float64(own[gpuType]) / float64(own[gpuType]+others[gpuType]) }
 		return (m.V100*part("v100") + m.K80*part("k80")) / (m.V100 + m.K80)
 	}
 	// All time counts, and the ratio must stay: it also passes through the right value on the way to an overshoot.
@@ -36,7 +34,8 @@ func TestAccountsAreServedByTheirShares(t *testing.T) {
 		for right := 0; right < 6; {
 			s.AwaitRounds(1)
 			to := time.Now()
-			ratio := service(research, steep, from, to) / service(prod, flat, from, to)
+			ofResearch, ofProd := timeByType(s, research, from, to), timeByType(s, prod, from, to)
+			ratio := service(steep, ofResearch, ofProd) / service(flat, ofProd, ofResearch)
 			t.Logf("over %.0f s, research has had %.3f times the service of prod", to.Sub(from).Seconds(), ratio)
 			if right++; !(math.Abs(ratio/want-1) <= 0.1) {
 				right = 0
