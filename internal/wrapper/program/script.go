@@ -12,15 +12,15 @@ import (
 // ScriptBegan returns when the job's batch script began, or zero if that is not on this node.
 func (p *Process) ScriptBegan() time.Time {
 	tree := p.system.Processes()
-	if script, found := tree.Find(p.batchScript()); found {
+	if script, found := tree.Find(p.batchScript(tree)); found {
 		return time.Now().Add(-tree.Age(script))
 	}
 	return time.Time{}
 }
 
 // batchScript returns its pid, or 0.
-func (p *Process) batchScript() int {
-	tree, script := p.system.Processes(), p.env.Int("SLURM_TASK_PID")
+func (p *Process) batchScript(tree proctree.Tree) int {
+	script := p.env.Int("SLURM_TASK_PID")
 	if p.env.InStep() {
 		script = 0
 		for _, pid := range tree.Roots(func(q proctree.Process) bool { return q.Getenv("SLURM_JOB_ID") == p.env.JobID() }) {
@@ -63,7 +63,7 @@ const termLag = 2 * time.Second
 
 // awaitScriptsEnd keeps srun from returning to a batch script on this node that has yet to get its TERM.
 func (p *Process) awaitScriptsEnd() {
-	script := p.batchScript()
+	script := p.batchScript(p.system.Processes())
 	for start := time.Now(); time.Since(start) < termLag; p.Wait(stopTick) {
 		if shell, found := p.system.Processes().Find(script); !found || !shell.IsShell() {
 			return
