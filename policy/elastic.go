@@ -12,7 +12,7 @@ import (
 )
 
 // Each job gets one type at one of its sizes, or nothing, so that the sum of the jobs' worths is
-// greatest. Time is not divided, since each division means restarts; Job.Boost makes jobs take turns.
+// greatest. Time is not divided, since each division means restarts; boosts and allowances make jobs take turns.
 func init() {
 	register("elastic", definition{needs: Needs{Accounts: true, Fair: true, Sizes: true}, assign: assignSizes})
 }
@@ -103,6 +103,7 @@ func (m *model) valued(j *job, options []knapsack.Option, weight float64) knapsa
 		}
 	}
 	valued, boost := knapsack.Job{Options: options, Present: knapsack.None}, cmp.Or(j.Boost, 1)
+	weight *= 1 + j.AllowanceSeconds/restartHorizon
 	for c := range options {
 		o, useful := &options[c], restartHorizon/(restartHorizon+j.RestartSeconds)
 		if p := j.Present; p != nil && p.GPUs == o.GPUs && p.GPUType == m.types[o.Type] {
@@ -138,6 +139,8 @@ func (m *model) readSizes(j *job) (fits bool, err error) {
 		return false, numberError("restart_seconds", j.RestartSeconds)
 	case !validNumber(j.Boost):
 		return false, numberError("boost", j.Boost)
+	case !validNumber(j.AllowanceSeconds):
+		return false, numberError("allowance_seconds", j.AllowanceSeconds)
 	case j.Present != nil && (j.Present.GPUType == "" || j.Present.GPUs < 1):
 		return false, errors.New("present must give a type, and at least 1 for gpus")
 	}

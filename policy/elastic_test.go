@@ -34,6 +34,9 @@ func scalingJob(id string, edits ...func(*policy.Job)) policy.Job {
 }
 
 func TestElasticChoosesSizes(t *testing.T) {
+	allowed := func(seconds float64) func(*policy.Job) {
+		return func(j *policy.Job) { j.RestartSeconds, j.AllowanceSeconds = 30, seconds }
+	}
 	in := func(account string) func(*policy.Job) { return func(j *policy.Job) { j.Account = account } }
 	at := func(gpus int, kept bool, restart float64) func(*policy.Job) {
 		return func(j *policy.Job) {
@@ -45,18 +48,20 @@ func TestElasticChoosesSizes(t *testing.T) {
 		jobs []policy.Job
 		want []int
 	}{
-		"a job alone takes all":            {[]policy.Job{scalingJob("x")}, []int{12}},
-		"like jobs get like parts":         {[]policy.Job{scalingJob("x"), scalingJob("y"), scalingJob("z")}, []int{4, 4, 4}},
-		"GPUs go by weight":                {[]policy.Job{scalingJob("x", func(j *policy.Job) { j.Weight = 3 }), scalingJob("y")}, []int{9, 3}},
-		"more jobs get an account no more": {[]policy.Job{scalingJob("x", in("one")), scalingJob("y", in("one")), scalingJob("z", in("two"))}, []int{2, 2, 8}},
-		"a rigid job has one size":         {[]policy.Job{scalingJob("x", rigid(2)), scalingJob("y")}, []int{2, 10}},
-		"no GPUs that slow it down":        {[]policy.Job{scalingJob("x", func(j *policy.Job) { j.Sizes = j.Sizes[:2]; j.Sizes[1].Throughputs["a"] = 1.5 })}, []int{2}},
-		"a kept job stays":                 {[]policy.Job{scalingJob("x", at(11, true, 0)), scalingJob("y")}, []int{11, 1}},
-		"a cheap restart is made":          {[]policy.Job{scalingJob("x", at(11, false, 30))}, []int{12}},
-		"a dear one is not":                {[]policy.Job{scalingJob("x", at(11, false, 300))}, []int{11}},
-		"a large job waits":                {[]policy.Job{scalingJob("x", rigid(12)), scalingJob("y"), scalingJob("z")}, []int{0, 6, 6}},
-		"until it is boosted":              {[]policy.Job{scalingJob("x", rigid(12), func(j *policy.Job) { j.Boost = 8 }), scalingJob("y"), scalingJob("z")}, []int{12, 0, 0}},
-		"only its other sizes fit":         {[]policy.Job{scalingJob("x", func(j *policy.Job) { j.GPUs = 16 })}, []int{12}},
+		"a job alone takes all":              {[]policy.Job{scalingJob("x")}, []int{12}},
+		"like jobs get like parts":           {[]policy.Job{scalingJob("x"), scalingJob("y"), scalingJob("z")}, []int{4, 4, 4}},
+		"GPUs go by weight":                  {[]policy.Job{scalingJob("x", func(j *policy.Job) { j.Weight = 3 }), scalingJob("y")}, []int{9, 3}},
+		"more jobs get an account no more":   {[]policy.Job{scalingJob("x", in("one")), scalingJob("y", in("one")), scalingJob("z", in("two"))}, []int{2, 2, 8}},
+		"a rigid job has one size":           {[]policy.Job{scalingJob("x", rigid(2)), scalingJob("y")}, []int{2, 10}},
+		"no GPUs that slow it down":          {[]policy.Job{scalingJob("x", func(j *policy.Job) { j.Sizes = j.Sizes[:2]; j.Sizes[1].Throughputs["a"] = 1.5 })}, []int{2}},
+		"a kept job stays":                   {[]policy.Job{scalingJob("x", at(11, true, 0)), scalingJob("y")}, []int{11, 1}},
+		"a cheap restart is made":            {[]policy.Job{scalingJob("x", at(11, false, 30))}, []int{12}},
+		"a dear one is not":                  {[]policy.Job{scalingJob("x", at(11, false, 300))}, []int{11}},
+		"a large job waits":                  {[]policy.Job{scalingJob("x", rigid(12)), scalingJob("y"), scalingJob("z")}, []int{0, 6, 6}},
+		"until it is boosted":                {[]policy.Job{scalingJob("x", rigid(12), func(j *policy.Job) { j.Boost = 8 }), scalingJob("y"), scalingJob("z")}, []int{12, 0, 0}},
+		"a like job waits":                   {[]policy.Job{scalingJob("x", rigid(12), at(12, false, 30)), scalingJob("y", rigid(12), allowed(29))}, []int{12, 0}},
+		"until its allowance pays a restart": {[]policy.Job{scalingJob("x", rigid(12), at(12, false, 30)), scalingJob("y", rigid(12), allowed(31))}, []int{0, 12}},
+		"only its other sizes fit":           {[]policy.Job{scalingJob("x", func(j *policy.Job) { j.GPUs = 16 })}, []int{12}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			a := solve(t, policy.Problem{Policy: "elastic", GPUs: map[string]int{"a": 12}, Jobs: tt.jobs, Accounts: []policy.Account{{Name: "one"}, {Name: "two", Weight: 2}}})
@@ -96,6 +101,7 @@ func TestElasticNamesBadInput(t *testing.T) {
 		`"gpus":4,"sizes":[{"gpus":8}]`:                 "it fits nowhere",
 		`"present":{"gpus":1}`:                          "present must give a type",
 		`"boost":0`:                                     "boost is 0",
+		`"allowance_seconds":-1`:                        "allowance_seconds is -1",
 		`"restart_seconds":-1`:                          "restart_seconds is -1",
 		`"sizes":[` + strings.Repeat("{},", 64) + `{}]`: "it has 65 sizes; the limit is 64",
 	} {

@@ -46,6 +46,8 @@ type Job struct {
 	RestartSeconds float64 `json:"restart_seconds,omitempty"`
 	// Boost scales the worth of a job that has fallen behind; 1 if left out.
 	Boost float64 `json:"boost,omitempty"`
+	// AllowanceSeconds raises its worth by as much as a restart of that length lowers it.
+	AllowanceSeconds float64 `json:"allowance_seconds,omitempty"`
 }
 
 // Size is a job's speeds on some number of GPUs, at an unchanged global batch.

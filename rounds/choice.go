@@ -3,6 +3,7 @@ package rounds
 import (
 	"math"
 	"slices"
+	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/rounds/internal/placement"
 )
@@ -17,6 +18,8 @@ type Choice struct {
 	Kept    bool
 	// Boost is above 1 while the job is behind its Slice.
 	Boost float64
+	// Allowance is what its lag makes up for of a restart's cost, so that like jobs take equal turns.
+	Allowance time.Duration
 }
 
 // A Size is the GPUs that a job takes, or keeps from others, and its speeds with them by type.
@@ -40,7 +43,7 @@ func (o *option) promise(present *option) float64 {
 }
 
 func (j *job) choice(types placement.Types, now *clock) Choice {
-	choice := Choice{Boost: math.Pow(levelBoost, float64(j.lag.level))}
+	choice := Choice{Boost: math.Pow(levelBoost, float64(j.lag.level)), Allowance: j.allowance()}
 	var present *option
 	if c := j.claim; c != nil && c.known() && j.option(c.offer).best > 0 {
 		present = j.option(c.offer)

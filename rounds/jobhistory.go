@@ -22,6 +22,8 @@ type jobHistory struct {
 	Slice    float64   `json:"slice,omitempty"`
 	Lag      float64   `json:"lag,omitempty"`
 	LagLevel int       `json:"lag_level,omitempty"`
+	// Excess is the lead that has been cut from Lag since the job last waited.
+	Excess float64 `json:"excess,omitempty"`
 	// Types is for the size that was asked for, and Sizes for any other, by its GPUs.
 	Types map[string]typeHistory         `json:"types,omitempty"`
 	Sizes map[int]map[string]typeHistory `json:"sizes,omitempty"`
@@ -56,7 +58,7 @@ type typeHistory struct {
 func (j *job) history(types placement.Types) jobHistory {
 	saved := jobHistory{
 		ID: j.id, Submitted: j.submitted, Served: j.service.served, Watched: j.service.watched, Unserved: j.service.unserved,
-		Slice: j.lag.slice, Lag: j.lag.seconds, LagLevel: j.lag.level, Types: map[string]typeHistory{},
+		Slice: j.lag.slice, Lag: j.lag.seconds, LagLevel: j.lag.level, Excess: j.lag.excess, Types: map[string]typeHistory{},
 		Misses: j.misses.count, RetryAt: j.misses.retryAt, PassedOver: j.backfill.passedOver, Overtaken: j.backfill.overtaken,
 		Refusals: j.sizing.refusals.count, RefusedUntil: j.sizing.refusals.until,
 	}
@@ -89,6 +91,7 @@ func (j *job) history(types placement.Types) jobHistory {
 func (j *job) restore(saved *jobHistory, types placement.Types) {
 	j.service = service{served: max(saved.Served, 0), watched: max(saved.Watched, 0), unserved: max(saved.Unserved, 0)}
 	j.lag.slice, j.lag.seconds, j.lag.level = min(max(saved.Slice, 0), 1), saved.Lag, min(max(saved.LagLevel, 0), highestLevel)
+	j.lag.excess = max(saved.Excess, 0)
 	j.sizing.refusals = refusals{until: saved.RefusedUntil, count: max(saved.Refusals, 0)}
 	if !j.started() {
 		j.misses = misses{count: max(saved.Misses, 0), retryAt: saved.RetryAt}

@@ -1,6 +1,9 @@
 package rounds
 
 import (
+	"math"
+	"time"
+
 	"github.com/gavel-slurm/gavel-slurm/cluster"
 	"github.com/gavel-slurm/gavel-slurm/rounds/internal/placement"
 )
@@ -17,6 +20,8 @@ type lag struct {
 	slice, usual float64
 	// seconds are those at the usual speed. They are negative for a lead.
 	seconds float64
+	// excess is the lead that has been cut from those since the job last waited.
+	excess float64
 	// level is the most strides that the job has been behind since it last led by one.
 	level int
 }
@@ -25,6 +30,10 @@ const (
 	// levelBoost is what each level multiplies a job's worth by. As levels have no near end, no weight or size starves a job.
 	levelBoost   = 8
 	highestLevel = 24
+	// restartsPerStride is the allowance for a stride of lag. Like jobs then take turns as often as they do by credit.
+	restartsPerStride = 1.5
+	// excessStrides is the most that an excess counts for.
+	excessStrides = 2
 )
 
 // usualSpeed returns the job's speed on average GPUs, at the size that it asked for or else its smallest.
@@ -58,13 +67,25 @@ func (a *accrual) addLag(j *job, held *claim) {
 	l.seconds += due * a.seconds
 	if held != nil && held.known() {
 		// Like credit, it is cut only while the job runs.
-		limit := a.mechanism.creditLimit(j)
-		l.seconds = min(max(l.seconds-a.seconds*j.option(held.offer).best/l.usual, -limit), limit)
+		limit, uncut := a.mechanism.creditLimit(j), l.seconds-a.seconds*j.option(held.offer).best/l.usual
+		l.seconds, l.excess = min(max(uncut, -limit), limit), l.excess+max(-limit-uncut, 0)
 		l.level = min(l.level, creditStrides)
+	} else {
+		l.excess = 0
 	}
 	if l.level = max(l.level, int(min(l.seconds/stride, highestLevel))); l.seconds <= -stride {
 		l.level = 0
 	}
+}
+
+// allowance grows with the job's lag, up to its first level. So it displaces a like job that leads it,
+// which could else keep all that the slices leave over.
+func (j *job) allowance() time.Duration {
+	l, stride := &j.lag, j.service.stride
+	strides := creditStrides + min(max(l.seconds/stride, -creditStrides), 1)
+	// The excess counts less and less, but of two like jobs the one with more always gives way first.
+	strides += excessStrides * math.Exp(-l.excess/stride/excessStrides)
+	return time.Duration(restartsPerStride * strides * float64(j.standing.RestartCost))
 }
 
 // secondsToNextLevel is how long a waiting job takes to get a further boost.

@@ -17,6 +17,7 @@ func withChoice(entry policy.Job, job *cluster.Job, standing *rounds.Standing, c
 	if choice.Boost > 1 {
 		entry.Boost = choice.Boost
 	}
+	entry.AllowanceSeconds = choice.Allowance.Seconds()
 	if job.Run > 0 || choice.GPUs > 0 {
 		entry.RestartSeconds = standing.RestartCost.Seconds()
 	}

@@ -172,6 +172,18 @@ func TestElasticSharesABusyClusterByWeights(t *testing.T) {
 	}
 }
 
+// Bob's slice is two GPUs, and he can use only one. So the other four jobs share three, and all lead their slices.
+func TestLikeJobsShareWhatTheSlicesLeaveOver(t *testing.T) {
+	s := newSite(t, siteOptions("elastic"), gpuNode("a", "v100", 4))
+	s.Submit(1, func(j *cluster.Job) { j.User = "bob" })
+	s.submitMany(4)
+	const rounds = 2000
+	s.Run(rounds * shortRound)
+	for _, j := range s.Jobs[1:] {
+		checkNear(t, fmt.Sprint("the part of the time that job ", j.ID, " ran"), s.Record(j.ID).GPUSeconds/(rounds*shortRound.Seconds()), 0.75, 0.03)
+	}
+}
+
 func TestLagOutlastsARestart(t *testing.T) {
 	s := newSite(t, siteOptions("elastic"), gpuNode("a", "v100", 1))
 	s.submitMany(3)

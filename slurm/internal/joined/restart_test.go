@@ -190,13 +190,12 @@ func interrupt(s *site, v *service, random *rand.Rand) {
 	v.start()
 }
 
-// Elastic has no shares of time to keep to: a second's delay can change which of two like jobs gets more than
-// its slice. The scheduler's own test, whose restarts take no time, covers it.
 func TestRestartsAtRandomInstantsLeaveEachJobItsService(t *testing.T) {
 	long(t)
 	const length = 20 * time.Minute
 	for name, settings := range map[string][]string{
 		"las":            {"policy: las"},
+		"elastic":        {"policy: elastic"},
 		"an ftf account": {"policy: hierarchical", "accounts: {steep: {policy: ftf}}"},
 	} {
 		// run returns each job's margin at the end, in seconds.
