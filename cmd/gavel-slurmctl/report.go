@@ -32,11 +32,12 @@ gavel-srun. With --dry-run, it gives the forecast of "run --dry-run".
 It reads the controller's history, and asks Slurm nothing.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			since, err := parseSince(period, time.Now())
+			dir, err := statusDir(cmd)
 			if err != nil {
 				return err
 			}
-			dir, err := statusDir(cmd)
+			last, _ := status.Read(dir) // The history can be read without it, as if the clocks agreed.
+			since, err := parseSince(period, last.SlurmTime(time.Now()))
 			if err != nil {
 				return err
 			}

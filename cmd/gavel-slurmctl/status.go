@@ -96,7 +96,7 @@ func explain(dir, id string) (string, error) {
 	if !found {
 		return "", errors.Join(notInQueue, err)
 	}
-	return status.ExplainEnded(life, time.Now()), nil
+	return status.ExplainEnded(life, s.SlurmTime(time.Now())), nil
 }
 
 func addStatusFlags(cmd *cobra.Command) {

@@ -2,6 +2,7 @@ package joined
 
 import (
 	"fmt"
+	"math"
 	"testing"
 	"time"
 
@@ -55,6 +56,9 @@ func TestTurnsUnderASkewedClock(t *testing.T) {
 				}
 				checkThirds(t, s)
 				v.checkLogged(map[bool]string{true: "ahead of", false: "behind"}[skew > 0] + " this host's")
+				if got := v.status().SlurmAheadSeconds; math.Abs(got-skew.Seconds()) > 1 {
+					t.Errorf("the status has slurmctld %v s ahead", got)
+				}
 			})
 		})
 	}
