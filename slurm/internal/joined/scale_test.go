@@ -3,6 +3,7 @@ package joined
 import (
 	"flag"
 	"fmt"
+	"math"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -66,9 +67,12 @@ func TestHandOversSideBySideLoseNoWork(t *testing.T) {
 	})
 }
 
-var longQueue = flag.Int("queue", 1000, "the jobs in TestTakingOverALongQueue")
+var (
+	longQueue  = flag.Int("queue", 1000, "the jobs in TestTakingOverALongQueue")
+	mostGrowth = flag.Float64("most-growth", math.Inf(1), "the most CPU time that they may take, over that of a tenth of them")
+)
 
-// It also logs the CPU time, the double's included, for the queue and for a tenth of it. A benchmark could not have the fake clock.
+// It also measures the CPU time, the double's included, for the queue and for a tenth of it. A benchmark could not have the fake clock.
 func TestTakingOverALongQueue(t *testing.T) {
 	long(t)
 	var cpu []float64
@@ -90,4 +94,7 @@ func TestTakingOverALongQueue(t *testing.T) {
 		})
 	}
 	t.Logf("%d jobs take %.1f CPU seconds, %.1f times as many as a tenth of them", *longQueue, cpu[1], cpu[1]/cpu[0])
+	if cpu[1]/cpu[0] > *mostGrowth {
+		t.Errorf("the target is %v times", *mostGrowth)
+	}
 }
