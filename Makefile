@@ -1,7 +1,8 @@
 PREFIX ?= /usr/local
 
 # Sandbox tests mostly wait for Slurm, so more of them run at once than there are cores.
-TESTFLAGS ?= -count=1 -p 12 -parallel 16 -timeout 30m
+# A package may thus last as long as all of them together, and twice that beside other work.
+TESTFLAGS ?= -count=1 -p 12 -parallel 16 -timeout 60m
 
 .PHONY: build install package test race lint demo sandbox generate bench bench-live bench-scale chaos reproduce clean help highs sudo
 
