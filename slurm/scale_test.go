@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
@@ -179,5 +180,19 @@ func TestAJobStandsByOnlyOnceThoseBeforeItAreReleased(t *testing.T) {
 	d.enact(c, 3, cluster.Decision{Job: 1, StandBy: true, Kept: on(d.Nodes[0], 1)}, cluster.Decision{Job: 2, Placement: on(d.Nodes[0], 1)})
 	if !first.Is("RUNNING") || !second.Lease().StandBy {
 		t.Errorf("the job with the GPU is %v, and the one after it %v", first.JobState, second.JobState)
+	}
+}
+
+func TestASlowSlurmDoesNotCostAJobItsScript(t *testing.T) {
+	d, c, _ := running(t)
+	d.Submit(func(j *slurmtest.Job) {
+		j.Script = "#!/bin/sh\ngavel-srun --throughputs k80=1,v100=4 python train.py\n"
+	})
+	d.Fault = func(do func(func() bool) error) error {
+		d.Clock = d.Clock.Add(time.Second)
+		return do(func() bool { return true })
+	}
+	if jobs := d.snapshot(c).Jobs; len(jobs) != 2 || jobs[1].Profile.Throughputs["v100"] != 4 {
+		t.Errorf("the first snapshot that can have the new job is %+v", jobs)
 	}
 }

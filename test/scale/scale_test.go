@@ -126,7 +126,13 @@ func TestALargeArrayStartsOnIdleNodesOfItsFastestType(t *testing.T) {
 	options.JobSubmit = sandbox.GavelJobSubmit(t)
 	options.Conf = append(options.Conf, "SchedulerParameters=batch_sched_delay=0,sched_interval=1,default_queue_depth=200")
 	s := sandbox.Start(t, options)
-	s.StartController("")
+	// The first reading of the array uses up a tick's time, as on a busy slurmctld. Its script must be read all the same.
+	s.WriteFile("gavel", "/home/gavel/slow/scontrol", "#!/bin/sh\nexec scontrol \"$@\"\n")
+	s.WriteFile("gavel", "/home/gavel/slow/squeue", `#!/bin/sh
+case $1 in --json*) mkdir /home/gavel/slow/once 2>/dev/null && sleep 1 ;; esac
+exec squeue "$@"
+`)
+	s.StartController("slurm: {scontrol: /home/gavel/slow/scontrol}")
 	array := s.Sbatch("alice", fmt.Sprint("--array=1-", tasks), "--gpus=1", "--wrap", "gavel-srun --signal USR1 --throughputs v100=4,k80=1 sleep 3600")
 	s.Await("all tasks to start", func() bool { return Started(s) == tasks })
 	if types := s.Run("root", "squeue -h -o %N | cut -d- -f1 | sort -u"); types != "v100" {

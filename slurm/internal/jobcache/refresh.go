@@ -61,8 +61,12 @@ func (c *Cache) Refresh(ctx context.Context, effort Effort) (behind bool, err er
 			return true, err
 		}
 	}
-	if !behind && !effort.UrgentOnly && effort.Mode != cluster.Cooperative {
-		c.readScripts(ctx, start.Add(min(effort.Budget, scriptBudget)))
+	if effort.Mode != cluster.Cooperative {
+		budget := min(effort.Budget, scriptBudget)
+		if behind || effort.UrgentOnly {
+			budget = 0
+		}
+		c.readScripts(ctx, budget)
 	}
 	return behind, nil
 }

@@ -10,20 +10,31 @@ import (
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord/jobspec"
 )
 
-// scriptBudget is how far into a Refresh batch scripts are still read.
+// scriptBudget is the time that a Refresh spends on batch scripts, however long its other reads have taken.
 const scriptBudget = 500 * time.Millisecond
 
 // readScripts looks for the wrapper in the batch scripts of jobs that have never
 // run. A hint only improves a job's first placement, so a failure is passed
 // over, and after a flood of submissions the hints come slowly.
-func (c *Cache) readScripts(ctx context.Context, deadline time.Time) {
-	now := c.config.Now
+//
+// Arrays come first, and a few are read whatever the budget: the next plan may start all of their tasks at once.
+func (c *Cache) readScripts(ctx context.Context, budget time.Duration) {
+	now, deadline := c.config.Now, c.config.Now().Add(budget)
 	if c.config.Site.Settings() == nil || c.scriptReads.TokensAt(now()) < 2 {
 		return
 	}
-	lacking := slices.DeleteFunc(slices.Clone(c.jobs), func(j *Job) bool { return !lacksHint(j) })
-	for _, j := range bothEnds(lacking) {
-		if !now().Before(deadline) {
+	var arrays, others []*Job
+	for _, j := range c.jobs {
+		switch {
+		case !lacksHint(j):
+		case j.Record.Unsplit():
+			arrays = append(arrays, j)
+		case budget > 0:
+			others = append(others, j)
+		}
+	}
+	for i, j := range slices.Concat(bothEnds(arrays), bothEnds(others)) {
+		if i >= min(len(arrays), leastPerBatch) && !now().Before(deadline) {
 			return
 		}
 		if array := c.byID[cluster.JobID(j.Record.Raw.ArrayJobID.Int())]; array != nil && array.hinted {
