@@ -114,3 +114,23 @@ func TestJobSubmitParksAJobUnderEveryLua(t *testing.T) {
 		t.Errorf("slurmctld has not parked the job: %s", job.Raw)
 	}
 }
+
+// Gavel counts on this when it pins a job that it has not parked.
+func TestClearingTheExcludedNodesKeepsAPinFromShrinkingARunningJob(t *testing.T) {
+	t.Parallel()
+	sandbox.OnBothReleases(t, sandbox.Options{Bare: true, Nodes: []string{"v1", "v2"}}, func(t *testing.T, s *sandbox.Sandbox) {
+		const pin = `export "$(scontrol token)"
+			curl -sS -H "X-SLURM-USER-TOKEN: $SLURM_JWT" --json '{"excluded_nodes": [""], "required_nodes": ["v1"]}' \
+				"http://127.0.0.1:6820/slurm/v0.0.42/job/$1"`
+		running := s.Sbatch("alice", "--gpus=8", "--wrap", "sleep 600")
+		nodes := s.AwaitState(running, "RUNNING").Nodes
+		if reply := s.Run("root", pin, running); !strings.Contains(reply, "no longer pending") || s.Job(running).Nodes != nodes {
+			t.Errorf("it ran on %s and runs on %s, after the reply %s", nodes, s.Job(running).Nodes, reply)
+		}
+		waiting := s.Sbatch("alice", "--gpus=4", "--wrap", "true")
+		reply := s.Run("root", pin, waiting)
+		if got := s.Run("root", `squeue -h -o '%n/%x' -j "$1"`, waiting); got != "v1/" {
+			t.Errorf("the waiting job requires and excludes %q, after the reply %s", got, reply)
+		}
+	})
+}

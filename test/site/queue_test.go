@@ -141,10 +141,19 @@ func TestHoldsBindAndSqueueTellsTheTruth(t *testing.T) {
 	})
 }
 
+func neverParked(t *testing.T, s *sandbox.Sandbox, id string) {
+	t.Helper()
+	for _, request := range s.Audit() {
+		if request.Job == id && strings.Contains(request.Body, `"begin_time"`) {
+			t.Errorf("job %s left Slurm's queue: %s", id, request.Line)
+		}
+	}
+}
+
 // Three GPUs are idle beside a job that ends in ten minutes, and a large job waits for all four.
 func TestGPUsStayKeptForALargeJob(t *testing.T) {
 	t.Parallel()
-	asSlurm(t, university("v1"), func(_ *testing.T, s *sandbox.Sandbox, withGavel bool) (seen []string) {
+	asSlurm(t, university("v1"), func(t *testing.T, s *sandbox.Sandbox, withGavel bool) (seen []string) {
 		if withGavel {
 			s.StartController("")
 		}
@@ -159,6 +168,9 @@ func TestGPUsStayKeptForALargeJob(t *testing.T) {
 		settle(s, withGavel)
 		const view = `squeue -h -n large,terminal,long -S j -o '%j %T'`
 		seen = append(seen, s.Run("root", view))
+		if withGavel {
+			neverParked(t, s, large) // The salloc could have come in that moment.
+		}
 		s.Run("root", `scancel "$1" "$2"`, blocker, short)
 		s.AwaitState(large, "RUNNING")
 		return append(seen, s.Run("root", view))

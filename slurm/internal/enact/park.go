@@ -1,9 +1,7 @@
 package enact
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/jobcache"
@@ -48,10 +46,7 @@ func (w *writer) park(ctx context.Context, j *jobcache.Job, e explanation, until
 	l.Parked, l.WasParked = until, l.Parked
 	// One request will do, since Slurm takes the comment first, and stops at an error.
 	err := w.storeLease(ctx, j, w.stamp(l), rest.JobUpdate{BeginTime: new(rest.N(until))}, "park: "+reason)
-	if errors.Is(err, rest.ErrRefused) {
-		err = cmp.Or(w.confirm(ctx, j, (*record.Job).Pending), err)
-	}
-	return err
+	return w.whyRefused(ctx, j, err)
 }
 
 // fence keeps a pending job from starting for a moment. Slurm's delay after a requeue mostly does that already.

@@ -11,8 +11,8 @@ import (
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
 )
 
-// changeRequest changes the request of a held or fenced job, and checks the
-// result. Sent to a running job, a node list would shrink it.
+// changeRequest changes the request of a pending job, and checks the result. Sent to
+// a running job, a node list would shrink it, so the job is fenced or UpdatesSafely.
 func (w *writer) changeRequest(ctx context.Context, j *jobcache.Job, u rest.JobUpdate, want jobrecord.Request, reason string) error {
 	if u.Partition != nil {
 		if want.Partition = w.site.Writable(*u.Partition); want.Partition == "" {
@@ -24,9 +24,13 @@ func (w *writer) changeRequest(ctx context.Context, j *jobcache.Job, u rest.JobU
 	if u == (rest.JobUpdate{}) {
 		return nil
 	}
+	inQueue := !fenced(j.Record, w.now()) && j.Record.UpdatesSafely()
 	for _, part := range record.InParts(u) {
+		if inQueue {
+			part = record.OnlyIfPending(part)
+		}
 		if err := w.update(ctx, j, part, reason); err != nil {
-			return err
+			return w.whyRefused(ctx, j, err)
 		}
 	}
 	if err := w.confirm(ctx, j, (*record.Job).Pending); err != nil {
@@ -73,4 +77,17 @@ func (w *writer) pin(ctx context.Context, j *jobcache.Job, l jobrecord.Lease, pi
 		return err
 	}
 	return w.changeRequest(ctx, j, record.PinUpdate(asked, pin), pin, "pin it to "+where)
+}
+
+// pinInQueue is pin for a job that Slurm may start at any moment. A wrapper
+// trusts the GPU type in its lease, so that is written once the pin holds.
+func (w *writer) pinInQueue(ctx context.Context, j *jobcache.Job, l jobrecord.Lease, pin jobrecord.Request, where string) error {
+	gpuType := l.GPUType
+	l.GPUType = ""
+	if err := w.pin(ctx, j, l, pin, where); err != nil || gpuType == "" {
+		return err
+	}
+	l = j.Record.RenewedLease()
+	l.GPUType = gpuType
+	return w.writeLease(ctx, j, l, "note that it stands by")
 }

@@ -81,14 +81,16 @@ func (c *chooser) pinFor(j *jobcache.Job, b standBy) jobrecord.Request {
 	return pin
 }
 
-// standsByAsItIs reports whether a job is to stand by with no change to its request, and so need not be parked first.
-func (c *chooser) standsByAsItIs(a *jobAction) bool {
+// staysInQueue reports whether a job is to stand by without being parked first. Parked for
+// even a moment, it would leave to others the idle GPUs that Slurm has gathered for it.
+func (c *chooser) staysInQueue(a *jobAction) bool {
 	r := a.job.Record
 	if !a.want.StandBy || r.Pinned() || r.Lease.Held || r.InGuard() {
 		return false
 	}
 	b := c.wantedStandBy(a)
-	return b.partitions != "" && c.pinFor(a.job, b) == r.Asked
+	gathers := !b.kept.IsZero() || r.Demand.GPUs > 1
+	return b.partitions != "" && (c.pinFor(a.job, b) == r.Asked || gathers && r.UpdatesSafely())
 }
 
 // standBy narrows a job's request, and lets it go at its own priority.
@@ -98,10 +100,13 @@ func (s *stepper) standBy(ctx context.Context, a *jobAction, b standBy) error {
 	l := explainedLease(r, a.explanation())
 	l.StandBy, l.GPUType = true, b.kept.GPUType
 	var err error
-	if pin == r.Asked {
+	switch {
+	case pin == r.Asked:
 		err = w.writeLease(ctx, j, l, "note that it stands by")
-	} else {
+	case fenced(r, w.now()):
 		err = w.pin(ctx, j, l, pin, b.String())
+	default:
+		err = w.pinInQueue(ctx, j, l, pin, b.String())
 	}
 	if errors.Is(err, rest.ErrRefused) {
 		s.noteRefusal(j, b.kept)

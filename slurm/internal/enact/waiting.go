@@ -29,10 +29,12 @@ func (c *chooser) nextStarting(a *jobAction, now time.Time) step {
 }
 
 func (c *chooser) nextStandingBy(a *jobAction, now time.Time) step {
-	switch {
+	switch asWanted := c.wantedStandBy(a).holdsFor(a.job.Record); {
 	case c.handOvers.lacksGuard(a.job.ID, now):
 		return stepGuardStart
-	case !c.wantedStandBy(a).holdsFor(a.job.Record) || c.canStart(a, now) || c.handOvers.guardOf(a.job.ID, now) != "":
+	case !asWanted && c.staysInQueue(a):
+		return stepStandBy
+	case !asWanted || c.canStart(a, now) || c.handOvers.guardOf(a.job.ID, now) != "":
 		return stepPark
 	}
 	return stepIf(c.leaseOutdated(a, now), stepExplain)
@@ -40,7 +42,7 @@ func (c *chooser) nextStandingBy(a *jobAction, now time.Time) step {
 
 func (c *chooser) nextWaiting(a *jobAction, now time.Time) step {
 	switch r := a.job.Record; {
-	case !keptBack(r, now) && c.standsByAsItIs(a):
+	case !keptBack(r, now) && c.staysInQueue(a):
 		return stepStandBy
 	case !keptBack(r, now) && (r.Parked() || !r.HeldByOthers()):
 		// Slurm could not give a held job its blank begin time back.

@@ -112,6 +112,14 @@ func (w *writer) confirm(ctx context.Context, j *jobcache.Job, expected func(*re
 	return nil
 }
 
+// whyRefused turns a refusal into errOvertaken if the job has just started.
+func (w *writer) whyRefused(ctx context.Context, j *jobcache.Job, err error) error {
+	if errors.Is(err, rest.ErrRefused) {
+		return cmp.Or(w.confirm(ctx, j, (*record.Job).Pending), err)
+	}
+	return err
+}
+
 // fatal reports whether further requests would fail in the same way. A denial
 // does not count, since Slurm can deny access to one job alone.
 func fatal(ctx context.Context, err error) bool {

@@ -102,6 +102,16 @@ func InParts(u rest.JobUpdate) []rest.JobUpdate {
 	return []rest.JobUpdate{u, total}
 }
 
+// UpdatesSafely reports whether OnlyIfPending can make the job's updates safe without a fence.
+func (j *Job) UpdatesSafely() bool { return j.Raw.ExcludedNodes == "" && !j.Unsplit() }
+
+// OnlyIfPending makes Slurm refuse all of an update if the job has started. It clears
+// the excluded nodes, which Slurm looks at before the node list, and so is for a job that has none.
+func OnlyIfPending(u rest.JobUpdate) rest.JobUpdate {
+	u.ExcludedNodes = &rest.Words{""}
+	return u
+}
+
 // Shows reports whether Slurm has taken all of a request but its counts, which it
 // works out anew as it goes, and its nice value, which it ignores after `Priority=`.
 func (j *Job) Shows(want jobrecord.Request) bool {

@@ -97,6 +97,7 @@ type JobUpdate struct {
 	AdminComment       *string `json:"admin_comment,omitempty"`
 	BeginTime          *Number `json:"begin_time,omitempty"`
 	CPUsPerTask        *int64  `json:"cpus_per_task,omitempty"`
+	ExcludedNodes      *Words  `json:"excluded_nodes,omitempty"`
 	Hold               *bool   `json:"hold,omitempty"`
 	MaximumNodes       *int64  `json:"maximum_nodes,omitempty"`
 	MemoryPerNode      *Number `json:"memory_per_node,omitempty"`

@@ -178,6 +178,9 @@ func (c Client) Command(_ context.Context, why rest.Why, args ...string) error {
 func (c Client) Update(_ context.Context, why rest.Why, _ int64, u rest.JobUpdate) error {
 	s := c.slurm
 	return s.write(why, func(j *Job, keep func() bool) error {
+		if u.ExcludedNodes != nil && j.ExcludedNodes == "" && !j.Is("PENDING") {
+			return fmt.Errorf("%w: job is no longer pending", rest.ErrRefused) // Slurm looks no further.
+		}
 		s.checkUpdate(j, u)
 		var errs []error
 		whilePending := func(set bool) bool {
@@ -243,8 +246,11 @@ func (s *Slurm) checkUpdate(j *Job, u rest.JobUpdate) {
 		s.t.Errorf("job %d is held in cooperative mode", j.JobID)
 	}
 	fenced := j.Held() || j.EligibleTime.Int() > s.Clock.Unix()+10
-	if u.RequiredNodes != nil && (j.Is("RUNNING") || j.Is("PENDING") && !fenced) {
+	if u.RequiredNodes != nil && (j.Is("RUNNING") || j.Is("PENDING") && !fenced && u.ExcludedNodes == nil) {
 		s.t.Errorf("job %d gets a node list while it may run, which would shrink it", j.JobID)
+	}
+	if u.ExcludedNodes != nil && j.ExcludedNodes != "" {
+		s.t.Errorf("job %d loses its owner's list of excluded nodes", j.JobID)
 	}
 	if u.Hold != nil && *u.Hold && j.Is("RUNNING") && s.RequeueDelay > 0 && s.Fault == nil {
 		s.t.Errorf("job %d is held while it runs, which takes the run out of the usage reports", j.JobID)

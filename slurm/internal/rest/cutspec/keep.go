@@ -39,7 +39,7 @@ var records = []record{
 		minimum_tmp_disk_per_node threads_per_core cores_per_socket burst_buffer
 		licenses scheduled_nodes priority_by_partition.partition`},
 	{name: "JobUpdate", from: "job_desc_msg", request: true, fields: `
-		admin_comment hold begin_time nice time_limit time_minimum required_nodes partition reservation
+		admin_comment hold begin_time nice time_limit time_minimum required_nodes excluded_nodes partition reservation
 		tres_per_job tres_per_node tres_per_socket tres_per_task
 		minimum_nodes maximum_nodes minimum_cpus minimum_cpus_per_node tasks
 		tasks_per_node cpus_per_task memory_per_node`},
