@@ -129,11 +129,21 @@ func (r *run) restartSlurmrestd() bool {
 	return true
 }
 
-// restartSlurmctld keeps the partitions down until the nodes have registered again,
-// for the sake of a race in Slurm itself. To register, slurmd connects to each step
-// daemon, and deletes the batch script of any that refuses. One that is just starting
-// refuses between its bind and its listen, and the job then fails in execve.
+// unlaunched lists the running jobs whose batch scripts are on no node.
+const unlaunched = `for id in $(squeue -h -t running -o %A); do
+	compgen -G "/var/spool/slurm/*/job$(printf %05d "$id")" >/dev/null || echo "$id"
+done`
+
+// restartSlurmctld keeps the partitions down meanwhile, for the sake of two races in Slurm itself.
+//
+// At its shutdown, slurmctld drops the launches that it has yet to send. If the prolog
+// has gone out, the job then shows as running, without a script, until its time limit.
+//
+// To register, slurmd connects to each step daemon, and deletes the batch script of any that refuses.
+// One that is just starting refuses between its bind and its listen, and the job then fails in execve.
 func (r *run) restartSlurmctld() bool {
+	r.setPartitions("down")
+	r.s.Await("the launches to reach their nodes", func() bool { return r.s.Run("root", unlaunched) == "" })
 	r.s.StopDaemon("slurmctld")
 	r.outage()
 	r.s.Run("root", `conf=/etc/slurm/slurm.conf
@@ -143,9 +153,13 @@ func (r *run) restartSlurmctld() bool {
 	r.s.Await("the nodes to register", func() bool {
 		return !strings.Contains(r.s.Run("root", "scontrol show nodes"), "SlurmdStartTime=None")
 	})
-	r.s.Run("root", `for p in $(sinfo -h -o %R); do scontrol update partition=$p state=up; done`)
+	r.setPartitions("up")
 	r.slurmctldBack = time.Now()
 	return true
+}
+
+func (r *run) setPartitions(state string) {
+	r.s.Run("root", `for p in $(sinfo -h -o %R); do scontrol update partition=$p state=$1; done`, state)
 }
 
 func (r *run) rotateToken() bool {
