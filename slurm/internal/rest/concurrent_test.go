@@ -7,9 +7,13 @@ import (
 	"path"
 	"sync"
 	"testing"
+	"testing/synctest"
 )
 
-func TestRequestsSideBySide(t *testing.T) {
+// The clock stands still, since net/http drops a connection whose writer gets no CPU for 50 ms.
+func TestRequestsSideBySide(t *testing.T) { synctest.Test(t, requestsSideBySide) }
+
+func requestsSideBySide(t *testing.T) {
 	const workers, waves = 8, 5
 	var arrived sync.WaitGroup
 	var peers sync.Map
