@@ -129,7 +129,9 @@ func (p *standByPass) letBriefJobsStandBy(bids []bid, fixed *allowance) {
 			continue
 		}
 		b := p.openTo(j, func(gpuType int) bool { return !p.closed[gpuType] })
-		if b == nil || seats == 0 || j.claim == nil && (!j.mayStandBy(p.in.clock) || !fixed.take(j)) {
+		// A task needs no seat if its array stands by: Slurm would start the later tasks before it.
+		seated := seats > 0 || arrays[j.seen.Array]
+		if b == nil || !seated || j.claim == nil && (!j.mayStandBy(p.in.clock) || !fixed.take(j)) {
 			continue
 		}
 		// Slurm gives the idle GPUs to this job, or to one like it.

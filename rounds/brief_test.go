@@ -104,3 +104,19 @@ func TestAnArrayStandsByOnlyWhileNothingIsGainedByPlacingItsTasks(t *testing.T) 
 		})
 	}
 }
+
+// Slurm would otherwise start later tasks before them.
+func TestSplitTasksStandByWithTheirArray(t *testing.T) {
+	s := newSite(t, defaults, gpuNode("a", "v100", 2))
+	s.add(2, 1, fixed, runningOn("a"))
+	s.Submit(1, sharedRecord(100), brief)
+	for range 4 {
+		s.add(1, 0.5, brief, func(j *cluster.Job) { j.Array = 2 })
+	}
+	s.Look()
+	s.expectStandingBy(t, 2, 3, 4, 5, 6)
+
+	s.add(1, 0.01)
+	s.Look()
+	s.expectStandingBy(t)
+}
