@@ -246,6 +246,27 @@ func TestTheDelayOfAStart(t *testing.T) {
 	}
 }
 
+func TestTheIntervalOfBackfill(t *testing.T) {
+	for name, c := range map[string]struct {
+		// overtakings are the seconds at which a job passes one that waits.
+		overtakings []int
+		want        time.Duration
+	}{
+		"passes 10 s apart":                 {[]int{10, 20, 30}, 10 * time.Second},
+		"one pass that spans two seconds":   {[]int{10, 11}, slurmBackfill},
+		"passes that each span two seconds": {[]int{10, 11, 30, 31}, 20 * time.Second},
+	} {
+		const minute = "2024-03-01T10:00:"
+		text := fmt.Sprintf("JobID|Submit|Start|End|AllocTRES\n1|%[1]s00|%[1]s50|%[1]s55|gpu:1\n", minute)
+		for _, second := range c.overtakings {
+			text += fmt.Sprintf("%[1]d|%[2]s01|%[2]s%[1]d|%[2]s55|gpu:1\n", second, minute)
+		}
+		if got := parseSacct(t, text).Site.BackfillInterval; got != c.want {
+			t.Errorf("%s: got %v, want %v", name, got, c.want)
+		}
+	}
+}
+
 func TestPuttingTheClocksBackAddsNoGPU(t *testing.T) {
 	trace := parseSacct(t, `JobID|Submit|Start|End|Elapsed|AllocTRES
 1|2024-10-27T00:00:00|2024-10-27T00:00:00|2024-10-27T05:00:00|06:00:00|gpu:1

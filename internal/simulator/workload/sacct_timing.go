@@ -92,6 +92,7 @@ func backfillInterval(runs []*record) time.Duration {
 		for _, r := range runs[from:to] {
 			oldest[r.partition] = min(cmp.Or(oldest[r.partition], r.arrival()), r.arrival())
 		}
+		overtook = overtook && second+1 != next // One pass may span two seconds.
 		if overtook && next > 0 {
 			gaps = append(gaps, between(second, next))
 		}
