@@ -47,3 +47,31 @@ func TestAJobBehindAFixedOneExpectsItsEndAndNotThatOfAMovableOne(t *testing.T) {
 		t.Errorf("the job is expected to start after %v, want 2h", got)
 	}
 }
+
+// It starts only once, so a share that is split over types must not make it wait longer.
+func TestAFixedJobWaitsByAllItsSharesTogether(t *testing.T) {
+	wait := func(v100, k80 float64) (waited, expected time.Duration) {
+		s := newSite(t, defaults, gpuNode("v", "v100", 1), gpuNode("k", "k80", 1))
+		s.advisor.restartCost = round
+		s.add(1, 1)
+		s.allot(s.Submit(1), "k80", 1)
+		s.Run(2 * round)
+		id, submitted := s.add(1, v100, fixed), s.Time
+		s.allot(id, "k80", k80)
+		s.Run(10 * round) // The minimum runs are then over.
+		expected = s.Decision(id).Expected.Sub(submitted)
+		for ; s.Record(id).Ran == 0; s.Step() {
+			if waited = s.Time.Sub(submitted); waited > 200*round {
+				t.Fatalf("it still waits: %s", s.Decision(id).Reason)
+			}
+		}
+		if got := s.Decision(id).Placement.GPUType; got != "v100" {
+			t.Errorf("with shares of %v and %v it runs on %s", v100, k80, got)
+		}
+		return waited, expected
+	}
+	whole, expectedWhole := wait(0.5, 0)
+	if split, expected := wait(0.3, 0.2); split != whole || expected != expectedWhole || min(whole, expected) < 15*round {
+		t.Errorf("it waits %v and expects %v, but %v and %v with its share on one type", split, expected, whole, expectedWhole)
+	}
+}

@@ -56,6 +56,20 @@ func (j *job) score(b *balance, round float64) float64 {
 	return (b.credit + b.share*round) / j.service.stride
 }
 
+// pooling returns what the scores of the job's bids are multiplied by. A fixed job starts only
+// once, so its largest share counts for all of its shares, and the others in proportion.
+func (j *job) pooling() float64 {
+	var total, largest float64
+	for i := 0; j.standing.Fixed && i < len(j.options); i++ {
+		share := j.options[i].balances[alone].share
+		total, largest = total+share, max(largest, share)
+	}
+	if largest == 0 {
+		return 1
+	}
+	return total / largest
+}
+
 // stayScore returns the score of a bid to stay.
 func (c *claim) stayScore(round float64) (score float64) {
 	for _, j := range c.members {

@@ -31,7 +31,7 @@ func (creditMechanism) creditLimit(j *job) float64 { return creditStrides * j.se
 func (creditMechanism) overdueScore() float64 { return creditStrides }
 
 func (m creditMechanism) secondsToWin(j *job, b *balance, cutoff float64) float64 {
-	return (cutoff - j.score(b, m.round.Seconds())) * j.service.stride / b.share
+	return (cutoff/j.pooling() - j.score(b, m.round.Seconds())) * j.service.stride / b.share
 }
 
 func (creditMechanism) upgrades() bool { return true }
@@ -93,6 +93,7 @@ func appendBidsAlone(bids []bid, j *job, round float64) []bid {
 		}
 		return bids
 	}
+	pooling := j.pooling()
 	for i := range j.options {
 		o := &j.options[i]
 		if o.best == 0 || j.runsAloneOn(o) {
@@ -100,7 +101,7 @@ func appendBidsAlone(bids []bid, j *job, round float64) []bid {
 		}
 		if b := &o.balances[alone]; o.trial && !o.tried && j.seen.Movable {
 			bids = append(bids, bidFor(o, members, trialScore(j, round)))
-		} else if score := j.score(b, round); b.share > 0 && o.mayBid(score) {
+		} else if score := pooling * j.score(b, round); b.share > 0 && o.mayBid(score) {
 			bids = append(bids, bidFor(o, members, score))
 		}
 	}

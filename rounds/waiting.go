@@ -87,6 +87,7 @@ func (w *waitingList) add(j *job, booked float64, now *clock) {
 	if j.mayStop(now.round) {
 		holds = max(j.minRun.fromStart, j.minRun.fromGrant)
 	}
+	pooling := j.pooling()
 	for i := range j.options {
 		o := &j.options[i]
 		e := listEntry{outlook{holds: min(holds, forever)}, j}
@@ -96,7 +97,7 @@ func (w *waitingList) add(j *job, booked float64, now *clock) {
 		case j.interactive():
 			e.base = interactiveScore
 		case b.share > 0:
-			e.base, e.slope = j.score(b, round), b.share/j.service.stride
+			e.base, e.slope = pooling*j.score(b, round), pooling*b.share/j.service.stride
 		default:
 			e.base = spareScore + j.urgency(round)
 			for i := range j.options {
