@@ -24,8 +24,8 @@ type accountedRun struct {
 	mayUseReserved bool
 }
 
-// accountedRuns returns the runs of alice and bob.
-func accountedRuns(t *testing.T, s *sandbox.Sandbox) (runs []accountedRun) {
+// accountedRuns returns the runs of alice and bob that some options of sacct select.
+func accountedRuns(t *testing.T, s *sandbox.Sandbox, selection string) (runs []accountedRun) {
 	t.Helper()
 	number := func(text string) int {
 		n, _ := strconv.Atoi(text) // "Unknown" and "None" are 0
@@ -39,8 +39,8 @@ func accountedRuns(t *testing.T, s *sandbox.Sandbox) (runs []accountedRun) {
 		}
 		return counts
 	}
-	listed := s.Run("root", `SLURM_TIME_FORMAT=%s sacct -XDnP -u alice,bob -S now-1day \
-		-o JobName,User,Account,QOS,Partition,State,Start,End,NodeList,TimelimitRaw,ReqTRES,AllocTRES`)
+	listed := s.Run("root", `SLURM_TIME_FORMAT=%s sacct -XDnP -u alice,bob \
+		-o JobName,User,Account,QOS,Partition,State,Start,End,NodeList,TimelimitRaw,ReqTRES,AllocTRES `+selection)
 	for line := range strings.Lines(listed) {
 		f := strings.Split(strings.TrimSpace(line), "|")
 		if f[11] == "" {

@@ -60,6 +60,8 @@ type mixRun struct {
 	// held has the first and the last second within which no run of a job may start.
 	held        map[string][2]int
 	maintenance int
+	// heldLate names the jobs that the test's own hold met after their start.
+	heldLate []string
 }
 
 func startMix(t *testing.T, m mix, withGavel bool) *mixRun {
@@ -156,6 +158,7 @@ func (r *mixRun) hold(name, holder string) bool {
 		return false
 	}
 	if r.s.Job(id).State != "PENDING" {
+		r.heldLate = append(r.heldLate, name)
 		_, _ = r.s.Try("root", `scontrol release "$1"`, id) // it may have ended
 		return false
 	}
@@ -202,11 +205,21 @@ func (r *mixRun) awaitCompleted(wanted []string) {
 	}
 }
 
+// runs asks by id for the jobs that were held late. Slurm erases such a run's eligible time, and so lists it in no period.
+func (r *mixRun) runs() []accountedRun {
+	runs := accountedRuns(r.t, r.s, "-S now-1day")
+	for _, name := range r.heldLate {
+		runs = slices.DeleteFunc(runs, func(run accountedRun) bool { return run.job == name })
+		runs = append(runs, accountedRuns(r.t, r.s, "-j "+r.ids[name])...)
+	}
+	return runs
+}
+
 // judge goes by the accounting records, which miss no run however short.
 func (r *mixRun) judge(completed []string) {
 	var runs []accountedRun
 	r.s.Await("the records of all completed jobs", func() bool {
-		runs = accountedRuns(r.t, r.s)
+		runs = r.runs()
 		return !slices.ContainsFunc(completed, func(name string) bool {
 			return !slices.ContainsFunc(runs, func(run accountedRun) bool { return run.job == name && run.state == "COMPLETED" })
 		})
