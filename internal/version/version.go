@@ -2,4 +2,4 @@
 package version
 
 // Number is printed by --version. The Makefile and the packages read it from here.
-const Number = "0.1.0"
+const Number = "0.2.0"
