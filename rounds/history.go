@@ -73,7 +73,7 @@ func (p *Planner) restoreGroups() {
 // History returns what each job is owed, and how far the round has come, as JSON for Restore.
 func (p *Planner) History() ([]byte, error) {
 	h := history{
-		Version: historyVersion, Round: p.clock.number, RoundEnds: p.clock.ends, StopsDue: p.clock.atRoundEnd,
+		Version: historyVersion, At: p.restored.savedAt, Round: p.clock.number, RoundEnds: p.clock.ends, StopsDue: p.clock.atRoundEnd,
 		Jobs:   slices.SortedFunc(maps.Values(p.restored.jobs), func(a, b jobHistory) int { return cmp.Compare(a.ID, b.ID) }),
 		Groups: p.groups.credits(p.nodes.Types()), Clearing: p.clearer.Save(),
 	}

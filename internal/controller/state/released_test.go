@@ -1,7 +1,9 @@
 package state_test
 
 import (
+	"bytes"
 	"encoding/json"
+	"errors"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -12,16 +14,21 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
+	"github.com/gavel-slurm/gavel-slurm/internal/controller/accounting"
 	"github.com/gavel-slurm/gavel-slurm/internal/controller/state"
 	"github.com/gavel-slurm/gavel-slurm/internal/controller/status"
 	"github.com/gavel-slurm/gavel-slurm/internal/scheduler"
 	"github.com/gavel-slurm/gavel-slurm/internal/throughput"
 	"github.com/gavel-slurm/gavel-slurm/policy"
+	"github.com/gavel-slurm/gavel-slurm/slurm"
 )
 
-// released is a state directory as that release left it. Its other files show
+// These are state directories as the releases left them. Their other files show
 // what the release held when it wrote state.db.
-const released = "testdata/0.1.0"
+const (
+	released    = "testdata/0.1.0"
+	released020 = "testdata/0.2.0"
+)
 
 func must[T any](value T, err error) func(*testing.T) T {
 	return func(t *testing.T) T {
@@ -51,16 +58,66 @@ func lost(t *testing.T, stored, now []byte) string {
 }
 
 func TestReleasedJSONFilesOpenWhole(t *testing.T) {
-	problem := must(os.ReadFile(filepath.Join(released, status.ProblemFile)))(t)
-	for name, read := range map[string]any{
-		status.StatusFile:  must(status.Read(released))(t),
-		status.RecentFile:  must(status.ReadRecent(released))(t),
-		status.ProblemFile: must(policy.ParseProblem(problem))(t),
-	} {
-		stored := must(os.ReadFile(filepath.Join(released, name)))(t)
+	check := func(dir, name string, read any) {
+		stored := must(os.ReadFile(filepath.Join(dir, name)))(t)
 		if diff := lost(t, stored, must(json.Marshal(read))(t)); diff != "" {
-			t.Errorf("%s (-stored +read):\n%s", name, diff)
+			t.Errorf("%s/%s (-stored +read):\n%s", dir, name, diff)
 		}
+	}
+	for _, dir := range []string{released, released020} {
+		problem := must(os.ReadFile(filepath.Join(dir, status.ProblemFile)))(t)
+		check(dir, status.StatusFile, must(status.Read(dir))(t))
+		check(dir, status.RecentFile, must(status.ReadRecent(dir))(t))
+		check(dir, status.ProblemFile, must(policy.ParseProblem(problem))(t))
+	}
+	check(released020, accounting.PresentFile, must(accounting.ReadPresent(released020))(t))
+}
+
+func TestReleasedHistoryOpensWhole(t *testing.T) {
+	lines := must(os.ReadFile(filepath.Join(released020, accounting.HistoryFile)))(t)
+	first, _, _ := bytes.Cut(bytes.TrimSpace(lines), []byte("\n"))
+	life, found, err := accounting.FindLife(released020, "1")
+	if !found || len(life.Runs) != 1 {
+		t.Fatalf("the job that ended has the life %+v, %v", life, err)
+	}
+	if diff := lost(t, first, must(json.Marshal(map[string]any{"v": 1, "run": life.Runs[0]}))(t)); diff != "" {
+		t.Errorf("its run (-stored +read):\n%s", diff)
+	}
+
+	// The sums are those of the four runs that had ended, and the four that were open.
+	got := must(accounting.Summarize(released020, time.Time{}))(t)
+	seconds := []float64{got.GPUHours * 3600, got.GPUHoursSaved * 3600}
+	if got.UnreadLines != 0 || got.JobsStarted != 6 || got.Moves != 2 || !cmp.Equal([]float64{241.157, -18.371}, seconds, cmpopts.EquateApprox(0, 0.001)) {
+		t.Errorf("the summary has %+v, and %d unread lines", got.Totals, got.UnreadLines)
+	}
+}
+
+// load reads a copy of a sample's state file.
+func load(t *testing.T, sample string) state.Contents {
+	t.Helper()
+	dir := t.TempDir()
+	if err := os.CopyFS(dir, os.DirFS(sample)); err != nil {
+		t.Fatal(err)
+	}
+	store := must(state.Open(dir))(t)
+	defer store.Close()
+	return must(store.Load())(t)
+}
+
+func TestStateWithHandOversUnderWayIsRestoredWhole(t *testing.T) {
+	saved := load(t, released020)
+	options := scheduler.DefaultOptions()
+	options.Policy, options.Round = "hierarchical", 5*time.Second
+	s := must(scheduler.New(options))(t)
+	var pasts []slurm.Past
+	if err := errors.Join(s.Restore(saved.History), json.Unmarshal(saved.Jobs, &pasts)); err != nil {
+		t.Fatal(err)
+	}
+	if diff := lost(t, saved.History, must(s.History())(t)); diff != "" {
+		t.Errorf("history (-stored +saved again):\n%s", diff)
+	}
+	if diff := lost(t, saved.Jobs, must(json.Marshal(pasts))(t)); diff != "" {
+		t.Errorf("the jobs' pasts (-stored +saved again):\n%s", diff)
 	}
 }
 
@@ -68,14 +125,7 @@ func TestReleasedJSONFilesOpenWhole(t *testing.T) {
 // and has seen the same jobs again.
 func restart(t *testing.T) ([]byte, *scheduler.Scheduler) {
 	t.Helper()
-	dir := t.TempDir()
-	if err := os.CopyFS(dir, os.DirFS(released)); err != nil {
-		t.Fatal(err)
-	}
-	store := must(state.Open(dir))(t)
-	defer store.Close()
-	history := must(store.Load())(t).History
-
+	history := load(t, released).History
 	options := scheduler.DefaultOptions()
 	options.Round, options.RestartCost, options.MaxRestartShare, options.Pairs = 5*time.Second, time.Second, 0.5, true
 	s := must(scheduler.New(options))(t)
