@@ -74,6 +74,31 @@ func TestEveryKeyOfRelease010(t *testing.T) {
 	}
 }
 
+// Release 0.2.0 wrote this sample for the same work, from a State with every field that it added. Never edit it.
+func TestNewKeysOfRelease020(t *testing.T) {
+	dir := t.TempDir()
+	if err := os.CopyFS(dir, os.DirFS("testdata/0.2.0/new-keys")); err != nil {
+		t.Fatal(err)
+	}
+	job, err := Open(dir, Run{Number: 6, Started: 1900000500, Cluster: "east"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	call, err := job.Claim(Work{Dir: "/work", Command: []string{"python", "train.py", "--master-port=2"}, Env: []string{"SEED=1"}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := State{
+		Command: "df59faa42481", Shape: "4d9c8d7dc285", First: 5, Work: "8f8be06ad73a", Twin: "call-2", Task: "3",
+		Began: time.Date(2030, 3, 17, 10, 0, 0, 0, time.UTC), Unconfirmed: true, Fixed: "a reason", Several: true, Inferred: true,
+		Continued: 2, CheckpointBytes: 4096, Written: []string{"ckpt-7"},
+		AskedSize: 4, FirstSize: 2, Model: "resnet", ProvenSizes: []int{4, 2}, BarredSizes: []int{1}, OnlySizes: []int{2, 4}, SizeNote: "a note",
+	}
+	if diff := cmp.Diff(want, call.State); diff != "" || call.Name() != "call-1" || len(call.settings) != 1 || len(call.Changed) != 0 {
+		t.Errorf("claimed %s, with the settings %v and the changes %v (-want +got):\n%s", call.Name(), call.settings, call.Changed, diff)
+	}
+}
+
 func TestUnreadableDirectories(t *testing.T) {
 	for text, complaint := range map[string]string{`{"version":2}`: "has version 2", `{"vers`: "is damaged"} {
 		dir := t.TempDir()
