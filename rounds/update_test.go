@@ -52,6 +52,27 @@ func TestUpdateMeetsTheSharesOfJobsThatItSeldomLooksAt(t *testing.T) {
 	}
 }
 
+func TestAWaitingListRanksAFixedJobByAllItsSharesTogether(t *testing.T) {
+	s := newSite(t, defaults, gpuNode("v", "v100", 1), gpuNode("k", "k80", 1))
+	s.add(1, 1, fixed)
+	s.allot(s.Submit(1, fixed), "k80", 1)
+	s.Run(round)
+	whole, split := s.add(1, 0.4, fixed), s.add(1, 0.3, fixed)
+	s.allot(split, "k80", 0.2)
+	s.Step()
+
+	var w waitingList
+	jobs := s.planner.queue.byID
+	w.add(jobs[whole], 0, &s.planner.clock)
+	w.add(jobs[split], 0, &s.planner.clock)
+	v100 := slices.IndexFunc(w.lists, func(l *offerList) bool { return len(l.entries) == 2 && s.planner.nodes.Types()[l.offer.gpuType] == "v100" })
+	for _, booked := range []float64{0, 100 * round.Seconds()} {
+		if best := w.lists[v100].best(1, booked, forever)[0].id; best != split {
+			t.Errorf("after %v s job %d is first, whose share is 0.4, and not the one with 0.3 and 0.2", booked, best)
+		}
+	}
+}
+
 func TestAWaitingListFindsTheBestAsASortWould(t *testing.T) {
 	random, l, booked := rand.New(rand.NewPCG(1, 2)), &offerList{}, 0.0
 	var w waitingList
