@@ -1,4 +1,4 @@
-"""Checkpoints that release 0.1.0 wrote still resume. Never edit a sample, or its program.
+"""Checkpoints that each release wrote still resume. Never edit a sample, or its program.
 
 Each was made by one run of its program, which was stopped after five steps.
 """
@@ -11,7 +11,7 @@ from pathlib import Path
 
 from .job import Job
 
-SAMPLES = Path(__file__).parent / "samples" / "0.1.0"
+SAMPLES = Path(__file__).parent / "samples"
 
 # It has two iterators and both kinds of state.
 PLAIN = """
@@ -61,10 +61,12 @@ LOADERS = {
 }
 
 
-class TestSamples(unittest.TestCase):
+class TestRelease010(unittest.TestCase):
+    release = "0.1.0"
+
     def job(self, sample: str, program: str) -> Job:
         job = Job(self, program + "\n    print(steps, 'steps in this run', file=sys.stderr)")
-        shutil.copytree(SAMPLES / sample, job.checkpoints, dirs_exist_ok=True)
+        shutil.copytree(SAMPLES / self.release / sample, job.checkpoints, dirs_exist_ok=True)
         return job
 
     def check(self, sample: str, program: str) -> None:
@@ -92,3 +94,7 @@ class TestSamples(unittest.TestCase):
         for sample, loader in LOADERS.items():
             with self.subTest(sample):
                 self.check(sample, TORCH.format(loader=loader))
+
+
+class TestRelease020(TestRelease010):
+    release = "0.2.0"
