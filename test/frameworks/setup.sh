@@ -16,6 +16,8 @@ if [[ $(cat "$prefix/installed" 2>/dev/null) != "${packages[*]}" ]]; then
 	echo "${packages[*]}" >"$prefix/installed"
 fi
 # The tests start a hundred programs, and garbage collection takes a quarter of their imports' time.
-tuning=$prefix/lib/python3.12/site-packages/rare-gc.pth
-[[ -e $tuning ]] || echo 'import gc; gc.set_threshold(100_000)' >"$tuning"
+site=$prefix/lib/python3.12/site-packages
+[[ -e $site/rare-gc.pth ]] || echo 'import gc; gc.set_threshold(100_000)' >"$site/rare-gc.pth"
+install -C -m 644 "$(dirname "$0")/gloo_exit.py" "$site"
+[[ -e $site/gloo-exit.pth ]] || echo 'import gloo_exit' >"$site/gloo-exit.pth"
 echo "$prefix"
