@@ -106,8 +106,11 @@ func (s *Sandbox) AwaitJob(id, what string, done func(Job) bool) Job {
 	})
 	if !met {
 		s.must(err)
-		s.t.Fatalf("gave up waiting for job %s: %s; it is %s (%s) after %d restarts\nadmin_comment: %s\nextra: %s",
-			id, what, job.State, job.Reason, job.Restarts, job.AdminComment, job.Extra)
+		// The cause may lie in an earlier run, and so far from the end.
+		const most = 8 << 10
+		output := s.Output(id)
+		s.t.Fatalf("gave up waiting for job %s: %s; it is %s (%s) after %d restarts\nadmin_comment: %s\nextra: %s\noutput: %s",
+			id, what, job.State, job.Reason, job.Restarts, job.AdminComment, job.Extra, output[max(len(output)-most, 0):])
 	}
 	return job
 }
