@@ -65,7 +65,9 @@ func TestAWaitingListRanksAFixedJobByAllItsSharesTogether(t *testing.T) {
 	jobs := s.planner.queue.byID
 	w.add(jobs[whole], 0, &s.planner.clock)
 	w.add(jobs[split], 0, &s.planner.clock)
-	v100 := slices.IndexFunc(w.lists, func(l *offerList) bool { return len(l.entries) == 2 && s.planner.nodes.Types()[l.offer.gpuType] == "v100" })
+	v100 := slices.IndexFunc(w.lists, func(l *offerList) bool {
+		return len(l.entries) == 2 && s.planner.nodes.Types()[l.offer.gpuType] == "v100"
+	})
 	for _, booked := range []float64{0, 100 * round.Seconds()} {
 		if best := w.lists[v100].best(1, booked, forever)[0].id; best != split {
 			t.Errorf("after %v s job %d is first, whose share is 0.4, and not the one with 0.3 and 0.2", booked, best)
