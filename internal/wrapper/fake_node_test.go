@@ -33,7 +33,9 @@ type fakeNode struct {
 	// ownGroup is set if the wrapper has left the script's process group, as under setsid.
 	ownGroup bool
 	// cgroups is set under proctrack/cgroup, where Slurm signals only the process that it started.
-	cgroups            bool
+	cgroups bool
+	// scan is how long it takes to list the processes.
+	scan               time.Duration
 	booted             time.Time
 	signals, witnessed chan os.Signal
 
@@ -120,6 +122,7 @@ func (n *fakeNode) Kill(pid int, signal syscall.Signal) {
 }
 
 func (n *fakeNode) Processes() proctree.Tree {
+	time.Sleep(n.scan)
 	n.mutex.Lock()
 	defer n.mutex.Unlock()
 	var entries []proctree.Process

@@ -44,7 +44,12 @@ func (l *lead) requestStop(why cause) (request stopRequest, made bool) {
 		l.giveUp(why, "its directory cannot be written, so a checkpoint might not be either")
 		return stopRequest{}, false
 	}
+	// A program that watches for the marker may be gone a moment after it, so its shells are frozen first.
+	if markers := l.stopper.Markers(); markers[control.Ready] && !l.viaSrun {
+		l.stopper.StepStop(markers)
+	}
 	if marked := l.stopper.Mark(control.Stop); !marked && why != causeProgram {
+		l.stopper.Thaw()
 		l.giveUp(why, "its directory cannot be written, so a checkpoint might not be either")
 		return stopRequest{}, false
 	}

@@ -78,13 +78,14 @@ func TestOrders(t *testing.T) {
 
 		"an order is withdrawn before the iterator sees it": {func(j *fakeJob) {
 			j.at(10, j.order)
-			j.at(15, j.withdraw)
+			j.at(15, j.withdraw) // Its SIGCONT thaws the script before the wrapper has read why it came.
 			j.run("", script{iterator{stepTime: 20 * time.Second}})
 		}, `
 			0s report: running, fixed (no Lightning, Trainer or GavelIterator is training in it, and no --signal or --restartable was given)
 			0s iterator starts from step 0 on v100, restart 0
 			0s report: running
 			10s SIGSTOP to sh
+			15s SIGSTOP to sh
 			15s SIGCONT to sh
 			100s iterator finishes
 			100s sh runs its next line
@@ -391,6 +392,23 @@ func TestStoppingPrograms(t *testing.T) {
 			13s report: saved
 			13s scontrol requeue incomplete 7
 			13s wrapper exits 143`},
+
+		"a script is frozen before its iterator can see the order": {func(j *fakeJob) {
+			node := newFakeNode(j.timeline, script{iterator{}}, "")
+			node.scan = 5 * time.Second // longer than a step and a save
+			j.at(30, j.order)
+			j.runOn(node, "--signal USR1")
+		}, `
+			10s report: running
+			10s iterator starts from step 0 on v100, restart 0
+			46s SIGSTOP to sh
+			55s iterator has saved step 42
+			56s log: the scheduler wants the GPUs; waiting up to 2m0s for a checkpoint
+			61s log: stopped in 5.0 s
+			71s SIGKILL to sh
+			71s report: saved
+			71s scontrol requeue incomplete 7
+			71s wrapper exits 143`},
 
 		"an iterator may call its save off": {func(j *fakeJob) {
 			j.at(10, j.order)

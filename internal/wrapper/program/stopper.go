@@ -86,6 +86,7 @@ func (s *Stopper) holdShells() {
 	if len(s.awaited) > 0 {
 		idle := slices.DeleteFunc(slices.Clone(s.inner), func(script innerScript) bool { return !slices.ContainsFunc(script.commands, s.gone) })
 		if len(idle) == 0 && !slices.ContainsFunc(s.awaited, s.gone) {
+			s.keepFrozen()
 			return
 		}
 		// The markers are read last, so that they are no older than an exit.
