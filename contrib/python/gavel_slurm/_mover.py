@@ -21,6 +21,7 @@ from ._store import CheckpointError, Store, sync_tree
 from ._wrapper import (
     COMPLETE,
     DONE,
+    FOLLOWER,
     POLL_SECONDS,
     READY,
     SAVE,
@@ -143,9 +144,8 @@ class Mover:
             self._mark(SAVED)
             self.say(f"saved after step {self.steps}; the job will resume from there")
             self._went_on = False
-            if (
-                self.ranks.count > 1
-            ):  # Each node's wrapper must see the stop before a script goes on.
+            # Each task's wrapper must see the stop before a script goes on.
+            if self.ranks.count > 1 or self._wrapper.has(FOLLOWER):
                 sleep(3 * POLL_SECONDS)
             raise SystemExit(0)
         if stopping:

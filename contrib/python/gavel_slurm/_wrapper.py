@@ -15,6 +15,8 @@ NOTE, FIXED, TOTAL, SIZES = "note", "fixed", "total", "sizes"
 # These are for the wrapper of the same release, and an earlier one ignores them.
 ADAPTER, COMPLETE, SEVERAL = "gavel-adapter", "gavel-complete", "gavel-several"
 SAVE, UNSAFE, UPDATES = "gavel-save", "gavel-unsafe", "gavel-updates"
+# The wrapper of a step's first task has this one, if another gives the orders.
+FOLLOWER = "gavel-task-0"
 
 POLL_SECONDS = 0.2
 

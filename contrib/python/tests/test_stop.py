@@ -35,6 +35,18 @@ class TestStop(unittest.TestCase):
         job.run()
         self.assertEqual((job.progress(), job.markers()), (10, {"ready"}))
 
+    def test_a_lone_task_gives_its_wrapper_time_to_see_the_stop(self) -> None:
+        program = f"""
+    gavel_slurm._mover.sleep = lambda _: print("waits", file=sys.stderr)
+    if "FOLLOWS" in os.environ:
+        open(f"{{control}}/gavel-task-0", "w").close()
+    {LOOP}"""
+        job = Job(self, program)
+        job.run(STOP_AT=3)
+        self.assertNotIn("waits", job.log)
+        job.run(STOP_AT=3, FOLLOWS=1)
+        self.assertIn("waits", job.log)
+
     def test_first_step_is_reported_at_once(self) -> None:
         program = """
             gavel_slurm._mover.POLL_SECONDS = 3600
