@@ -18,20 +18,28 @@ func TestAReusedJobIDStartsAfresh(t *testing.T) {
 	}
 }
 
+// claimInSample claims a call in a copy of a job's directory.
+func claimInSample(t *testing.T, sample string, run Run, work Work) *Call {
+	t.Helper()
+	dir := t.TempDir()
+	if err := os.CopyFS(dir, os.DirFS(sample)); err != nil {
+		t.Fatal(err)
+	}
+	job, err := Open(dir, run)
+	if err != nil {
+		t.Fatal(err)
+	}
+	call, err := job.Claim(work)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return call
+}
+
 // A job may be moved across an upgrade, so this sample must stay readable. Never edit it.
 func TestVersion1Sample(t *testing.T) {
-	dir := t.TempDir()
-	if err := os.CopyFS(dir, os.DirFS("testdata/v1")); err != nil {
-		t.Fatal(err)
-	}
-	job, err := Open(dir, Run{Number: 3, Started: 1900000500})
-	if err != nil {
-		t.Fatal(err)
-	}
-	call, err := job.Claim(Work{Dir: "/work", Command: []string{"python", "train.py"}})
-	if err != nil {
-		t.Fatal(err)
-	}
+	call := claimInSample(t, "testdata/v1", Run{Number: 3, Started: 1900000500},
+		Work{Dir: "/work", Command: []string{"python", "train.py"}})
 	if call.Name() != "call-1" || call.Adopted || call.Steps != 450 || !cmp.Equal(call.Barred, []string{"k80"}) {
 		t.Errorf("claimed %s with %+v", call.Name(), call.State)
 	}
@@ -40,18 +48,8 @@ func TestVersion1Sample(t *testing.T) {
 // Release 0.1.0 wrote this sample from a State with every field set. Never edit it.
 func TestEveryKeyOfRelease010(t *testing.T) {
 	const sample = "testdata/0.1.0/every-key"
-	dir := t.TempDir()
-	if err := os.CopyFS(dir, os.DirFS(sample)); err != nil {
-		t.Fatal(err)
-	}
-	job, err := Open(dir, Run{Number: 6, Started: 1900000500})
-	if err != nil {
-		t.Fatal(err)
-	}
-	call, err := job.Claim(Work{Dir: "/work", Command: []string{"python", "train.py"}})
-	if err != nil {
-		t.Fatal(err)
-	}
+	call := claimInSample(t, sample, Run{Number: 6, Started: 1900000500},
+		Work{Dir: "/work", Command: []string{"python", "train.py"}})
 	want := State{
 		Command: "9d0f658dae07", Shape: shape([]string{"python", "train.py"}), Repeats: "call-3", First: 1, Finished: true,
 		Submitted: time.Date(2030, 3, 17, 10, 0, 0, 0, time.UTC),
@@ -76,18 +74,8 @@ func TestEveryKeyOfRelease010(t *testing.T) {
 
 // Release 0.2.0 wrote this sample for the same work, from a State with every field that it added. Never edit it.
 func TestNewKeysOfRelease020(t *testing.T) {
-	dir := t.TempDir()
-	if err := os.CopyFS(dir, os.DirFS("testdata/0.2.0/new-keys")); err != nil {
-		t.Fatal(err)
-	}
-	job, err := Open(dir, Run{Number: 6, Started: 1900000500, Cluster: "east"})
-	if err != nil {
-		t.Fatal(err)
-	}
-	call, err := job.Claim(Work{Dir: "/work", Command: []string{"python", "train.py", "--master-port=2"}, Env: []string{"SEED=1"}})
-	if err != nil {
-		t.Fatal(err)
-	}
+	call := claimInSample(t, "testdata/0.2.0/new-keys", Run{Number: 6, Started: 1900000500, Cluster: "east"},
+		Work{Dir: "/work", Command: []string{"python", "train.py", "--master-port=2"}, Env: []string{"SEED=1"}})
 	want := State{
 		Command: "df59faa42481", Shape: "4d9c8d7dc285", First: 5, Work: "8f8be06ad73a", Twin: "call-2", Task: "3",
 		Began: time.Date(2030, 3, 17, 10, 0, 0, 0, time.UTC), Unconfirmed: true, Fixed: "a reason", Several: true, Inferred: true,
