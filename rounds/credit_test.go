@@ -360,15 +360,26 @@ func FuzzRestore(f *testing.F) {
 	})
 }
 
-func TestAJobMovesToIdleFasterGPUsWhenARoundRepaysIt(t *testing.T) {
+func TestAJobMovesToIdleFasterGPUsWhenItsShortestStayRepaysIt(t *testing.T) {
 	for name, tt := range map[string]struct {
-		k80  float64
-		want string
-	}{"far faster": {1, "v:1"}, "hardly faster": {9.9, "k:1"}} {
+		k80         float64
+		restartCost time.Duration
+		roundsLeft  float64 // on the K80
+		want        string
+	}{
+		"far faster":                          {1, round / 12, 1000, "v:1"},
+		"hardly faster":                       {9.9, round / 12, 1000, "k:1"},
+		"a restart longer than a round":       {5, 2 * round, 1000, "v:1"},
+		"such a restart, and hardly faster":   {9.5, 2 * round, 1000, "k:1"},
+		"such a restart, and nearly finished": {5, 2 * round, 3, "k:1"},
+	} {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t, defaults, gpuNode("k", "k80", 1), gpuNode("v", "v100", 1))
-			s.Tick, s.advisor.restartCost = round, round/12
-			id := s.add(1, 0, func(j *cluster.Job) { j.Profile.Throughputs = map[string]float64{"v100": 10, "k80": tt.k80} })
+			s.Tick, s.advisor.restartCost = round, tt.restartCost
+			id := s.add(1, 0, func(j *cluster.Job) {
+				j.Profile.Throughputs = map[string]float64{"v100": 10, "k80": tt.k80}
+				j.Profile.Steps = tt.roundsLeft * round.Seconds() * tt.k80
+			})
 			s.allot(id, "k80", 1)
 			s.Run(200 * round) // long enough for a wide margin
 			s.allot(id, "k80", 0)

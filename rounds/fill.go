@@ -136,7 +136,7 @@ func (j *job) prefers(to offer, slots []placement.Slot, c *claim) bool {
 }
 
 // upgrade moves running jobs to idle GPUs of a faster type, if the policy gives
-// them all their time there and a single round repays the restart. The margin
+// them all their time there and the shortest stay repays the restart. The margin
 // is there to damp turns between rivals, and here there is none.
 func upgrade(d *draft, f *finder, round float64) {
 	for _, c := range d.claims {
@@ -149,7 +149,8 @@ func upgrade(d *draft, f *finder, round float64) {
 			continue
 		}
 		from, to := j.option(c.offer), &j.options[i]
-		if lost := round * (1 - from.best/to.best); to == from || lost <= j.standing.RestartCost.Seconds() {
+		stay := max(round, min(j.minRun.fromStart.Seconds(), j.secondsLeft()))
+		if lost := stay * (1 - from.best/to.best); to == from || lost <= j.standing.RestartCost.Seconds() {
 			continue
 		}
 		if d.hasRoom(to.offer) && relocate(d, c, to.offer, f.findOnce) || preempt(d, f, d.applicant(c.members, to.offer)) {
