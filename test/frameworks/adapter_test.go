@@ -90,7 +90,8 @@ func TestUnchangedScriptsUnderTheController(t *testing.T) {
 	s.StartController("estimator: {speed_factors: {k80: 1, p100: 3, v100: 9}}")
 	var scripts, wholes []string
 	for _, command := range []string{"python " + lightning + "1", "python -m accelerate.commands.launch --cpu " + trainer} {
-		scripts, wholes = append(scripts, submit(s, "gavel-srun "+command, "--gpus=1")), append(wholes, submit(s, command))
+		// The work that is left has to repay the moves, and on a busy machine a start takes over a minute.
+		scripts, wholes = append(scripts, submit(s, "SLOWDOWN=3 gavel-srun "+command, "--gpus=1")), append(wholes, submit(s, command))
 	}
 	function := s.Run("alice", environment+"\npython /src/submitit_script.py")
 	for _, stage := range []struct{ gpuType, next string }{{"k80", "p1"}, {"p100", "v1"}} {

@@ -6,6 +6,7 @@ import time
 from typing import Any
 
 _SECONDS = {"k80": 1.5, "p100": 0.9, "v100": 0.6}
+_SLOWDOWN = float(os.environ.get("SLOWDOWN", "1"))
 _steps = 0
 
 
@@ -19,7 +20,7 @@ def pace() -> None:
     if run is not None and not os.path.exists(
         f"{os.environ['HOME']}/hurry-{job}-{run}"
     ):
-        time.sleep(_SECONDS[os.environ["GAVEL_GPU_TYPE"]])
+        time.sleep(_SECONDS[os.environ["GAVEL_GPU_TYPE"]] * _SLOWDOWN)
 
 
 def show(model: Any, steps: int) -> None:
