@@ -189,3 +189,24 @@ func TestAJobKeepsOffTheNodeThatHasJustLostIt(t *testing.T) {
 	}
 	checkJobs(t, d.follow(c, 10, back), "running on k1")
 }
+
+func TestAJobStartsNowhereWhileItsLostLaunchMayBeRefused(t *testing.T) {
+	for name, tt := range map[string]struct{ reported, nodeDown, waits bool }{
+		"no report, and a node down": {nodeDown: true, waits: true},
+		"its wrapper was alive":      {reported: true, nodeDown: true},
+		"no node is down":            {},
+	} {
+		t.Run(name, func(t *testing.T) {
+			d, c, j := running(t, func(j *slurmtest.Job) { j.Wrapped = tt.reported })
+			if tt.nodeDown {
+				d.Nodes[0].State = rest.Words{"DOWN"}
+			}
+			j.End("PENDING")
+			elsewhere := places{1: on(d.Nodes[1], 1)}
+			if d.follow(c, 25, elsewhere); j.Is("PENDING") != tt.waits {
+				t.Errorf("25 s after its requeue it is %v", j.JobState)
+			}
+			checkJobs(t, d.follow(c, 10, elsewhere), "running on "+d.Nodes[1].Name)
+		})
+	}
+}

@@ -23,6 +23,9 @@ func (j *Job) Launchable(requeueDelay int64) time.Time {
 	return time.Unix(submitted+wait, 0)
 }
 
+// ReportedLastRun reports whether a wrapper was alive in the run before this one.
+func (j *Job) ReportedLastRun() bool { return j.Report.Run == j.Run()-1 && j.Report.Phase != "" }
+
 // LeftAfterSaving reports whether the run before this one was ended by its wrapper, after a save.
 func (j *Job) LeftAfterSaving() bool {
 	return j.Report.Run == j.Run()-1 && j.Report.Phase == jobrecord.Saved

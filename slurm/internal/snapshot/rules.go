@@ -157,6 +157,8 @@ func (rs *Rules) whyIneligible(r *record.Job, now time.Time) string {
 		return "may not begin before " + begin.Format(time.DateTime)
 	case launchable.After(now.Add(2 * time.Second)):
 		return "Slurm's clock has been set back, so it cannot start before " + launchable.Format(time.DateTime)
+	case rs.site.AwaitsLostLaunch(r, now):
+		return "it has just been requeued, and a node that went down may yet answer for its last run"
 	}
 	return ""
 }
