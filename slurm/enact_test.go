@@ -104,6 +104,7 @@ func TestSavedJobThatDoesNotRequeue(t *testing.T) {
 func TestJobThatRequeuesItselfIsPlacedAnew(t *testing.T) {
 	d, c, j := running(t)
 	j.End("PENDING")
+	d.follow(c, int(d.Settings().LostRunDelay()), nil)
 	checkJobs(t, d.follow(c, 3, places{1: on(d.Nodes[1], 1)}), "running on v1")
 }
 

@@ -181,7 +181,7 @@ func TestAJobKeepsOffTheNodeThatHasJustLostIt(t *testing.T) {
 	d, c, j := running(t)
 	d.Nodes[0].State = rest.Words{"DOWN"}
 	j.End("PENDING")
-	d.follow(c, 3, nil)
+	d.follow(c, 40, nil)
 	d.Nodes[0].State = nil
 	back := places{1: on(d.Nodes[0], 1)}
 	if nodes := d.follow(c, 25, back).Jobs[0].Request.Nodes; j.Is("RUNNING") || nodes["k1"] || !nodes["v1"] {
@@ -190,23 +190,48 @@ func TestAJobKeepsOffTheNodeThatHasJustLostIt(t *testing.T) {
 	checkJobs(t, d.follow(c, 10, back), "running on k1")
 }
 
-func TestAJobStartsNowhereWhileItsLostLaunchMayBeRefused(t *testing.T) {
-	for name, tt := range map[string]struct{ reported, nodeDown, waits bool }{
-		"no report, and a node down": {nodeDown: true, waits: true},
-		"its wrapper was alive":      {reported: true, nodeDown: true},
-		"no node is down":            {},
+func TestAJobStartsNowhereWhileItsLostRunCouldFailTheNext(t *testing.T) {
+	for name, tt := range map[string]struct {
+		conf                         rest.Settings
+		unwrapped, nodeDown, restart bool
+		seconds                      int
+	}{
+		"its node is down":             {nodeDown: true, seconds: 35},
+		"it sent no report":            {nodeDown: true, unwrapped: true, seconds: 35},
+		"its node is never seen down":  {seconds: 35},
+		"the controller is restarted":  {restart: true, seconds: 35},
+		"KillWait is short":            {conf: rest.Settings{"KillWait": "5 sec"}, seconds: 25},
+		"KillWait is long":             {conf: rest.Settings{"KillWait": "60 sec"}, seconds: 65},
+		"MessageTimeout is long":       {conf: rest.Settings{"MessageTimeout": "60 sec"}, seconds: 75},
+		"Slurm's own delay is shorter": {conf: rest.Settings{"KillWait": "900 sec"}, seconds: 121},
 	} {
 		t.Run(name, func(t *testing.T) {
-			d, c, j := running(t, func(j *slurmtest.Job) { j.Wrapped = tt.reported })
-			if tt.nodeDown {
+			d, _, j := running(t, func(j *slurmtest.Job) { j.Wrapped = !tt.unwrapped })
+			d.Conf = tt.conf
+			c, elsewhere := d.connect(), places{1: on(d.Nodes[1], 1)}
+			if d.snapshot(c); tt.nodeDown {
 				d.Nodes[0].State = rest.Words{"DOWN"}
 			}
 			j.End("PENDING")
-			elsewhere := places{1: on(d.Nodes[1], 1)}
-			if d.follow(c, 25, elsewhere); j.Is("PENDING") != tt.waits {
-				t.Errorf("25 s after its requeue it is %v", j.JobState)
+			if d.follow(c, 2, elsewhere); tt.restart {
+				c = d.connect()
 			}
-			checkJobs(t, d.follow(c, 10, elsewhere), "running on "+d.Nodes[1].Name)
+			if d.follow(c, tt.seconds-3, elsewhere); !j.Is("PENDING") {
+				t.Errorf("%d s after its requeue it is %v", tt.seconds-1, j.JobState)
+			}
+			checkJobs(t, d.follow(c, 6, elsewhere), "running on "+d.Nodes[1].Name)
 		})
+	}
+}
+
+func TestAReleaseKeepsTheWaitAfterALostRun(t *testing.T) {
+	d, c, j := running(t)
+	j.End("PENDING")
+	d.follow(c, 2, nil)
+	if _, err := c.ReleaseAll(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	if wait := j.EligibleTime.Int() - j.SubmitTime.Int(); wait != 35 || j.AdminComment != "" {
+		t.Errorf("it may begin %d s after its requeue, and has the comment %q", wait, j.AdminComment)
 	}
 }

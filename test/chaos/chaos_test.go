@@ -59,6 +59,7 @@ type run struct {
 }
 
 func TestChaos(t *testing.T) {
+	t.Parallel()
 	if *count < 0 || *count == 1 {
 		t.Fatalf("-faults %d: each of the two modes needs at least one", *count)
 	}

@@ -1,7 +1,6 @@
 package chaos
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"syscall"
@@ -201,13 +200,17 @@ func (r *run) loseNode() bool {
 	r.s.Run("root", powerOff, lost.node)
 	r.outage()
 	r.s.StartDaemon(lost.node)
-	r.s.Await(fmt.Sprint("the return of ", lost.node), func() bool {
-		_, _ = r.s.Try("root", "scontrol update state=resume node="+lost.node) // refused once it is back
-		return r.s.Run("root", "sinfo -h -t down,no_respond -o %N") == ""
-	})
+	awaitReturn(r.s, lost.node)
 	lost.to = time.Now()
 	r.losses = append(r.losses, lost)
 	return true
+}
+
+func awaitReturn(s *sandbox.Sandbox, node string) {
+	s.Await("the return of "+node, func() bool {
+		_, _ = s.Try("root", "scontrol update state=resume node="+node) // refused once it is back
+		return s.Run("root", "sinfo -h -t down,no_respond -o %N") == ""
+	})
 }
 
 // loss is a time during which a node was away.

@@ -71,5 +71,5 @@ func (w *writer) letStart(ctx context.Context, j *jobcache.Job, reason string) e
 
 // earliest is the begin time that means "at once", or the owner's. Plain "now" could fail the job for good.
 func (w *writer) earliest(r *record.Job) *rest.Number {
-	return new(rest.N(max(r.Launchable(w.requeueDelay).Unix(), r.RenewedLease().Begin)))
+	return new(rest.N(max(r.Launchable(w.site.Settings()).Unix(), r.RenewedLease().Begin)))
 }

@@ -133,6 +133,9 @@ func (c *Cache) take(j *Job, raw rest.Job) {
 	}
 	if after != nil {
 		j.noteStanding(after, c.config.Now())
+		if after.Pending() && (before == nil || !before.Pending() || before.Run() != after.Run()) {
+			j.requeueSeen = c.config.Now()
+		}
 	}
 	if after != nil && after.Lease.Controller != c.config.Controller {
 		c.otherController = newer(c.otherController, after.Lease)

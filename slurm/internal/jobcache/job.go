@@ -40,6 +40,8 @@ type Job struct {
 	watchUntil time.Time
 	// savedAt is when the wrapper was first seen to have saved.
 	savedAt time.Time
+	// requeueSeen is when the job was first seen to wait for its present run.
+	requeueSeen time.Time
 
 	// standing is as of the last reading. The Record is no guide after a write of its nice value.
 	standing Standing
@@ -123,6 +125,10 @@ func (j *Job) SavedFor(now time.Time) time.Duration { return now.Sub(j.savedAt) 
 
 // ResetSavedFor starts that count again.
 func (j *Job) ResetSavedFor(now time.Time) { j.savedAt = now }
+
+// RequeueSeen is when the job was first seen to wait after its last requeue. Unlike
+// the time since Slurm's own dates, the time since then is not changed by a step of a clock.
+func (j *Job) RequeueSeen() time.Time { return j.requeueSeen }
 
 // Profile returns the wrapper's report or, before there is one, what the batch script says.
 func (j *Job) Profile() *jobrecord.Report {

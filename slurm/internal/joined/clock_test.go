@@ -155,3 +155,19 @@ func TestAStepBackFailsNoJob(t *testing.T) {
 		})
 	}
 }
+
+func TestStepsOnDoNotCutShortTheWaitAfterALostRun(t *testing.T) {
+	scenario(t, v100s(1), func(t *testing.T, s *site) {
+		j := s.submit()
+		s.newService().start()
+		s.await("its start", round, runs(j))
+		j.End("PENDING")
+		for range 3 {
+			s.pass(3 * time.Second)
+			s.stepClock(70 * time.Second)
+		}
+		if waited := 9*time.Second + s.await("its next run", time.Minute, runs(j)); waited < 35*time.Second {
+			t.Errorf("it ran again after %v", waited)
+		}
+	})
+}

@@ -36,7 +36,11 @@ func TestOnlyAJobsOwnRequeueStartsItsLimitAgain(t *testing.T) {
 				limitAfter := func(says func(*jobrecord.Report)) int64 {
 					s.pass(150 * time.Second)
 					requeueAfter(j, says)
-					s.await("its next run", round, runs(j))
+					limit := round
+					if last, _ := jobrecord.Read[jobrecord.Report](j.Extra); last.Phase != jobrecord.Saved {
+						limit += time.Duration(s.slurm.Settings().LostRunDelay()) * time.Second
+					}
+					s.await("its next run", limit, runs(j))
 					return j.TimeLimit.Int()
 				}
 				if preempted, own, again := limitAfter(nil), limitAfter(says), limitAfter(nil); preempted != 58 || own != 60 || again != 58 {

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
 )
 
 // A node revokes a job's credential when a run ends, and for about the requeue delay it refuses
@@ -12,23 +13,24 @@ import (
 // revocationSlack is the seconds from a wrapper's last report to the revocation.
 const revocationSlack = 5
 
-// Launchable is when Slurm can safely start the job. That is the second after its requeue,
-// unless slurmctld's clock has been set back. It is never later than Slurm's own delay, in seconds.
-func (j *Job) Launchable(requeueDelay int64) time.Time {
+// Launchable is when Slurm can safely start the job. That is the second after its requeue, unless its last run
+// may have been lost or slurmctld's clock has been set back. It is never later than Slurm's own delay.
+func (j *Job) Launchable(settings rest.Settings) time.Time {
 	submitted := j.Raw.SubmitTime.Int()
 	wait := min(j.Raw.RestartCnt, 1)
+	if j.MayHaveLostRun() {
+		wait = settings.LostRunDelay()
+	}
 	if revoked := j.revoked(); revoked != 0 {
-		wait = max(wait, min(revoked+revocationSlack-submitted, requeueDelay))
+		wait = max(wait, min(revoked+revocationSlack-submitted, settings.RequeueDelay()))
 	}
 	return time.Unix(submitted+wait, 0)
 }
 
-// ReportedLastRun reports whether a wrapper was alive in the run before this one.
-func (j *Job) ReportedLastRun() bool { return j.Report.Run == j.Run()-1 && j.Report.Phase != "" }
-
-// LeftAfterSaving reports whether the run before this one was ended by its wrapper, after a save.
-func (j *Job) LeftAfterSaving() bool {
-	return j.Report.Run == j.Run()-1 && j.Report.Phase == jobrecord.Saved
+// MayHaveLostRun reports whether the job waits after a requeue that was not its wrapper's.
+// Slurm keeps no record of the cause, and a lost node can be back between two readings.
+func (j *Job) MayHaveLostRun() bool {
+	return j.Pending() && j.Run() > 0 && (j.Report.Run != j.Run()-1 || j.Report.Phase != jobrecord.Saved)
 }
 
 // revoked returns the latest time known of the run before, if that is after the requeue; else 0.

@@ -58,6 +58,22 @@ func (s Settings) RequeueDelay() int64 {
 	return cmp.Or(lifetime, 120) + 1
 }
 
+// LostRunDelay is the part of RequeueDelay in which the run that a job lost with its node can still fail the next one.
+// Slurmctld goes on trying to deliver that run's launch, and the order to end it: 10 s to connect, and MessageTimeout
+// for the answer. A node that was only marked down takes up to KillWait to end the run, and nobody waits for that.
+func (s Settings) LostRunDelay() int64 {
+	const connect, slack = 10, 5
+	return min(max(connect+s.seconds("MessageTimeout", 10), s.seconds("KillWait", 30))+slack, s.RequeueDelay())
+}
+
+// seconds reads a setting such as "30 sec".
+func (s Settings) seconds(name string, slurmsDefault int64) int64 {
+	if n, err := strconv.ParseInt(strings.TrimSuffix(s[name], " sec"), 10, 64); err == nil {
+		return n
+	}
+	return slurmsDefault
+}
+
 // CountsMemory reports whether Slurm is known to treat memory as used up by jobs.
 func (s Settings) CountsMemory() bool {
 	return strings.Contains(strings.ToUpper(s["SelectTypeParameters"]), "MEMORY")

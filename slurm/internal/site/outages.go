@@ -9,11 +9,9 @@ import (
 
 // A node that comes back is told to end the runs that it had. If one of those jobs runs there again
 // by then, slurmctld takes the answer for the end of the new run's steps, and never hears of the job's own end.
-// The node may also refuse a launch that slurmctld was still trying to deliver, which fails the job wherever it runs by then.
-// Slurm's delay after a requeue prevents both, and Gavel lifts the delay.
+// Slurm's delay after a requeue prevents that, and Gavel lifts the delay.
 
 // settleTime is how long after its return a node may still be answering for lost runs.
-// It also outlasts a launch, which has 10 s to connect and by default 10 s for the answer.
 const settleTime = 30 * time.Second
 
 // outages has when each node was last seen down, for as long as that matters.
@@ -28,17 +26,9 @@ func (o outages) note(nodes []*Node, now time.Time) {
 	}
 }
 
-// AwaitsLostLaunch reports whether the launch of a job's last run may still be on its way to a node that went down.
-// Slurm forgets at the requeue which node that was.
-func (s *Site) AwaitsLostLaunch(r *record.Job, now time.Time) bool {
-	wait := min(settleTime, time.Duration(s.settings.RequeueDelay())*time.Second)
-	return len(s.outages) > 0 && r.Run() > 0 && r.Pending() && !r.ReportedLastRun() && now.Before(r.Raw.SubmitTime.Time().Add(wait))
-}
-
 // Unsettled lists the nodes that are back in service, and that a job may have lost its last run on a moment ago.
 func (s *Site) Unsettled(r *record.Job, now time.Time) (names []string) {
-	requeued := r.Raw.SubmitTime.Time()
-	if len(s.outages) == 0 || r.Run() == 0 || !r.Pending() || r.LeftAfterSaving() || now.Unix() > requeued.Unix()+s.settings.RequeueDelay() {
+	if len(s.outages) == 0 || !r.MayHaveLostRun() || now.Unix() > r.Raw.SubmitTime.Int()+s.settings.RequeueDelay() {
 		return nil
 	}
 	for name := range s.outages {

@@ -23,7 +23,7 @@ type SplitTasks struct{ All, Waiting int }
 // tasksOf is cluster.Job.Tasks. It is 0 for an array whose tasks Slurm would start in a way that Gavel would not.
 func (rs *Rules) tasksOf(j *jobcache.Job) int {
 	r := j.Record
-	if !r.Unsplit() || rs.whyIneligible(r, rs.now) != "" {
+	if !r.Unsplit() || rs.whyIneligible(j, rs.now) != "" {
 		return 0
 	}
 	limit := int(r.Raw.ArrayMaxTasks.Int())

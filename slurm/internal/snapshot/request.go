@@ -22,9 +22,9 @@ func (rs *Rules) NextStart(j *jobcache.Job, now time.Time) (request cluster.Requ
 	d := rs.demand(j)
 	fit := rs.site.Fit(d)
 	request = rs.request(j, d, fit, now)
-	if obstacle = rs.obstacle(j.Record, &request, now); obstacle != "" {
+	if obstacle = rs.obstacle(j, &request, now); obstacle != "" {
 		anywhere := cluster.Request{}
-		return request, cmp.Or(rs.obstacle(j.Record, &anywhere, now), rs.whyReserved(fit.Place, request, now), obstacle)
+		return request, cmp.Or(rs.obstacle(j, &anywhere, now), rs.whyReserved(fit.Place, request, now), obstacle)
 	}
 	if obstacle = rs.whyTooSmall(j, now); obstacle != "" {
 		return request, obstacle

@@ -121,7 +121,7 @@ func (rs *Rules) StandsBy(r *record.Job) bool {
 
 // MayStandBy reports whether nothing of its own keeps a waiting job from starting as it asked to.
 func (rs *Rules) MayStandBy(j *jobcache.Job) bool {
-	return (rs.ownObstacle(j.Record, rs.now) == "" || rs.tasksOf(j) > 0) && presentSize(j) == j.Record.Demand.GPUs &&
+	return (rs.ownObstacle(j, rs.now) == "" || rs.tasksOf(j) > 0) && presentSize(j) == j.Record.Demand.GPUs &&
 		rs.site.Unsettled(j.Record, rs.now) == nil
 }
 
@@ -131,8 +131,8 @@ func (rs *Rules) putOff(r *record.Job) bool {
 }
 
 // ownObstacle says why a waiting job must not start anywhere; "" if there is no such reason.
-func (rs *Rules) ownObstacle(r *record.Job, now time.Time) string {
-	why := rs.whyIneligible(r, now)
+func (rs *Rules) ownObstacle(j *jobcache.Job, now time.Time) string {
+	r, why := j.Record, rs.whyIneligible(j, now)
 	if why == "" && r.Unsplit() {
 		return fmt.Sprintf("tasks %s wait behind the earlier tasks of the array", r.Raw.ArrayTaskString)
 	}
@@ -140,9 +140,10 @@ func (rs *Rules) ownObstacle(r *record.Job, now time.Time) string {
 }
 
 // whyIneligible names the hold, dependency or begin time that a job waits for, or every task of an array's record.
-func (rs *Rules) whyIneligible(r *record.Job, now time.Time) string {
+func (rs *Rules) whyIneligible(j *jobcache.Job, now time.Time) string {
+	r := j.Record
 	begin := r.OwnersBegin(rs.site.Settings().RequeueDelay())
-	launchable := r.Launchable(rs.site.Settings().RequeueDelay())
+	launchable := r.Launchable(rs.site.Settings())
 	putOff, whyPutOff := r.Report.PutOff(r.Run(), r.Raw.SubmitTime.Time())
 	switch {
 	case r.Report.Paused:
@@ -155,16 +156,25 @@ func (rs *Rules) whyIneligible(r *record.Job, now time.Time) string {
 		return "waits for the dependency " + r.Raw.Dependency
 	case begin.After(now.Add(time.Second)) || r.Parked() && begin.After(now):
 		return "may not begin before " + begin.Format(time.DateTime)
+	case rs.awaitsLostRun(j, now):
+		return "it has just been requeued, and Slurm may still be ending its last run"
 	case launchable.After(now.Add(2 * time.Second)):
 		return "Slurm's clock has been set back, so it cannot start before " + launchable.Format(time.DateTime)
-	case rs.site.AwaitsLostLaunch(r, now):
-		return "it has just been requeued, and a node that went down may yet answer for its last run"
 	}
 	return ""
 }
 
-func (rs *Rules) obstacle(r *record.Job, request *cluster.Request, now time.Time) string {
-	switch own, allowed := rs.ownObstacle(r, now), request.Nodes; {
+// awaitsLostRun counts LostRunDelay from the first sight of a requeue, since a step of slurmctld's clock would cut it short.
+// A requeue that was older than Slurm's whole delay by then is no concern.
+func (rs *Rules) awaitsLostRun(j *jobcache.Job, now time.Time) bool {
+	r, seen, settings := j.Record, j.RequeueSeen(), rs.site.Settings()
+	return r.MayHaveLostRun() && now.Sub(seen).Seconds() < float64(settings.LostRunDelay()) &&
+		seen.Unix() <= r.Raw.SubmitTime.Int()+settings.RequeueDelay()
+}
+
+func (rs *Rules) obstacle(j *jobcache.Job, request *cluster.Request, now time.Time) string {
+	r := j.Record
+	switch own, allowed := rs.ownObstacle(j, now), request.Nodes; {
 	case own != "":
 		return own
 	case rs.site.AwaitsReservation(r.Demand.Place, now):

@@ -90,7 +90,7 @@ func (rs *Rules) NextStartAt(j *jobcache.Job, gpus int, now time.Time) (request 
 	if at < 0 {
 		return request, "it cannot have that size"
 	}
-	return sizes[at], rs.obstacle(j.Record, &sizes[at], now)
+	return sizes[at], rs.obstacle(j, &sizes[at], now)
 }
 
 // describeSizes adds a job's sizes to its description.
