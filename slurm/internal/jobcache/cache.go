@@ -133,7 +133,7 @@ func (c *Cache) take(j *Job, raw rest.Job) {
 	}
 	if after != nil {
 		j.noteStanding(after, c.config.Now())
-		if after.Pending() && (before == nil || !before.Pending() || before.Run() != after.Run()) {
+		if after.Pending() && (before == nil || wasActive || restarted) {
 			j.requeueSeen = c.config.Now()
 		}
 	}
