@@ -104,8 +104,9 @@ func TestSavedJobThatDoesNotRequeue(t *testing.T) {
 func TestJobThatRequeuesItselfIsPlacedAnew(t *testing.T) {
 	d, c, j := running(t)
 	j.End("PENDING")
-	d.follow(c, int(d.Settings().LostRunDelay()), nil)
-	checkJobs(t, d.follow(c, 3, places{1: on(d.Nodes[1], 1)}), "running on v1")
+	elsewhere := places{1: on(d.Nodes[1], 1)}
+	checkJobs(t, d.follow(c, 34, elsewhere), "blocked: it has just been requeued, and Slurm may still be ending its last run")
+	checkJobs(t, d.follow(c, 4, elsewhere), "running on v1")
 }
 
 func TestTimeLimitBoundsAllRuns(t *testing.T) {

@@ -36,11 +36,12 @@ func TestOnlyAJobsOwnRequeueStartsItsLimitAgain(t *testing.T) {
 				limitAfter := func(says func(*jobrecord.Report)) int64 {
 					s.pass(150 * time.Second)
 					requeueAfter(j, says)
-					limit := round
 					if last, _ := jobrecord.Read[jobrecord.Report](j.Extra); last.Phase != jobrecord.Saved {
-						limit += time.Duration(s.slurm.Settings().LostRunDelay()) * time.Second
+						if s.pass(34 * time.Second); !j.Is("PENDING") {
+							t.Errorf("34 s after a requeue that was not its wrapper's, it is %v", j.JobState)
+						}
 					}
-					s.await("its next run", limit, runs(j))
+					s.await("its next run", round, runs(j))
 					return j.TimeLimit.Int()
 				}
 				if preempted, own, again := limitAfter(nil), limitAfter(says), limitAfter(nil); preempted != 58 || own != 60 || again != 58 {
