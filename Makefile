@@ -51,7 +51,7 @@ bench-live: highs sudo ## Run one workload three times under plain Slurm and und
 
 bench-scale: highs sudo ## Measure the controller with large arrays, 4,000 GPUs and long queues
 	@go run ./test/bench/scale
-	go test -count=1 -timeout 60m -v ./slurm/internal/joined -run TakingOverALongQueue -queue 100000 -most-growth 12
+	go test -count=1 -timeout 0 -v ./slurm/internal/joined -run TakingOverALongQueue -queue 100000 -queue-runs 3 -most-growth 12
 
 chaos: highs sudo ## Run 200 jobs through 114 faults in each mode, 100 hand-overs and 8 random sites; FAULTS=N runs only N faults, SEED=N another run
 ifdef FAULTS

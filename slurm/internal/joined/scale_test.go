@@ -69,32 +69,44 @@ func TestHandOversSideBySideLoseNoWork(t *testing.T) {
 
 var (
 	longQueue  = flag.Int("queue", 1000, "the jobs in TestTakingOverALongQueue")
+	queueRuns  = flag.Int("queue-runs", 1, "its runs, of which the median counts")
 	mostGrowth = flag.Float64("most-growth", math.Inf(1), "the most CPU time that they may take, over that of a tenth of them")
 )
 
 // It also measures the CPU time, the double's included, for the queue and for a tenth of it. A benchmark could not have the fake clock.
 func TestTakingOverALongQueue(t *testing.T) {
 	long(t)
-	var cpu []float64
-	for _, jobs := range []int{*longQueue / 10, *longQueue} {
-		synctest.Test(t, func(t *testing.T) {
-			s := &site{t: t, slurm: slurmtest.New(t, nodesOf(6, 4)...)}
-			s.slurm.Clock = time.Now()
-			s.mu.Lock()
-			for i := range jobs {
-				s.submit(func(j *slurmtest.Job) { j.UserName = fmt.Sprint("user", i%20) })
-			}
-			began := clustertest.CPUTime()
-			s.newService().start()
-			s.pass(round + time.Duration(*longQueue/150)*time.Second)
-			if i := slices.IndexFunc(s.slurm.Jobs, func(j *slurmtest.Job) bool { return !j.StartTime.Set && j.AdminComment == "" }); i >= 0 {
-				t.Errorf("job %d of %d has not been taken over", i+1, jobs)
-			}
-			cpu = append(cpu, (clustertest.CPUTime() - began).Seconds())
-		})
+	watch := round + time.Duration(*longQueue/150)*time.Second
+	growths := make([]float64, max(*queueRuns, 1))
+	for i := range growths {
+		tenth := takeOver(t, *longQueue/10, watch)
+		growths[i] = takeOver(t, *longQueue, watch) / tenth
 	}
-	t.Logf("%d jobs take %.1f CPU seconds, %.1f times as many as a tenth of them", *longQueue, cpu[1], cpu[1]/cpu[0])
-	if cpu[1]/cpu[0] > *mostGrowth {
+	slices.Sort(growths)
+	median := growths[len(growths)/2]
+	t.Logf("%d jobs take %.1f times the CPU of a tenth of them, the median of %.1f", *longQueue, median, growths)
+	if median > *mostGrowth {
 		t.Errorf("the target is %v times", *mostGrowth)
 	}
+}
+
+// takeOver starts a controller on a queue, which it must take over within watch, and returns the CPU seconds of that time.
+func takeOver(t *testing.T, jobs int, watch time.Duration) (cpu float64) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &site{t: t, slurm: slurmtest.New(t, nodesOf(6, 4)...)}
+		s.slurm.Clock = time.Now()
+		s.mu.Lock()
+		for i := range jobs {
+			s.submit(func(j *slurmtest.Job) { j.UserName = fmt.Sprint("user", i%20) })
+		}
+		began := clustertest.CPUTime()
+		s.newService().start()
+		s.pass(watch)
+		if i := slices.IndexFunc(s.slurm.Jobs, func(j *slurmtest.Job) bool { return !j.StartTime.Set && j.AdminComment == "" }); i >= 0 {
+			t.Errorf("job %d of %d has not been taken over", i+1, jobs)
+		}
+		cpu = (clustertest.CPUTime() - began).Seconds()
+	})
+	t.Logf("%d jobs take %.1f CPU seconds", jobs, cpu)
+	return cpu
 }
