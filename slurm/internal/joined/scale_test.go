@@ -6,7 +6,6 @@ import (
 	"math"
 	"slices"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/internal/scheduler/clustertest"
@@ -92,10 +91,7 @@ func TestTakingOverALongQueue(t *testing.T) {
 
 // takeOver starts a controller on a queue, which it must take over within watch, and returns the CPU seconds of that time.
 func takeOver(t *testing.T, jobs int, watch time.Duration) (cpu float64) {
-	synctest.Test(t, func(t *testing.T) {
-		s := &site{t: t, slurm: slurmtest.New(t, nodesOf(6, 4)...)}
-		s.slurm.Clock = time.Now()
-		s.mu.Lock()
+	play(t, nodesOf(6, 4), func(t *testing.T, s *site) {
 		for i := range jobs {
 			s.submit(func(j *slurmtest.Job) { j.UserName = fmt.Sprint("user", i%20) })
 		}
