@@ -127,6 +127,32 @@ func TestFailures(t *testing.T) {
 			2s scontrol requeue incomplete 7
 			2s wrapper exits 143`},
 
+		"one that a requeue causes bars nothing, though the wrapper's SIGTERM is late": {func(j *fakeJob) {
+			j.move("--signal USR1", trainer{}, "k80")
+			j.at(1, j.set(func(s *fakeSlurm) { s.job.restarts++ }))
+			j.at(4, j.endAs("PENDING"))
+			j.run("--signal USR1", trainer{failAt: 12})
+			j.equal("barred types", 0, len(j.state().Barred))
+		}, `
+			0s log: restart 1 on k80; checkpoints are in ROOT/7/call-1/checkpoint
+			0s report: running
+			0s trainer starts from step 10 on k80, restart 1
+			2s trainer fails
+			4s wrapper exits 143`},
+
+		"nor does one that scancel causes": {func(j *fakeJob) {
+			j.move("--signal USR1", trainer{}, "k80")
+			j.at(1, j.set(func(s *fakeSlurm) { s.job.state = "CANCELLED" }))
+			j.run("--signal USR1", trainer{failAt: 12})
+			j.equal("barred types", 0, len(j.state().Barred))
+		}, `
+			0s log: restart 1 on k80; checkpoints are in ROOT/7/call-1/checkpoint
+			0s report: running
+			0s trainer starts from step 10 on k80, restart 1
+			2s trainer fails
+			2s report: exited
+			2s wrapper exits 1`},
+
 		"a later one gets one more run, and is then the program's own": {func(j *fakeJob) {
 			j.move("--signal USR1", trainer{}, "k80")
 			j.quietly(func() { j.run("--signal USR1", trainer{failAt: 20}) })

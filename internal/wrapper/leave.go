@@ -30,6 +30,10 @@ func (l *lead) end() (rerun bool) {
 	if kind == ownFailure {
 		return false
 	}
+	// Slurm's TERM can kill the program before it reaches the wrapper, and then the place is not to blame.
+	if l.link.retry(l.link.read); l.process.Terminated() || l.link.view.ending() {
+		return false
+	}
 	l.history.recordFailure(kind, v, l.process.Status())
 	l.process.KillAll()
 	return true

@@ -63,7 +63,7 @@ func (r *stopRules) wanted(v view) cause {
 	now := r.now()
 	ordered := now.Unix() < v.lease.StopUntil || r.taken && v.lease.StopUntil != 0
 	switch {
-	case v.job.State != "RUNNING" || v.requeued():
+	case v.ending():
 		return noCause // Slurm also sends CONT when it ends a job
 	case v.cut && !ordered && v.job.End.Sub(now) <= r.spec.Grace && r.obstacle(v) == "":
 		if v.lease.Shrunk() {

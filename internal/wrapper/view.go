@@ -57,3 +57,6 @@ func (v view) requeueable() bool { return v.job.Batch && v.job.Requeue }
 
 // requeued reports whether Slurm has already counted the job's next run.
 func (v view) requeued() bool { return v.job.ID != "" && v.job.Run != v.run }
+
+// ending reports whether Slurm no longer has this run as running.
+func (v view) ending() bool { return v.job.State != "RUNNING" || v.requeued() }
