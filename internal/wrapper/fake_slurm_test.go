@@ -47,6 +47,7 @@ type fakeSlurm struct {
 type fakeRecord struct {
 	state, reason, gpuType string
 	restarts               int
+	preempted, suspended   time.Time
 	// anothers makes the test an administrator, and not the owner.
 	anothers               bool
 	interactive, noRequeue bool
@@ -145,6 +146,8 @@ func (r fakeRecord) show(details bool) string {
 		"RunTime=00:00:01 TimeLimit=" + limit,
 		fmt.Sprintf("SubmitTime=%d", r.submitted.Unix()),
 		fmt.Sprintf("StartTime=%d EndTime=%d", r.started.Unix(), r.started.Add(r.limit).Unix()),
+		"PreemptEligibleTime=1 PreemptTime=" + stamp(r.preempted),
+		"SuspendTime=" + stamp(r.suspended) + " SecsPreSuspend=0",
 		"NodeList=n1",
 		fmt.Sprintf("AllocTRES=cpu=1,gres/gpu=%d,gres/gpu:%s=%d", max(1, r.size)+flag[r.moreGPUs != ""], r.gpuType, max(1, r.size)),
 	}
@@ -158,6 +161,13 @@ func (r fakeRecord) show(details bool) string {
 		"Extra="+r.extra+" ",
 		"StdErr=/home/alice/slurm-7.out\n",
 	), "\n   ")
+}
+
+func stamp(at time.Time) string {
+	if at.IsZero() {
+		return "None"
+	}
+	return fmt.Sprint(at.Unix())
 }
 
 // storeReport puts a report on the timeline only if it has news beyond the counts.

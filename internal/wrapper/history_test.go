@@ -3,6 +3,7 @@ package wrapper
 import (
 	"os"
 	"testing"
+	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/internal/jobrecord"
 )
@@ -152,6 +153,26 @@ func TestFailures(t *testing.T) {
 			2s trainer fails
 			2s report: exited
 			2s wrapper exits 1`},
+
+		"nor one in a pre-emption's grace time": {func(j *fakeJob) {
+			j.move("--signal USR1", trainer{}, "k80")
+			j.at(1, j.set(func(s *fakeSlurm) { s.job.preempted = time.Now() }))
+			j.run("--signal USR1", trainer{failAt: 12})
+			j.equal("barred types", 0, len(j.state().Barred))
+		}, `
+			0s log: restart 1 on k80; checkpoints are in ROOT/7/call-1/checkpoint
+			0s report: running
+			0s trainer starts from step 10 on k80, restart 1
+			2s trainer fails
+			2s report: exited
+			2s wrapper exits 1`},
+
+		"a pre-emption that only suspended the job excuses nothing": {func(j *fakeJob) {
+			j.move("--signal USR1", trainer{}, "k80")
+			j.at(1, j.set(func(s *fakeSlurm) { s.job.preempted, s.job.suspended = time.Now(), time.Now() }))
+			j.quietly(func() { j.run("--signal USR1", trainer{failAt: 12}) })
+			j.equal("barred types", []string{"k80"}, j.state().Barred)
+		}, ``},
 
 		"a later one gets one more run, and is then the program's own": {func(j *fakeJob) {
 			j.move("--signal USR1", trainer{}, "k80")

@@ -31,7 +31,8 @@ func (l *lead) end() (rerun bool) {
 		return false
 	}
 	// Slurm's TERM can kill the program before it reaches the wrapper, and then the place is not to blame.
-	if l.link.retry(l.link.read); l.process.Terminated() || l.link.view.ending() {
+	// At the start of a grace time it goes to the job's steps alone.
+	if l.link.retry(l.link.read); l.process.Terminated() || l.link.view.ending() || l.link.view.job.Preempted {
 		return false
 	}
 	l.history.recordFailure(kind, v, l.process.Status())

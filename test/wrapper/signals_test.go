@@ -1,9 +1,11 @@
 package wrapper
 
 import (
+	"context"
 	"maps"
 	"time"
 
+	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/scontrol"
 	"github.com/gavel-slurm/gavel-slurm/test/sandbox"
 )
 
@@ -64,10 +66,29 @@ var preemptible = []string{
 	"PartitionName=low Nodes=k1 PriorityTier=1 GraceTime=60", "PartitionName=high Nodes=k1 PriorityTier=2",
 }
 
+// shown returns the job as a wrapper reads it.
+func (c cluster) shown(id string) scontrol.Job {
+	jobs, err := scontrol.New(func(_ context.Context, name string, args ...string) (string, error) {
+		out, err := c.Command("alice", append([]string{"env", "SLURM_TIME_FORMAT=%s", name}, args...)...).Output()
+		return string(out), err
+	}).Show(id)
+	if err != nil {
+		c.t.Fatal(err)
+	}
+	return jobs[0]
+}
+
 func preemptionGrace(c cluster) {
 	id := c.submit(aboveSrun, "--partition=low")
 	c.awaitEvents(id, 1)
-	c.AwaitState(c.submit("true", "--partition=high", "--gres=gpu:4"), "COMPLETED")
+	// A batch script gets no signal, so this job stays for its grace time.
+	stays := c.submit("sleep 900", "--partition=low")
+	c.AwaitState(stays, "RUNNING")
+	c.equal("pre-empted too soon", false, c.shown(stays).Preempted)
+	urgent := c.submit("true", "--partition=high", "--gres=gpu:4")
+	c.AwaitFor(time.Minute, "the grace time", func() bool { job := c.shown(stays); return job.Preempted && job.State == "RUNNING" })
+	c.Run("alice", `scancel "$1"`, stays)
+	c.AwaitState(urgent, "COMPLETED")
 	c.AwaitJob(id, "its end", sandbox.Job.Ended)
 	c.equal("events", []string{"ready", "SIGTERM", "saved"}, c.events(id))
 	// A script that went on until the grace time was over could yet be requeued.

@@ -22,6 +22,8 @@ type Job struct {
 	State, Reason string
 	// Held is set under anyone's hold.
 	Held bool
+	// Preempted is set during a pre-emption's grace time, in which the job is still RUNNING.
+	Preempted bool
 	// Run counts the restarts so far.
 	Run int
 	// Batch and Requeue must both hold for Slurm to requeue the job.

@@ -58,6 +58,8 @@ func parseJob(r record) Job {
 	if slices.Contains([]string{"SIGNALING", "RESIZING", "CONFIGURING", "STOPPED"}, job.State) {
 		job.State = "RUNNING"
 	}
+	// A pre-emption that only suspends the job also sets PreemptTime, and its resumption leaves that set.
+	job.Preempted = parseTime(r.field("PreemptEligibleTime", "PreemptTime")).After(parseTime(r.field("SuspendTime", "SuspendTime")))
 	job.Run, _ = strconv.Atoi(r.field("Requeue", "Restarts"))
 	job.Tasks, _ = strconv.Atoi(r.field("NumNodes", "NumTasks"))
 	if r.field("RunTime", "TimeLimit") != "UNLIMITED" {
