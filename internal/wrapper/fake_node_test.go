@@ -110,6 +110,10 @@ func (n *fakeNode) Reap() (pid, status int) {
 }
 
 // No process is left uncollected here, and none is in a cgroup.
+// Attach is forbidden here. Package program tries it on real processes.
+func (n *fakeNode) Attach(proctree.Process) bool { return false }
+func (n *fakeNode) Detach(proctree.Process)      {}
+
 func (n *fakeNode) ExitStatus(proctree.Process) (int, bool)         { return 0, false }
 func (n *fakeNode) OOMCounter(proctree.Process) proctree.OOMCounter { return "" }
 

@@ -81,6 +81,7 @@ func TestContainers(t *testing.T) {
 		"bwrap, markers":                 moves("markers", bwrap),
 		"a cancel, with an init":         cancels("apptainer exec --pid /images/plain.sif"),
 		"a cancel, with a shell as init": cancels(bwrap + " --as-pid-1"),
+		"SIGCONT all through a save":     ignoresSIGCONT,
 		"a save runs out of memory":      diesSaving("greedy", "-n1 -- apptainer exec --pid /images/plain", "memory"),
 		"a save crashes":                 diesSaving("crashing", "srun apptainer exec /images/plain", "SIGABRT"),
 		"PYTHONPATH":                     func(c cluster) { pythonPath(c, shared) },
@@ -151,6 +152,17 @@ func moves(how, launcher string) func(cluster) {
 			c.t.Error("Apptainer complains")
 		}
 	}
+}
+
+// The controller repeats its SIGCONT, and Apptainer passes each on to the frozen script.
+func ignoresSIGCONT(c cluster) {
+	id := c.start("USR1", "srun apptainer exec --pid /images/plain")
+	c.Order(id)
+	c.AwaitJob(id, "the requeue", func(job sandbox.Job) bool {
+		_, _ = c.Try("alice", `for _ in $(seq 20); do scancel --signal=CONT "$1".0; done`, id) // the step may have ended
+		return job.State == "PENDING"
+	})
+	c.expect(id, "ready", "USR1", "saved")
 }
 
 func cancels(launcher string) func(cluster) {

@@ -27,7 +27,7 @@ type Process struct {
 	Born time.Duration
 	// Caught has bit n-1 set if the process handles signal n, and Ignored if it ignores it.
 	Caught, Ignored uint64
-	// Stopped is set from a SIGSTOP until the next SIGCONT.
+	// Stopped is set from a SIGSTOP until the next SIGCONT, and while a tracer holds the process.
 	Stopped bool
 	// Namespace is where it runs, and Init is set if it is number 1 of a nested PID namespace.
 	// The kernel then drops the signals that it does not catch, and ends the namespace with it.
@@ -203,7 +203,7 @@ func parseStat(stat []byte) (Process, error) {
 		Born:    time.Duration(number(born)) * tick,
 		Caught:  uint64(number(caught)),
 		Ignored: uint64(number(ignored)),
-		Stopped: fields[state-3] == "T",
+		Stopped: strings.ContainsAny(fields[state-3], "Tt"),
 		// A process whose main thread has left reads as a zombie while others run.
 		dead: strings.ContainsAny(fields[state-3], "ZX") && number(threads) <= 1,
 		exit: syscall.WaitStatus(number(exit)),

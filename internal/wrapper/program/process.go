@@ -54,6 +54,8 @@ type Process struct {
 	// windingUp are the processes that may outlive the program's first one after a final signal.
 	windingUp []proctree.Process
 	spared    []sparedShell
+	// traced are the frozen shells that no SIGCONT can thaw.
+	traced []proctree.Process
 }
 
 // NewProcess returns a Process that has not been started. env is the wrapper's own.
@@ -99,6 +101,9 @@ func (p *Process) Wait(limit time.Duration) {
 	}
 	p.Reap()
 	p.passOnOwed()
+	if p.terminated {
+		p.untraceAll()
+	}
 	p.endSpared()
 }
 

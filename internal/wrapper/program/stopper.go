@@ -123,7 +123,7 @@ func (s *Stopper) settle(scripts []innerScript) {
 			s.awaited, s.autopsy.watched = script.commands, script.commands
 			continue
 		}
-		s.system.Signal(script.shell, syscall.SIGCONT)
+		s.thaw(script.shell)
 		s.frozen = slices.DeleteFunc(s.frozen, func(p proctree.Process) bool { return p.PID == script.shell.PID })
 		s.inner = slices.DeleteFunc(s.inner, func(other innerScript) bool { return other.shell.PID == script.shell.PID })
 	}
@@ -215,11 +215,19 @@ func (s *Stopper) freeze(shells []proctree.Process) {
 	for end := time.Now().Add(settleTime); slices.ContainsFunc(shells, s.system.Running) && time.Now().Before(end); {
 		time.Sleep(time.Millisecond)
 	}
+	for _, shell := range shells {
+		s.process.trace(shell)
+	}
 	s.frozen = shells
 }
 
-// keepFrozen undoes a SIGCONT. The one that announces an order may reach a step
-// after its shells were frozen, and a container's runtime passes it on.
+func (s *Stopper) thaw(shell proctree.Process) {
+	s.process.untrace(shell)
+	s.system.Signal(shell, syscall.SIGCONT)
+}
+
+// keepFrozen undoes a SIGCONT to a shell that could not be traced. The one that announces
+// an order may reach a step after its shells were frozen, and a container's runtime passes it on.
 func (s *Stopper) keepFrozen() {
 	for _, shell := range s.frozen {
 		if !s.process.terminated && s.system.Running(shell) {
@@ -231,7 +239,7 @@ func (s *Stopper) keepFrozen() {
 // Thaw lets the program carry on as if it had never been asked to stop.
 func (s *Stopper) Thaw() {
 	for _, shell := range s.frozen {
-		s.system.Signal(shell, syscall.SIGCONT)
+		s.thaw(shell)
 	}
 	s.frozen, s.awaited, s.signalled, s.delegated = nil, nil, false, false
 	s.inner, s.autopsy = nil, autopsy{}

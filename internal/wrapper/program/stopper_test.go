@@ -114,8 +114,49 @@ func TestDied(t *testing.T) {
 	}
 }
 
-func TestALateSIGCONTThawsNoShell(t *testing.T) {
-	s := startReal(t, "--signal USR1", "signalled; : >next", "until [ -e go ]; do sleep 0.02; done")
+const slowSave = "until [ -e go ]; do sleep 0.02; done"
+
+func TestASIGCONTAsTheTrainerExitsThawsNoShell(t *testing.T) {
+	for name, line := range map[string]string{
+		"the direct child": "signalled; : >next",
+		"below a launcher": "exec launch sh -c 'signalled; : >next'",
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := startReal(t, "--signal USR1", line, slowSave)
+			shell := s.frozen[0]
+			s.Mark("go")
+			s.await(t, "the stop", s.Stopped)
+			if shell.Signal(syscall.SIGCONT); shell.Running() {
+				t.Error("the shell is thawed")
+			}
+			if s.KillRest(s.Markers()); s.Markers()["next"] {
+				t.Error("the script has run its next line")
+			}
+		})
+	}
+}
+
+func TestAThawedScriptGoesOn(t *testing.T) {
+	s := startReal(t, "--signal USR1", "signalled; : >next; exit 3", ":")
+	s.await(t, "the stop", s.Stopped)
+	s.Thaw()
+	if s.process.AwaitExit(); !s.Markers()["next"] || s.process.Status() != 3 {
+		t.Errorf("status %d, markers %v", s.process.Status(), s.Markers())
+	}
+}
+
+func TestACancelEndsAFrozenScript(t *testing.T) {
+	s := startReal(t, "--signal USR1", "signalled; : >next", slowSave)
+	s.process.handle(syscall.SIGTERM)
+	s.await(t, "the script's end", func(control.Markers) bool { return s.process.Exited() })
+	if s.Markers()["next"] || s.process.Status() != StatusTerminated {
+		t.Errorf("status %d, markers %v", s.process.Status(), s.Markers())
+	}
+}
+
+func TestAShellThatIsNotTracedIsFrozenAgain(t *testing.T) {
+	s := startReal(t, "--signal USR1", "signalled; : >next", slowSave)
+	s.process.untraceAll()
 	shell := s.frozen[0]
 	frozen := func(control.Markers) bool { return !shell.Running() }
 	s.await(t, "the shell to freeze", frozen)

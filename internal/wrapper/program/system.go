@@ -40,6 +40,11 @@ type System interface {
 	// Kill signals a child or the parent, or by the negative of a pid its group.
 	Kill(pid int, s syscall.Signal)
 
+	// Attach stops a process as a debugger does, so that only SIGKILL has any effect until Detach. It reports
+	// false if the kernel forbids that. One goroutine must make both calls.
+	Attach(p proctree.Process) bool
+	Detach(p proctree.Process)
+
 	// ExitStatus returns that of a process that its parent has yet to collect, as a shell gives it.
 	ExitStatus(p proctree.Process) (status int, known bool)
 
@@ -108,11 +113,15 @@ func (l linux) childAttributes() *syscall.SysProcAttr {
 }
 
 func (linux) Reap() (pid, status int) {
-	var state syscall.WaitStatus
-	if pid, _ = syscall.Wait4(-1, &state, syscall.WNOHANG, nil); pid <= 0 { // the one error is "no children"
-		return 0, 0
+	for {
+		var state syscall.WaitStatus
+		if pid, _ = syscall.Wait4(-1, &state, syscall.WNOHANG, nil); pid <= 0 { // the one error is "no children"
+			return 0, 0
+		}
+		if !state.Stopped() { // a tracer hears of stops too
+			return pid, shellStatus(state)
+		}
 	}
-	return pid, shellStatus(state)
 }
 
 func (linux) ExitStatus(p proctree.Process) (status int, known bool) {
