@@ -30,6 +30,19 @@ func TestMove(t *testing.T) {
 	}
 }
 
+func TestStepsAreSignalledOnlyIfTheWrapperMayBeInOne(t *testing.T) {
+	for _, batch := range []bool{false, true} {
+		d, c, j := running(t)
+		j.Says = func(r *jobrecord.Report) { r.Batch = batch }
+		j.Phase = ""
+		j.Report(jobrecord.Running)
+		checkJobs(t, d.follow(c, 6, places{1: on(d.Nodes[1], 1)}), "running on v1")
+		if j.StepsSignalled == batch {
+			t.Errorf("batch is %v, and steps signalled is %v", batch, j.StepsSignalled)
+		}
+	}
+}
+
 func TestParkingSparesAJobThatStartsMeanwhile(t *testing.T) {
 	d := newDouble(t)
 	c, j := d.connect(), d.Submit()

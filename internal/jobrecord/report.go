@@ -33,6 +33,8 @@ type Report struct {
 	Phase Phase  `json:"phase"`
 	// Movable is set once the wrapper knows how to checkpoint the program.
 	Movable bool `json:"movable,omitempty"`
+	// Batch is set if a running wrapper gets the batch script's signals, so that the steps need none.
+	Batch bool `json:"batch,omitempty"`
 	// Note tells the owner why the job is not movable.
 	Note string `json:"note,omitempty"`
 	// Paused is set by the owner, for a job that must not run until it is resumed.

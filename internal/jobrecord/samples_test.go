@@ -77,7 +77,7 @@ func TestSamplesOfRelease020(t *testing.T) {
 		Move: Move{Stage: Underway, From: slow, To: fast, Guard: "a", WideGuard: "b", Until: 1900000300, Nice: 10},
 	})
 	checkSample(t, "0.2.0/report-new-keys.txt", Report{
-		Job: "12_3", Run: 4, Phase: Saved, MinGPUMemory: 12e9, Sizes: []int{1, 2, 4}, Continues: true, GPUs: 2,
+		Job: "12_3", Run: 4, Phase: Saved, Batch: true, MinGPUMemory: 12e9, Sizes: []int{1, 2, 4}, Continues: true, GPUs: 2,
 		PrologSeconds: 1.5, EpilogSeconds: 2.5, Ended: 1900000020, Skew: -60, NotBefore: 1900000600, Afresh: true, Finished: []string{"9d0f658dae07"},
 	})
 }

@@ -76,7 +76,9 @@ func (n *fakeNode) Self() int                { return wrapperPID }
 func (n *fakeNode) HasTerminal() bool        { return false }
 
 func (n *fakeNode) Group() int {
-	if _, below := n.Processes().Find(parentPID); below && !n.ownGroup {
+	n.mutex.Lock()
+	defer n.mutex.Unlock()
+	if n.processes[parentPID] != nil && !n.ownGroup {
 		return parentPID
 	}
 	return wrapperPID
@@ -109,11 +111,11 @@ func (n *fakeNode) Reap() (pid, status int) {
 	return pid, status
 }
 
-// No process is left uncollected here, and none is in a cgroup.
 // Attach is forbidden here. Package program tries it on real processes.
 func (n *fakeNode) Attach(proctree.Process) bool { return false }
 func (n *fakeNode) Detach(proctree.Process)      {}
 
+// No process is left uncollected here, and none is in a cgroup.
 func (n *fakeNode) ExitStatus(proctree.Process) (int, bool)         { return 0, false }
 func (n *fakeNode) OOMCounter(proctree.Process) proctree.OOMCounter { return "" }
 

@@ -133,6 +133,7 @@ func (l *lead) publish(phase jobrecord.Phase) { l.link.publish(l.report(phase)) 
 func (l *lead) report(phase jobrecord.Phase) jobrecord.Report {
 	v := l.link.view
 	report := buildReport(phase, l.spec, v, l.history.state(), l.meter.Read(), l.rules.obstacle(v))
+	report.Batch = phase == jobrecord.Running && l.process.InBatchScript()
 	report = withSizes(report, l.spec, l.history.state(), v)
 	return withOverhead(withTotal(report, l.dirs.control), l.overhead, l.link.slurm.Clock)
 }

@@ -40,7 +40,7 @@ func TestResumingFromRelease010(t *testing.T) {
 				FirstType: "v100", Proven: []string{"v100", "p100"}, Barred: []string{"k80"},
 			}, j.stateOf("call-2"))
 			j.equal("the report", jobrecord.Report{
-				Job: jobID, Run: 3, Phase: jobrecord.Running, Movable: true, GraceSeconds: 120, Model: "cmd-" + jobspec.Digest(j.command...),
+				Job: jobID, Run: 3, Phase: jobrecord.Running, Movable: true, Batch: true, GraceSeconds: 120, Model: "cmd-" + jobspec.Digest(j.command...),
 				GPUType: "p100", GPUs: 1, Steps: 49, Barred: []string{"k80"},
 			}, j.report())
 		})

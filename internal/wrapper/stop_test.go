@@ -399,16 +399,16 @@ func TestStoppingPrograms(t *testing.T) {
 			j.at(30, j.order)
 			j.runOn(node, "--signal USR1")
 		}, `
-			10s report: running
-			10s iterator starts from step 0 on v100, restart 0
-			46s SIGSTOP to sh
-			55s iterator has saved step 42
-			56s log: the scheduler wants the GPUs; waiting up to 2m0s for a checkpoint
-			61s log: stopped in 5.0 s
-			71s SIGKILL to sh
-			71s report: saved
-			71s scontrol requeue incomplete 7
-			71s wrapper exits 143`},
+			5s report: running
+			5s iterator starts from step 0 on v100, restart 0
+			35s SIGSTOP to sh
+			43s iterator has saved step 35
+			45s log: the scheduler wants the GPUs; waiting up to 2m0s for a checkpoint
+			50s log: stopped in 5.0 s
+			60s SIGKILL to sh
+			60s report: saved
+			60s scontrol requeue incomplete 7
+			60s wrapper exits 143`},
 
 		"an iterator may call its save off": {func(j *fakeJob) {
 			j.at(10, j.order)

@@ -64,6 +64,7 @@ func belowScripts(c cluster) {
 	c.awaitSteps(id, id)
 	// With rounds as long as these, only polling finds the order before it lapses.
 	from := c.report(id).Steps
+	c.equal("the report's batch", false, c.report(id).Batch)
 	c.writeLease(id, jobrecord.Lease{RoundSeconds: 3600})
 	c.awaitReport(id, "a report under that lease", func(r jobrecord.Report) bool { return r.Steps > from })
 	c.writeLease(id, jobrecord.Lease{RoundSeconds: 3600, StopUntil: time.Now().Add(30 * time.Second).Unix()})
@@ -82,6 +83,7 @@ func exitTrap(c cluster) {
 		echo next >>events-$SLURM_JOB_ID`)
 	id := c.track(c.Sbatch("alice", "--gres=gpu:1", "-w", "v1", "exits.sh"))
 	c.awaitSteps(id, id)
+	c.awaitReport(id, "a report from the batch script", func(r jobrecord.Report) bool { return r.Batch })
 	c.Move(id, "k80", "k1")
 	c.awaitSteps(id, id)
 	c.finish(id)

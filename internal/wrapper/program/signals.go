@@ -22,11 +22,11 @@ func (p *Process) ClearSIGCONT() { p.gotSIGCONT = false }
 
 // HearsSIGCONT reports whether a SIGCONT for the job is sure to reach the wrapper. Slurm sends it to the
 // batch script's process group, and under proctrack/cgroup to no process of a step but its tasks.
-func (p *Process) HearsSIGCONT() bool {
-	if p.env.InStep() {
-		return p.isTask()
-	}
-	return p.system.Group() == p.env.Int("SLURM_TASK_PID")
+func (p *Process) HearsSIGCONT() bool { return p.InBatchScript() || p.env.InStep() && p.isTask() }
+
+// InBatchScript reports whether the wrapper is in the batch script's process group.
+func (p *Process) InBatchScript() bool {
+	return !p.env.InStep() && p.system.Group() == p.env.Int("SLURM_TASK_PID")
 }
 
 // isTask reports whether Slurm itself started this process, as the batch script or a task.

@@ -238,9 +238,9 @@ func (c Client) BatchScript(job Job) (string, error) {
 
 // SendSIGCONT makes a running job's wrapper read the job.
 func (c Client) SendSIGCONT(job Job) error {
-	// The first reaches a wrapper in the batch script, the second one under srun.
+	// The first reaches a wrapper in the batch script, the second one under srun, but it also thaws frozen tasks.
 	_, err := c.call(signalLimit, "scancel", "--full", "--signal=CONT", job.Label)
-	if err == nil {
+	if report, _ := job.Report(); err == nil && !report.Batch {
 		_, _ = c.call(signalLimit, "scancel", "--signal=CONT", job.Label) // there may be no step
 	}
 	return err

@@ -166,3 +166,19 @@ func TestCancelSparesTheRestOfAnArray(t *testing.T) {
 		t.Errorf("ran %q, %v", got, err)
 	}
 }
+
+func TestSIGCONTSparesTheStepsOfAWrapperInTheBatchScript(t *testing.T) {
+	for extra, want := range map[string][]string{
+		`gavel:v1:{"job":"3","run":0,"phase":"running"}`:              {"--full --signal=CONT 3", "--signal=CONT 3"},
+		`gavel:v1:{"job":"3","run":0,"phase":"running","batch":true}`: {"--full --signal=CONT 3"},
+	} {
+		var got []string
+		client := New(func(_ context.Context, _ string, args ...string) (string, error) {
+			got = append(got, strings.Join(args, " "))
+			return "", nil
+		})
+		if err := client.SendSIGCONT(Job{ID: "3", Label: "3", Extra: extra}); !slices.Equal(got, want) || err != nil {
+			t.Errorf("with %s: ran %q, %v", extra, got, err)
+		}
+	}
+}

@@ -37,7 +37,7 @@ const (
 // Client is the part of a *rest.Client that changes jobs.
 type Client interface {
 	Update(context.Context, rest.Why, int64, rest.JobUpdate) error
-	SendSIGCONT(context.Context, rest.Why) error
+	SendSIGCONT(ctx context.Context, why rest.Why, steps bool) error
 	Command(context.Context, rest.Why, ...string) error
 }
 

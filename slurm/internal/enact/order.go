@@ -33,7 +33,8 @@ func (w *writer) orderStop(ctx context.Context, j *jobcache.Job, e explanation, 
 // signal makes the wrapper read its lease. A job that has just ended refuses the signal.
 func (w *writer) signal(ctx context.Context, j *jobcache.Job) (err error) {
 	why := j.Why("send SIGCONT, so that its wrapper reads the order")
-	w.requests.Send(func() { err = w.client.SendSIGCONT(ctx, why) })
+	steps := !j.Record.Report.Batch // it would thaw the shells that the wrapper freezes there
+	w.requests.Send(func() { err = w.client.SendSIGCONT(ctx, why, steps) })
 	if errors.Is(err, rest.ErrRefused) {
 		return errOvertaken
 	}

@@ -105,21 +105,23 @@ func TestRequestsAsSent(t *testing.T) {
 	_, err := slurm.JobStates(t.Context(), Why{}, []string{"5", "6"})
 	if err = errors.Join(err,
 		slurm.Update(t.Context(), Why{}, 5, JobUpdate{Hold: new(false), TRESPerJob: new(""), RequiredNodes: &Words{""}, BeginTime: new(N(7))}),
-		slurm.SendSIGCONT(t.Context(), Why{Job: "5_1", Reason: "stop"})); err != nil {
+		slurm.SendSIGCONT(t.Context(), Why{Job: "6"}, false),
+		slurm.SendSIGCONT(t.Context(), Why{Job: "5_1", Reason: "stop"}, true)); err != nil {
 		t.Fatal(err)
 	}
-	if slurm.SendSIGCONT(t.Context(), Why{}) == nil {
+	if slurm.SendSIGCONT(t.Context(), Why{}, true) == nil {
 		t.Error("a signal to no job is sent, which would reach every job")
 	}
 	if diff := cmp.Diff([]string{
 		"GET /behind/proxy/slurm/v0.0.42/jobs/state/?job_id=5&job_id=6 ",
 		`POST /behind/proxy/slurm/v0.0.42/job/5 {"begin_time":{"set":true,"infinite":false,"number":7},"hold":false,"required_nodes":[""],"tres_per_job":""}`,
+		`DELETE /behind/proxy/slurm/v0.0.42/jobs/ {"flags":["FULL_JOB"],"jobs":["6"],"signal":"SIGCONT"}`,
 		`DELETE /behind/proxy/slurm/v0.0.42/jobs/ {"flags":["FULL_JOB"],"jobs":["5_1"],"signal":"SIGCONT"}`,
 		`DELETE /behind/proxy/slurm/v0.0.42/jobs/ {"flags":["FULL_STEPS_ONLY"],"jobs":["5_1"],"signal":"SIGCONT"}`,
 	}, got); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
-	if last := (*calls)[len(*calls)-1]; len(*calls) != 4 || last.Job != "5_1" || last.Reason != "stop" || !last.Write || last.Status != 200 {
+	if last := (*calls)[len(*calls)-1]; len(*calls) != 5 || last.Job != "5_1" || last.Reason != "stop" || !last.Write || last.Status != 200 {
 		t.Errorf("audited: %+v", *calls)
 	}
 }
@@ -208,7 +210,7 @@ func TestRateLimit(t *testing.T) {
 func TestDryRunSendsNoWrite(t *testing.T) {
 	slurm, calls := client(t, Config{DryRun: true, Scontrol: "false", URL: serve(t, func(_ http.ResponseWriter, r *http.Request) { t.Error(r.URL) })})
 	why := Why{Job: "1"}
-	if err := errors.Join(slurm.Update(t.Context(), why, 1, JobUpdate{}), slurm.SendSIGCONT(t.Context(), why), slurm.Command(t.Context(), why, "hold", "1")); err != nil {
+	if err := errors.Join(slurm.Update(t.Context(), why, 1, JobUpdate{}), slurm.SendSIGCONT(t.Context(), why, true), slurm.Command(t.Context(), why, "hold", "1")); err != nil {
 		t.Error(err)
 	}
 	if would := strings.Count(fmt.Sprintf("%+v", *calls), "Would:true"); would != 4 || len(*calls) != 4 {

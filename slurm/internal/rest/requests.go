@@ -92,14 +92,18 @@ func (c *Client) Update(ctx context.Context, why Why, id int64, update JobUpdate
 	return err
 }
 
-// SendSIGCONT signals the batch script of the job that why names, and its
-// steps. No other signal can be sent: Slurm cancels a job on a misspelt
+// SendSIGCONT signals the batch script of the job that why names, and if asked
+// its steps. No other signal can be sent: Slurm cancels a job on a misspelt
 // one, and every job of the user on an empty list.
-func (c *Client) SendSIGCONT(ctx context.Context, why Why) error {
+func (c *Client) SendSIGCONT(ctx context.Context, why Why, steps bool) error {
 	if why.Job == "" || strings.Trim(why.Job, "0123456789_") != "" {
 		return fmt.Errorf("%q names no job", why.Job)
 	}
-	for _, flag := range []string{"FULL_JOB", "FULL_STEPS_ONLY"} {
+	flags := []string{"FULL_JOB"}
+	if steps {
+		flags = append(flags, "FULL_STEPS_ONLY")
+	}
+	for _, flag := range flags {
 		answer, err := call[Job](ctx, c, why, func(server, version string) (*http.Request, error) {
 			return NewSignalJobsRequest(server, version, Signal{Jobs: Words{why.Job}, Signal: "SIGCONT", Flags: Words{flag}})
 		})

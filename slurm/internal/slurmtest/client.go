@@ -151,9 +151,12 @@ func (c Client) Show(_ context.Context, _ rest.Why, args ...string) (string, err
 	})
 }
 
-// SendSIGCONT has no effect, since the wrappers read their leases every second.
-func (c Client) SendSIGCONT(_ context.Context, why rest.Why) error {
-	return c.slurm.write(why, func(*Job, func() bool) error { return nil })
+// SendSIGCONT is only noted, since the wrappers read their leases every second.
+func (c Client) SendSIGCONT(_ context.Context, why rest.Why, steps bool) error {
+	return c.slurm.write(why, func(j *Job, _ func() bool) error {
+		j.StepsSignalled = j.StepsSignalled || steps
+		return nil
+	})
 }
 
 // Command runs `scontrol uhold` or `scontrol requeue incomplete`, or changes a reservation.

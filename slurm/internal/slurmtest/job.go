@@ -20,6 +20,8 @@ type Job struct {
 	Script string
 	// Devices are the indexes of the GPUs that it runs on.
 	Devices []int
+	// StepsSignalled is set once a SIGCONT has gone to its steps.
+	StepsSignalled bool
 
 	// Wrapped jobs run under gavel-srun. Share is its option --share.
 	Wrapped, Share bool

@@ -66,7 +66,7 @@ func (s *Slurm) Transport() http.RoundTripper {
 			s.t.Errorf("%+v could cancel jobs", signal)
 			return nil, rest.ErrRefused
 		}
-		return reply{}, c.SendSIGCONT(r.Context(), rest.Why{Job: signal.Jobs[0], Reason: "signal"})
+		return reply{}, c.SendSIGCONT(r.Context(), rest.Why{Job: signal.Jobs[0], Reason: "signal"}, slices.Contains(signal.Flags, "FULL_STEPS_ONLY"))
 	})
 	return transport{mux}
 }
