@@ -180,6 +180,19 @@ func TestAJobThatSlurmRefusedGetsOnlyIdleGPUs(t *testing.T) {
 	}
 }
 
+func TestARefusalHasTheReservationsReadAgain(t *testing.T) {
+	d := wide(t)
+	d.options.Round = time.Minute
+	slurm := d.connect()
+	d.Submit()
+	d.follow(slurm, 1, nil)
+	d.Reservations = []rest.Reservation{{Name: "course", NodeList: "v1,v2", StartTime: rest.N(d.Clock.Unix()), EndTime: rest.N(d.Clock.Unix() + 3600)}}
+	d.Limit = func(*slurmtest.Job, string) string { return "ReqNodeNotAvail" }
+	if got := d.follow(slurm, 10, places{1: on(d.Nodes[1], 1)}).Jobs[0].Request.Nodes; !cmp.Equal(got, map[string]bool{"k1": true}) {
+		t.Errorf("after a refusal it may use %v", got)
+	}
+}
+
 func TestAJobThatOnlyMixedTypesCanHoldNowIsLeftToSlurm(t *testing.T) {
 	for name, c := range map[string]struct {
 		reserved string

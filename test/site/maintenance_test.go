@@ -1,6 +1,8 @@
 package site
 
 import (
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -55,7 +57,10 @@ func TestAMovableJobRunsUntilMaintenanceAndGoesOnAfterIt(t *testing.T) {
 			s.AwaitJob(id, "to be parked", sandbox.Job.Parked)
 		}
 		reserveForMaintenance(s, "now+195")
-		s.AwaitRounds(3) // for the controller to read it
+		made := time.Now()
+		s.Await("the controller to read it", func() bool {
+			return slices.ContainsFunc(s.Audit(), func(r sandbox.Request) bool { return strings.Contains(r.Path, "/reservations") && r.Time.After(made) })
+		})
 		return ids
 	})
 	for _, id := range ids {

@@ -130,7 +130,7 @@ func (e *Enactor) newPass(view *snapshot.View, plan cluster.Plan, round time.Dur
 		signalled: e.signalled, explanations: e.explanations,
 	}
 	steps := &stepper{
-		write: w, choose: choose, site: e.config.Site, view: view, limits: e.limits, refusals: e.refusals,
+		write: w, choose: choose, site: e.config.Site, reader: e.config.Reader, view: view, limits: e.limits, refusals: e.refusals,
 		move:      &mover{write: w, site: e.config.Site, reader: e.config.Reader, view: view, moves: moves, guards: e.guards, setbacks: e.setbacks},
 		signalled: e.signalled, explanations: e.explanations,
 	}

@@ -23,6 +23,7 @@ type stepper struct {
 	write    *writer
 	choose   *chooser
 	site     *site.Site
+	reader   *site.Reader
 	view     *snapshot.View
 	limits   misses.Limits
 	refusals misses.Refusals
@@ -163,6 +164,7 @@ func (s *stepper) takeBack(ctx context.Context, a *jobAction) error {
 	case refused:
 		reason = "Slurm does not start it there: " + r.Raw.StateReason
 		s.noteRefusal(a.job, a.seen.Placement)
+		s.reader.ExpireReservations() // a new one may be the cause, and would cost the job all its tries
 	}
 	a.want.Reason = reason // the plan's is that it has its turn
 	return s.park(ctx, a, reason)
