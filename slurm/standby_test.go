@@ -42,6 +42,43 @@ func TestALargeJobStaysInSlurmsQueueWhileItIsPinned(t *testing.T) {
 	}
 }
 
+func TestALargeJobStaysInSlurmsQueueWhileItsPinComesOff(t *testing.T) {
+	d, c, large, keep := gathering(t)
+	d.enact(c, 3, keep...)
+	d.Fault = func(do func(func() bool) error) error {
+		err := do(func() bool { return true })
+		if lease := large.Lease(); large.Parked() || !lease.StandBy || lease.GPUType != "" && large.RequiredNodes == "" {
+			t.Errorf("after %q it has the lease %s", d.Writes, large.AdminComment)
+		}
+		return err
+	}
+	d.enact(c, 3, keep[0], cluster.Decision{Job: 2, StandBy: true})
+	if large.RequiredNodes != "" || large.TRESPerJob != "gres/gpu:2" {
+		t.Errorf("it requires %q and %q", large.RequiredNodes, large.TRESPerJob)
+	}
+	if d.enact(c, 3, keep...); large.RequiredNodes != "v1" {
+		t.Errorf("pinned again, it requires %q", large.RequiredNodes)
+	}
+}
+
+func TestAJobThatStartsJustBeforeItsPinComesOffIsLeftAsItRuns(t *testing.T) {
+	d, c, large, keep := gathering(t)
+	d.enact(c, 3, keep...)
+	d.Fault = func(do func(func() bool) error) error {
+		err := do(func() bool { return true })
+		if large.Lease().GPUType == "" && large.Is("PENDING") {
+			d.Jobs[0].End("COMPLETED")
+			d.Tick()
+			d.Schedule()
+		}
+		return err
+	}
+	d.enact(c, 1, keep[0], cluster.Decision{Job: 2, StandBy: true})
+	if large.Nodes != "v1" || large.RequiredNodes != "v1" || large.Lease().Asked == nil {
+		t.Errorf("it runs on %q and requires %q, with the lease %s", large.Nodes, large.RequiredNodes, large.AdminComment)
+	}
+}
+
 func TestAJobThatStartsJustBeforeItsPinIsLeftAsItRuns(t *testing.T) {
 	d, c, large, keep := gathering(t)
 	d.Fault = func(do func(func() bool) error) error {

@@ -150,6 +150,26 @@ func neverParked(t *testing.T, s *sandbox.Sandbox, id string) {
 	}
 }
 
+// Gavel keeps a node for a large job, until Slurm backfills an outside job there.
+func TestALargeJobStaysInSlurmsQueueWhenAnOutsideJobFillsIn(t *testing.T) {
+	t.Parallel()
+	options := university("v1")
+	options.Conf = append(options.Conf, "PartitionName=other Nodes=v1 PriorityTier=10")
+	s := sandbox.Start(t, options)
+	s.StartController("")
+	blocker := running(s, "bob", "--gpus=1 -t 10")
+	large := plain(s, "bob", "--gpus=4 -t 60")
+	requires := func(nodes string) func() bool {
+		return func() bool { return s.Run("root", `squeue -h -o %n -j "$1"`, large) == nodes }
+	}
+	s.Await("the pin", requires("v1"))
+	outside := running(s, "bob", "-p other --gpus=1 -t 2")
+	s.Await("the pin to come off", requires(""))
+	neverParked(t, s, large)
+	s.Run("root", `scancel "$1" "$2"`, blocker, outside)
+	s.AwaitState(large, "RUNNING")
+}
+
 // Three GPUs are idle beside a job that ends in ten minutes, and a large job waits for all four.
 func TestGPUsStayKeptForALargeJob(t *testing.T) {
 	t.Parallel()

@@ -45,6 +45,22 @@ func (w *writer) unpin(ctx context.Context, j *jobcache.Job, e explanation) erro
 	return w.writeLease(ctx, j, l, "its request is its owner's again")
 }
 
+// unpinInQueue is unpin for a job that goes on standing by, and that Slurm may start at any
+// moment. A wrapper trusts the GPU type in its lease, so that goes first.
+func (w *writer) unpinInQueue(ctx context.Context, j *jobcache.Job) error {
+	l := j.Record.RenewedLease()
+	l.GPUType = ""
+	if err := w.writeLease(ctx, j, l, "no nodes are kept for it any more"); err != nil {
+		return err
+	}
+	if err := w.changeRequest(ctx, j, record.UnpinUpdate(j.Record), j.Record.Asked, "restore its request"); err != nil {
+		return err
+	}
+	l = j.Record.RenewedLease()
+	l.Asked, l.Pinned = nil, nil
+	return w.writeLease(ctx, j, l, "its request is its owner's again")
+}
+
 // giveBack leaves a pending job as its owner submitted it.
 func (w *writer) giveBack(ctx context.Context, j *jobcache.Job, e explanation) error {
 	// In cooperative mode, a requeue that was no move keeps its delay.

@@ -85,10 +85,14 @@ func (c *chooser) pinFor(j *jobcache.Job, b standBy) jobrecord.Request {
 // even a moment, it would leave to others the idle GPUs that Slurm has gathered for it.
 func (c *chooser) staysInQueue(a *jobAction) bool {
 	r := a.job.Record
-	if !a.want.StandBy || r.Pinned() || r.Lease.Held || r.InGuard() {
+	if !a.want.StandBy || r.Lease.Held || r.InGuard() {
 		return false
 	}
 	b := c.wantedStandBy(a)
+	if r.Pinned() {
+		// A pin comes off by way of the owner's request, so the job must be able to use all that this allows.
+		return c.view.Rules.StandsBy(r) && r.UpdatesSafely() && r.Lease.Pinned.Nodes != r.Asked.Nodes && b.kept.GPUType == "" && b.partitions == r.Asked.Partition
+	}
 	gathers := !b.kept.IsZero() || r.Demand.GPUs > 1
 	return b.partitions != "" && (c.pinFor(a.job, b) == r.Asked || gathers && r.UpdatesSafely())
 }
@@ -96,6 +100,11 @@ func (c *chooser) staysInQueue(a *jobAction) bool {
 // standBy narrows a job's request, and lets it go at its own priority.
 func (s *stepper) standBy(ctx context.Context, a *jobAction, b standBy) error {
 	w, j := s.write, a.job
+	if j.Record.Pinned() {
+		if err := w.unpinInQueue(ctx, j); err != nil {
+			return err
+		}
+	}
 	r, pin := j.Record, s.choose.pinFor(j, b)
 	l := explainedLease(r, a.explanation())
 	l.StandBy, l.GPUType = true, b.kept.GPUType
