@@ -74,7 +74,7 @@ func (c *Cache) Refresh(ctx context.Context, effort Effort) (behind bool, err er
 // readBatch reports whether the deadline has left some unread. It reads none that can be inferred.
 func (c *Cache) readBatch(ctx context.Context, b batch, deadline time.Time) (behind bool, err error) {
 	reads := 0
-	overlap.Each(c.config.Requests, b.jobs, func(j **Job) bool {
+	read := func(j **Job) bool {
 		switch {
 		case c.infer(*j):
 		case reads >= leastPerBatch && c.config.Now().After(deadline):
@@ -85,7 +85,12 @@ func (c *Cache) readBatch(ctx context.Context, b batch, deadline time.Time) (beh
 			err = cmp.Or(err, failure)
 		}
 		return err == nil
-	})
+	}
+	// Side by side, like jobs would all be read before the first could be their model.
+	first, alike := c.splitOffAlike(b.jobs)
+	if overlap.Each(c.config.Requests, first, read); err == nil {
+		overlap.Each(c.config.Requests, alike, read)
+	}
 	return behind, err
 }
 

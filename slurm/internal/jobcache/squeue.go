@@ -148,9 +148,31 @@ func (s *squeue) noteModel(j *Job, raw rest.Job) {
 	s.models[keyOf(j.line)] = &raw
 }
 
+// inferable reports whether a model of the job's request could stand in for its reading.
+func (c *Cache) inferable(j *Job) bool {
+	return j.line != nil && !j.stale && j.listing == c.squeue.number && suitsInference(&j.line.Own)
+}
+
+// splitOffAlike sets apart the jobs for which an earlier one in the list can be the model.
+func (c *Cache) splitOffAlike(jobs []*Job) (first, alike []*Job) {
+	seen := map[modelKey]bool{}
+	for _, j := range jobs {
+		if c.inferable(j) {
+			key := keyOf(j.line)
+			if seen[key] {
+				alike = append(alike, j)
+				continue
+			}
+			seen[key] = true
+		}
+		first = append(first, j)
+	}
+	return first, alike
+}
+
 // infer gives an unread job a record if there is a model for it, and reports whether there was.
 func (c *Cache) infer(j *Job) bool {
-	if j.line == nil || j.stale || j.listing != c.squeue.number || !suitsInference(&j.line.Own) {
+	if !c.inferable(j) {
 		return false
 	}
 	model, own := c.squeue.models[keyOf(j.line)], &j.line.Own

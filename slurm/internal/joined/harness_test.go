@@ -190,6 +190,8 @@ type service struct {
 	lateBy time.Duration
 	// concurrent replaces slurm.concurrent_requests. With 0 they go one at a time, which killAfter needs.
 	concurrent int
+	// latency is the time that each REST request takes.
+	latency time.Duration
 	// killAfter, if set, ends the process at once after the request for which it holds.
 	killAfter func(slurm.Call) bool
 
@@ -334,6 +336,7 @@ func (s system) Connect(ctx context.Context, options slurm.Options) (*slurm.Clus
 	site, transport := v.site, v.site.slurm.Transport()
 	options.Token, options.ConcurrentRequests = token, v.concurrent
 	options.Transport = roundTripper(func(r *http.Request) (*http.Response, error) {
+		time.Sleep(v.latency)
 		site.mu.Lock()
 		defer site.mu.Unlock()
 		return transport.RoundTrip(r)

@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/internal/scheduler/clustertest"
+	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/slurmtest"
 )
 
@@ -63,6 +65,28 @@ func TestHandOversSideBySideLoseNoWork(t *testing.T) {
 			t.Errorf("%d misses; the stop: %v", v.cluster.Misses(), err)
 		}
 		checkNoWorkLost(t, s)
+	})
+}
+
+func TestReadingsSideBySideTakeOneJobOfEachRequest(t *testing.T) {
+	const requests, each = 10, 40
+	scenario(t, nodesOf(1, 1), func(t *testing.T, s *site) {
+		for i := range requests * each {
+			s.submit(notWrapped, func(j *slurmtest.Job) { j.TimeLimit = rest.N(int64(60 + i/each)) })
+		}
+		v := s.newService()
+		v.concurrent, v.latency = 8, time.Millisecond
+		v.start()
+		s.pass(10 * time.Second)
+		if known := len(v.status().Jobs); known != requests*each {
+			t.Errorf("%d jobs are known", known)
+		}
+		if err := v.stop(); err != nil {
+			t.Fatal(err)
+		}
+		if reads := strings.Count(v.auditLog.String(), "it is new, or has changed"); reads == 0 || reads > requests {
+			t.Errorf("%d waiting jobs are read, for %d different requests", reads, requests)
+		}
 	})
 }
 
