@@ -131,7 +131,7 @@ func (p *pool) find(t *task, gpuType int) cluster.Placement {
 		return cluster.Placement{}
 	}
 	roomy := p.roomy(t, gpuType, t.Nodes)
-	if len(roomy) < t.Nodes && t.scatters {
+	if len(roomy) < t.Nodes && t.Scatters {
 		return p.gather(t, gpuType)
 	}
 	if len(roomy) < t.Nodes {

@@ -12,7 +12,7 @@ func (t *task) request() cluster.Request {
 }
 
 func (t *task) mostNodes() int {
-	if t.scatters {
+	if t.Scatters {
 		return t.GPUs
 	}
 	return t.Nodes

@@ -29,8 +29,6 @@ type task struct {
 	sizes []task
 	// onNodes is the set that it may use; nil allows all.
 	onNodes map[string]bool
-	// scatters lets it take more than its Nodes, and split unevenly under Slurm.
-	scatters bool
 	// gotType is the type that it really got, if simulated Slurm is to give it the same.
 	gotType  string
 	measured bool
@@ -125,7 +123,7 @@ func (b *binder) place(job workload.Job) (task, error) {
 	if !ok {
 		return task{}, fmt.Errorf("no speed is known for %q on %s", job.Model, countGPUs(job.GPUs))
 	}
-	t := task{Job: job, key: key, scatters: b.site != nil && b.site.Scatters}
+	t := task{Job: job, key: key}
 	if hasNodes(b.site) {
 		b.fitSiteNodes(&t)
 	} else {

@@ -4,7 +4,7 @@ import "fmt"
 
 // census counts the site's finished jobs, and those of some kinds.
 type census struct {
-	jobs, interactive, typed, timedOut, held, requeued, unfinished, unconfined int
+	jobs, interactive, typed, timedOut, held, requeued, unfinished, unconfined, scattering int
 }
 
 func (s *Study) census() (c census) {
@@ -25,6 +25,7 @@ func (s *Study) census() (c census) {
 		count(&c.timedOut, job.SameTime && !job.Interactive)
 		count(&c.held, job.Held > 0)
 		count(&c.requeued, len(job.Runs) > 1)
+		count(&c.scattering, job.Scatters && job.GPUs > 1)
 		count(&c.unconfined, job.Partition == nil)
 	}
 	return c
@@ -59,6 +60,7 @@ func (s *Study) assumptions() (notes []string) {
 	note(true, "Simulated Slurm serves jobs in order of arrival, with backfill. It knows nothing of priorities, limits, pre-emption or down nodes.")
 	note(site.SameTypes(o.GPUs), "It gives each job the GPU type that it really got, unless moves have filled that type or the job would start much later than it did.")
 	note(site.Scatters, "Slurm often spread a job over more nodes than it needed, so every job may be spread, at no loss of speed.")
+	note(!site.Scatters && c.scattering > 0, "Jobs that Slurm spread over more nodes than they needed, and their owners' others (%d in all), may be spread, at no loss of speed.", c.scattering)
 	note(site.StartDelay > 0, "Under every scheduler a start takes %s, the mean in the file.", brief(site.StartDelay))
 	note(true, "Users do not react: each job is submitted when it was, however soon the ones before it end.")
 	return notes

@@ -161,6 +161,18 @@ func TestAWaitingJobHoldsUpItsPartitionUntilBackfillRuns(t *testing.T) {
 	}
 }
 
+// The file is from test/sacct on a real Slurm, which had to scatter only 5 of the 122 jobs of several GPUs.
+func TestSimulatedSlurmScattersJobsWhereTheRealOneRarelyHadTo(t *testing.T) {
+	file, err := os.ReadFile("testdata/lightly-loaded.txt")
+	if err != nil {
+		t.Fatal(err)
+	}
+	results := run(t, string(file), "", nil, "recorded", "slurm").results()
+	if miss := results[1].AvgJCTHours/results[0].AvgJCTHours - 1; math.Abs(miss) > 0.1 {
+		t.Errorf("the average JCT differs by %+.1f%%", 100*miss)
+	}
+}
+
 // misplaced has a job that would gain on the slow GPU, and one that would not on the fast one.
 func misplaced(line string) string {
 	return sacctOf(

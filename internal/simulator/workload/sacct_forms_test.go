@@ -246,6 +246,32 @@ func TestTheDelayOfAStart(t *testing.T) {
 	}
 }
 
+func TestWhichJobsMayBeScattered(t *testing.T) {
+	// Job 1 is on two nodes where one would do. Job 2 is its owner's too, and the rest are another's.
+	for name, c := range map[string]struct {
+		owner, other string
+		jobs, want   int
+	}{
+		"its owner's, if that is rare":     {"ada", "bob", 20, 2},
+		"that job alone, with no owners":   {"", "", 20, 1},
+		"all, if it is over one in twenty": {"ada", "bob", 19, 19},
+	} {
+		text := "JobID|User|Submit|Elapsed|ReqTRES|AllocTRES\n"
+		for i := range c.jobs {
+			user, nodes := c.other, 1
+			if i < 2 {
+				user, nodes = c.owner, 2-i
+			}
+			text += fmt.Sprintf("%d|%s|2024-03-01T10:%02d:00|00:00:30|node=1|gres/gpu=2,node=%d\n", i+1, user, i, nodes)
+		}
+		for i, job := range parseSacct(t, text).Jobs {
+			if job.Scatters != (i < c.want) || job.Nodes > 1 {
+				t.Errorf("%s: job %s asks for %d nodes, and may be scattered: %v", name, job.ID, job.Nodes, job.Scatters)
+			}
+		}
+	}
+}
+
 func TestTheIntervalOfBackfill(t *testing.T) {
 	for name, c := range map[string]struct {
 		// overtakings are the seconds at which a job passes one that waits.

@@ -140,7 +140,7 @@ func join(runs []record, site *Site, partitions map[queue]*Partition) Job {
 		}
 		job.ID, job.Model, job.User, job.Account = r.id, r.name, r.user, r.account
 		job.GPUs, job.Nodes, job.TimeLimit, job.Partition = r.got.gpus, r.got.nodes, r.limit, partitions[r.queue]
-		if r.got.mix != "" || site.Scatters { // Its nodes were no choice of its own.
+		if job.Scatters = r.scatters || site.Scatters; job.Scatters || r.got.mix != "" { // Its nodes were no choice of its own.
 			job.Nodes = r.asked.nodes
 		}
 		job.Interactive, job.Fixed = r.interactive, r.interactive

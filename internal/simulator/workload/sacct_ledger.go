@@ -20,6 +20,8 @@ type record struct {
 	*standing
 	*request
 	nodeList *string
+	// scatters is set by markScattered.
+	scatters bool
 }
 
 // standing is who a run belongs to, and how it ended.

@@ -37,26 +37,31 @@ func survey(records []record) (*Site, map[queue]*Partition) {
 	}
 	l := newLayout(runs, hosts, site.GPUs)
 	site.Nodes, site.GPUs = l.nodes(runs, site.GPUs)
-	if site.Scatters = scatters(runs); site.Timed {
+	if site.Scatters = markScattered(runs); site.Timed {
 		site.StartDelay, site.BackfillInterval = startDelay(runs, l, site), backfillInterval(runs)
 	}
 	return site, l.partitions(runs)
 }
 
-// scatters reports whether more than one in twenty runs of several GPUs had more nodes than it asked for or needed.
-func scatters(runs []*record) bool {
+// markScattered marks the runs that had more nodes than they asked for or needed, and all others of their owners,
+// who tend to ask for GPUs in one way. It reports whether over one in twenty runs of several GPUs had.
+func markScattered(runs []*record) (often bool) {
 	perNode := map[string]int{}
 	for _, r := range runs {
 		perNode[r.got.gpuType] = max(perNode[r.got.gpuType], r.got.gpus/max(r.got.nodes, 1))
 	}
+	owners := map[string]bool{}
 	var several, scattered int
 	for _, r := range runs {
 		if r.got.gpus > 1 {
 			several++
 		}
 		if r.got.nodes > max(r.asked.nodes, 1) && (r.got.mix != "" || r.got.gpus <= (r.got.nodes-1)*perNode[r.got.gpuType]) {
-			scattered++
+			scattered, r.scatters, owners[r.user] = scattered+1, true, true
 		}
+	}
+	for _, r := range runs {
+		r.scatters = r.scatters || r.user != "" && owners[r.user]
 	}
 	return 20*scattered > several
 }

@@ -37,6 +37,8 @@ type Job struct {
 	Sizes []int
 	// Nodes is the number of nodes asked for; 0 means as few as hold the job.
 	Nodes int
+	// Scatters lets it take more than its Nodes, and split unevenly under Slurm.
+	Scatters bool
 	// Types lists the GPU types allowed; empty allows all.
 	Types []string
 	// The work is given as Steps, or as the Runs that it took.
