@@ -46,6 +46,19 @@ def step(*item):
         order_stop()
 """
 
+# What follows it in a framework's program. Each run works in a new directory, as under Hydra.
+_ADAPTED = """
+import importlib, logging, tempfile, warnings, torch
+warnings.simplefilter("ignore")
+logging.disable(logging.WARNING)
+os.chdir(tempfile.mkdtemp(dir=os.path.dirname(sys.stdout.name)))
+os.environ.update(_GAVEL_ADAPTER_SAVES="1", TORCHINDUCTOR_CACHE_DIR=os.getcwd(), USER="test")
+if control:
+    importlib.import_module("gavel_slurm.adapter.{adapter}").adapt(sys.modules["{module}"])
+"""
+UNDER_LIGHTNING = _ADAPTED.format(adapter="lightning", module="pytorch_lightning.trainer.trainer")
+UNDER_TRAINER = _ADAPTED.format(adapter="trainer", module="transformers.trainer")
+
 
 class Process(multiprocessing.get_context("fork").Process):
     """A program in a fork, which starts far sooner than a new interpreter with PyTorch."""

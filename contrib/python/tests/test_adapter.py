@@ -10,18 +10,11 @@ from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
-from .job import Job
+from .job import UNDER_LIGHTNING, UNDER_TRAINER, Job
 
-# Each run works in a new directory, as under Hydra. step() asks for the stops.
+# step() asks for the stops.
 COMMON = """
-import importlib, logging, tempfile, warnings, torch
 from torch.utils.data import DataLoader, IterableDataset, TensorDataset
-warnings.simplefilter("ignore")
-logging.disable(logging.WARNING)
-os.chdir(tempfile.mkdtemp(dir=os.path.dirname(sys.stdout.name)))
-os.environ.update(_GAVEL_ADAPTER_SAVES="1", TORCHINDUCTOR_CACHE_DIR=os.getcwd(), USER="test")
-if control:
-    importlib.import_module("gavel_slurm.adapter.{adapter}").adapt(sys.modules["{module}"])
 torch.manual_seed(0)
 points = torch.randn(10, 2) + float(os.environ.get("SHIFT", 0))
 rate = float(os.environ.get("RATE", 0.1))
@@ -33,7 +26,8 @@ results = []
 """
 
 LIGHTNING = (
-    COMMON.format(adapter="lightning", module="pytorch_lightning.trainer.trainer")
+    UNDER_LIGHTNING
+    + COMMON
     + """
 import pytorch_lightning as pl
 from pytorch_lightning.callbacks import EarlyStopping, ModelCheckpoint
@@ -92,7 +86,8 @@ LIGHTNING_CASES = {
 }
 
 TRAINER = (
-    COMMON.format(adapter="trainer", module="transformers.trainer")
+    UNDER_TRAINER
+    + COMMON
     + """
 from transformers import EarlyStoppingCallback, Trainer, TrainingArguments
 from transformers.trainer_callback import PrinterCallback

@@ -8,19 +8,12 @@ import unittest
 from importlib import import_module
 from importlib.util import find_spec
 
-from .job import Job
+from .job import UNDER_LIGHTNING, UNDER_TRAINER, Job
 from .test_samples import SAMPLES
 
 # The weight depends on the order of the samples, the random generator and the momentum.
 # Every number is exact in binary, so that it is the same on any CPU.
 COMMON = """
-import importlib, logging, tempfile, warnings, torch
-warnings.simplefilter("ignore")
-logging.disable(logging.WARNING)
-os.chdir(tempfile.mkdtemp(dir=os.path.dirname(sys.stdout.name)))
-os.environ.update(_GAVEL_ADAPTER_SAVES="1", TORCHINDUCTOR_CACHE_DIR=os.getcwd(), USER="test")
-if control:
-    importlib.import_module("gavel_slurm.adapter.{adapter}").adapt(sys.modules["{module}"])
 torch.manual_seed(0)
 points = torch.arange(6.0)
 def loss(model, batch):
@@ -38,7 +31,8 @@ print(steps, "steps in this run", file=sys.stderr)
 """
 
 LIGHTNING = (
-    COMMON.format(adapter="lightning", module="pytorch_lightning.trainer.trainer")
+    UNDER_LIGHTNING
+    + COMMON
     + """
 import pytorch_lightning as pl
 class Model(pl.LightningModule):
@@ -58,7 +52,8 @@ for fold in range(2):
 )
 
 TRAINER = (
-    COMMON.format(adapter="trainer", module="transformers.trainer")
+    UNDER_TRAINER
+    + COMMON
     + """
 from transformers import Trainer, TrainingArguments
 from transformers.trainer_callback import PrinterCallback
