@@ -36,17 +36,17 @@ func errorLogFromNow(path string) errorLog {
 	return errorLog{}
 }
 
-// endsOutOfMemory looks at enough for the tracebacks of several ranks.
-func (e errorLog) endsOutOfMemory() bool {
-	const tail = 64 << 10
+// tail returns enough of the end for the tracebacks of several ranks.
+func (e errorLog) tail() []byte {
+	const length = 64 << 10
 	file, err := os.Open(e.path)
 	if err != nil {
-		return false
+		return nil
 	}
 	defer file.Close()
 	size, _ := file.Seek(0, io.SeekEnd) // at worst, nothing is read
-	text, _ := io.ReadAll(io.NewSectionReader(file, max(e.from, size-tail), tail))
-	return outOfMemory.Match(text)
+	text, _ := io.ReadAll(io.NewSectionReader(file, max(e.from, size-length), length))
+	return text
 }
 
 // failedRun is a run whose program has failed by itself.
@@ -55,6 +55,8 @@ type failedRun struct {
 	stoppable, done bool
 	// outOfMemory is set if its last output says that the GPU's memory ran out.
 	outOfMemory bool
+	// unanswered is set if it says that an srun had no answer from slurmctld.
+	unanswered bool
 	// diskFull is set if nothing more can be written among its checkpoints.
 	diskFull bool
 	measured progress.Reading
@@ -68,6 +70,7 @@ const (
 	ownFailure  failure = iota // the program, so the failure is passed through
 	pairFailure                // perhaps the other job on its GPU
 	diskFailure                // a full disk, on which its next run waits for room
+	srunFailure                // slurmctld, which did not answer an srun
 	typeFailure                // perhaps the GPU type to which it was moved
 	sizeFailure                // perhaps the size that it was given
 )
@@ -85,7 +88,9 @@ func (h *history) diagnose(v view, run failedRun) failure {
 		return ownFailure
 	case run.diskFull && call.Stalls < maxStalls:
 		return diskFailure
-	case !v.leased:
+	case run.unanswered && call.Stalls < maxStalls:
+		return srunFailure
+	case run.unanswered, !v.leased:
 		return ownFailure
 	case !done && h.blamesSize(v, atOnce, run.outOfMemory):
 		return sizeFailure
@@ -112,6 +117,9 @@ func (h *history) recordFailure(kind failure, v view, status int) {
 	case diskFailure:
 		h.call.Stalls++
 		h.tell(fmt.Sprintf("failed with status %d while %s; it resumes when there is room", status, noRoomNote))
+	case srunFailure:
+		h.call.Stalls++
+		h.tell(fmt.Sprintf("failed with status %d after srun had no answer from slurmctld; it gets another run", status))
 	case typeFailure:
 		h.call.Barred = append(h.call.Barred, v.gpuType())
 		h.tell(fmt.Sprintf("failed with status %d on %s, having run well elsewhere; that type is barred", status, v.gpuType()))

@@ -38,6 +38,8 @@ type fakeSlurm struct {
 	privateNodes bool
 	// script is the batch script; by default one with a loop.
 	script string
+	// steps has a line for each step that an srun has made.
+	steps string
 	// skew is how far slurmctld's clock is ahead of the node's.
 	skew       time.Duration
 	clockReads int
@@ -106,6 +108,8 @@ func (s *fakeSlurm) serve(ctx context.Context, name string, args ...string) (str
 	case "scontrol --verbose --oneliner show reservation":
 		s.clockReads++
 		return fmt.Sprintf("last_update_time=%d, records=0\nNo reservations in the system\n", s.now().Unix()), nil
+	case "scontrol --oneliner show step 7":
+		return "StepId=7.batch State=RUNNING Name=batch\nStepId=7.extern State=RUNNING Name=extern\n" + s.steps, nil
 	case "scontrol write batch_script 7 -":
 		return cmp.Or(s.script, "while true; do gavel-srun train; done"), nil
 	case "scancel --full --signal=CONT 7", "scancel --signal=CONT 7":

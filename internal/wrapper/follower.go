@@ -85,6 +85,7 @@ func follow(h host, spec *jobspec.Spec, process *program.Process, extra []string
 	}
 	stopper := program.NewStopper(process, spec, dir)
 	presence := control.Follower(h.env.Get("SLURM_PROCID"))
+	stopper.Mark(control.Begun)
 	stopper.Mark(presence)
 	defer dir.Remove(presence)
 

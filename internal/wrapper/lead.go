@@ -53,6 +53,8 @@ type lead struct {
 
 	// relaunches counts the program's restarts within this run.
 	relaunches int
+	// srunRetries counts the launches that were repeated because they started nothing.
+	srunRetries int
 	// hindrance is what inspect last found.
 	hindrance string
 }
@@ -114,10 +116,14 @@ func (l *lead) run() int {
 			}
 
 		case ending:
-			if rerun := l.end(); !rerun {
+			switch l.awaitExit(); {
+			case l.retrySrun():
+				at = checking
+			case l.deservesRerun():
+				why, at = causeFailure, requeueing
+			default:
 				return l.finish()
 			}
-			why, at = causeFailure, requeueing
 
 		case requeueing:
 			if status, left := l.requeue(why); left {

@@ -12,19 +12,22 @@ import (
 	"github.com/gavel-slurm/gavel-slurm/internal/wrapper/scontrol"
 )
 
-// end waits for the program's own end, and reports whether it failed in a way that
-// deserves another run.
-func (l *lead) end() (rerun bool) {
+// awaitExit waits for the program's own end.
+func (l *lead) awaitExit() {
 	l.process.AwaitExit()
 	l.source.CloseOutput()
 	l.listen(l.stopper.Markers())
+}
+
+// deservesRerun reports whether the program has failed in a way that deserves another run.
+func (l *lead) deservesRerun() bool {
 	if l.process.Status() == 0 || l.process.Terminated() {
 		return false
 	}
-	v := l.link.view
+	v, output := l.link.view, l.errors.tail()
 	kind := l.history.diagnose(v, failedRun{
 		stoppable: l.rules.stoppable, done: l.stopper.Markers()[control.Done],
-		outOfMemory: l.errors.endsOutOfMemory(), diskFull: l.dirs.fullDisk() != nil,
+		outOfMemory: outOfMemory.Match(output), unanswered: scontrol.SrunUnanswered(output), diskFull: l.dirs.fullDisk() != nil,
 		measured: l.meter.Read(), lasted: time.Since(l.meter.Launched()),
 	})
 	if kind == ownFailure {

@@ -29,7 +29,7 @@ type cluster struct {
 // runAll runs the cases in one sandbox. They mostly wait, so more run at once
 // than t.Parallel would allow on a small machine.
 func runAll(t *testing.T, options sandbox.Options, cases map[string]func(cluster)) {
-	options.Files = map[string]string{"/usr/local/bin/program.py": awkwardPrograms}
+	options.Files = map[string]string{"/usr/local/bin/program.py": awkwardPrograms, cutSrunDir + "/srun": cutSrun}
 	s := sandbox.Start(t, options)
 	var group errgroup.Group
 	group.SetLimit(8)

@@ -48,6 +48,11 @@ func TestWrapper(t *testing.T) {
 		"an iterator gets no signal":             iterator,
 		"a job that gets no further stays":       stalls,
 
+		"an unanswered srun is run again":         srunUnanswered,
+		"a lost step strands no job":              stepLeftBehind,
+		"a task's srun is not run again":          innerSrunUnanswered,
+		"unanswered messengers are started again": messengersUnanswered,
+
 		"a type that fails at once is barred": barred,
 		"a failure on a shared GPU ends that": sharedFailure,
 		"same-type refuses another type":      sameType,

@@ -49,6 +49,7 @@ const (
 	Signalled Marker = "gavel-warned"  // some trainer has been sent its signal
 	Requeue   Marker = "gavel-requeue" // the program has run "scontrol requeue"
 	Cut       Marker = "gavel-cut"     // a script was killed before its end
+	Begun     Marker = "gavel-begun"   // some task has launched the program
 	Failed    Marker = "gavel-failed"  // some task has failed
 	Died      Marker = "gavel-died"    // some task's save has died; the file says of what
 

@@ -142,7 +142,7 @@ func (c Client) Own(env jobenv.Env) (Job, error) {
 func (c Client) Publish(job Job, report jobrecord.Report) error {
 	if jobrecord.Strip(job.Comment) == job.Comment {
 		err := c.store(job, "Extra", job.Extra, report)
-		if err == nil || unreachable(err) {
+		if err == nil || Unreachable(err) || errors.Is(err, ErrNoSlurm) {
 			return err
 		}
 	}
@@ -254,14 +254,4 @@ func (c Client) call(limit time.Duration, name string, args ...string) (string, 
 	ctx, cancel := context.WithTimeout(context.Background(), limit)
 	defer cancel()
 	return c.Run(ctx, name, args...)
-}
-
-// unreachable tells a Slurm that is away from one that refuses.
-func unreachable(err error) bool {
-	for _, sign := range []string{"Unable to contact", "timed out", "Zero Bytes", "Communication", "standby mode", "signal: "} {
-		if strings.Contains(err.Error(), sign) {
-			return true
-		}
-	}
-	return errors.Is(err, ErrNoSlurm)
 }
