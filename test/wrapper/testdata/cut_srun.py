@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
-"""Slurm's own srun, whose connection to slurmctld breaks the first time that a job calls it for a kind of step.
+"""Slurm's own srun, whose connection to slurmctld breaks once in each job.
 
-CUT says what is lost: the "lookup" of the allocation, the "request" for a step, or the "reply" to that.
-Only a call that has the argument CUT_AT is cut.
+That happens in the first call that has the argument CUT_AT. CUT says what is lost:
+the "lookup" of the allocation, the "request" for a step, or the "reply" to that.
 """
 
 import os
@@ -15,6 +15,7 @@ from pathlib import Path
 
 SLURMCTLD = ("127.0.0.1", 6817)
 REQUEST_JOB_STEP_CREATE = 5001
+RESET_ON_CLOSE = struct.pack("ii", 1, 0)
 
 
 def receive(peer):
@@ -34,7 +35,7 @@ def relay(listener, cut):
                 slurmctld.sendall(request)
                 reply = receive(slurmctld)
             if last:
-                srun.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))  # a reset
+                srun.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, RESET_ON_CLOSE)
                 return
             srun.sendall(reply)
 
@@ -44,7 +45,8 @@ def use_port(port):
     for file in Path("/etc/slurm").iterdir():
         if file.name != conf.name:
             conf.with_name(file.name).symlink_to(file)
-    conf.write_text(Path("/etc/slurm/slurm.conf").read_text() + f"\nSlurmctldPort={port}\n")
+    text = Path("/etc/slurm/slurm.conf").read_text()
+    conf.write_text(f"{text}\nSlurmctldPort={port}\n")
     os.environ["SLURM_CONF"] = str(conf)
 
 
