@@ -1,6 +1,7 @@
 package site
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"reflect"
@@ -197,12 +198,16 @@ func (r *Reader) readPartitions(ctx context.Context, round time.Duration) error 
 // pollTimer spaces out a repeated read, the more the longer it takes.
 type pollTimer struct {
 	last time.Time
-	took time.Duration
+	// took is how long the last read did, and cost the shorter of the last two: one slow reply may be chance.
+	took, cost time.Duration
 }
 
 // due keeps the read under a twentieth of the time.
 func (t *pollTimer) due(now time.Time, interval time.Duration) bool {
-	return now.Sub(t.last) >= max(interval, min(20*t.took, 10*interval))
+	return now.Sub(t.last) >= max(interval, min(20*t.cost, 10*interval))
 }
 
-func (t *pollTimer) done(start, end time.Time) { t.last, t.took = start, end.Sub(start) }
+func (t *pollTimer) done(start, end time.Time) {
+	took := end.Sub(start)
+	*t = pollTimer{last: start, took: took, cost: min(took, cmp.Or(t.took, took))}
+}
