@@ -17,6 +17,8 @@ type Snapshot struct {
 	Outside []OutsideJob
 	// Accounts is the fair-share tree; empty if the site has none.
 	Accounts []Account
+	// AccountsRead is when the tree was read; zero stands for Time.
+	AccountsRead time.Time
 	// Multifactor says how much the site's priority goes by usage and by QOS.
 	Multifactor Multifactor
 	// Switches is the network tree; empty if it is unknown.

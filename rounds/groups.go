@@ -173,6 +173,20 @@ func (t *groupTree) accrue(jobs *queue, now []cluster.Job, nodes *placement.Map,
 	}
 }
 
+// dropUnpayable ends the credit of a group that is due all its parent has of a type, and the debt of one
+// that is due none. Its targets could not pay those, and new weights should not be made to.
+func (t *groupTree) dropUnpayable() {
+	const none = 0.01 // GPUs
+	for _, g := range t.byName {
+		for gpuType := range g.quotas {
+			q, whole := &g.quotas[gpuType], &g.parent.quotas[gpuType]
+			if q.credit > 0 && whole.target-q.target < none || q.credit < 0 && q.target < none {
+				q.credit = 0
+			}
+		}
+	}
+}
+
 // deductUnstarted takes off what groups hold the claims on which a snapshot shows that their jobs do not run yet.
 func deductUnstarted(jobs *queue, now []cluster.Job) {
 	for i := range now {

@@ -88,6 +88,16 @@ func (p *Planner) Allot(shares []Share) {
 	p.pairs, p.stale = allot(p.pairs[:0], &p.queue, p.nodes.Types(), shares), true
 }
 
+// AllotSince is Allot for shares that follow an earlier change of the groups' weights.
+// The groups are charged as if they had had them since then, for two rounds at most.
+func (p *Planner) AllotSince(shares []Share, since time.Time) {
+	seconds := min(max(p.clock.now.Sub(since), 0), 2*p.clock.round).Seconds()
+	p.groups.accrue(&p.queue, p.snapshot.Jobs, p.nodes, -seconds)
+	p.groups.dropUnpayable()
+	p.Allot(shares)
+	p.groups.accrue(&p.queue, p.snapshot.Jobs, p.nodes, seconds)
+}
+
 // SetSlices gives some jobs new slices, which a policy that resizes is held to.
 func (p *Planner) SetSlices(slices []Slice) {
 	jobs := cursor{queue: &p.queue}

@@ -162,8 +162,8 @@ func (s *Scheduler) weighAccounts() map[string]Weighing {
 	if len(s.input.now.Accounts) == 0 {
 		return nil
 	}
-	shares := make(map[string]float64, len(s.accounts))
-	for _, a := range s.accounts {
+	shares := make(map[string]float64, len(s.tree.accounts))
+	for _, a := range s.tree.accounts {
 		shares[a.Name] = a.Shares
 	}
 	maps.Copy(shares, s.options.AccountWeights)

@@ -30,8 +30,7 @@ type Scheduler struct {
 	// snapshot and keptFree are those of the last Decide.
 	snapshot cluster.Snapshot
 	keptFree map[string]string
-	// accounts is a copy of the last tree, to notice changes by.
-	accounts []cluster.Account
+	tree     treeWatch
 
 	// needsSolve is set while input is out of date.
 	needsSolve bool
@@ -103,8 +102,7 @@ func (s *Scheduler) Decide(ctx context.Context, snapshot cluster.Snapshot) clust
 			s.restored, news.Changed = false, true
 		}
 		if solved || news.Changed && s.mechanism.allotsBetweenSolves() && !s.restored {
-			s.planner.Allot(s.shares(snapshot))
-			s.planner.SetSlices(s.solution.slices)
+			s.allot(snapshot, solved)
 		}
 	}
 	plan := s.planner.Plan()
@@ -125,8 +123,8 @@ func (s *Scheduler) updateEstimates(snapshot cluster.Snapshot) {
 // observe shows the snapshot to the rounds, and adds changes of the fair-share tree to their news.
 func (s *Scheduler) observe(snapshot cluster.Snapshot) rounds.News {
 	news := s.planner.Observe(snapshot)
-	if s.needs.Accounts && !sameAccounts(s.accounts, snapshot.Accounts) {
-		s.accounts, news.Changed = slices.Clone(snapshot.Accounts), true
+	if s.needs.Accounts && s.tree.observe(snapshot) {
+		news.Changed = true
 	}
 	return news
 }
@@ -178,12 +176,26 @@ func (s *Scheduler) record(r *solveResult) bool {
 	if r.err != nil {
 		s.solves.Failures++
 		s.solves.Err = r.err.Error()
-		s.warnings.set(ofSolve, "the policy could not be solved, so jobs keep their last shares and new ones get equal shares: "+s.solves.Err)
+		s.warnings.set(ofSolve, "the policy could not be solved, so jobs keep their last shares and new ones get shares by weight alone: "+s.solves.Err)
 		return false
 	}
 	s.solution = r.solution
 	s.warnings.set(ofSolve, r.solution.refusals...)
 	return true
+}
+
+// allot gives the rounds their shares. Those that an edit of the tree has led to count from that edit.
+func (s *Scheduler) allot(snapshot cluster.Snapshot, solved bool) {
+	var edited time.Time
+	if solved {
+		edited = s.tree.takeEdit(s.solves.At)
+	}
+	if shares := s.shares(snapshot); edited.IsZero() {
+		s.planner.Allot(shares)
+	} else {
+		s.planner.AllotSince(shares, edited)
+	}
+	s.planner.SetSlices(s.solution.slices)
 }
 
 // shares returns those of the last solution, and fallback shares for the jobs
@@ -194,7 +206,7 @@ func (s *Scheduler) shares(snapshot cluster.Snapshot) []rounds.Share {
 		return s.solution.shares
 	}
 	q := s.queueOf(snapshot)
-	return slices.Concat(s.solution.shares, fallbackShares(q, &s.options, factorsOf(q, &s.options, s.needs), s.solution.covered()))
+	return slices.Concat(s.solution.shares, fallbackShares(q, &s.options, s.needs, s.solution.covered()))
 }
 
 // queueOf takes the snapshot that the rounds have last observed.

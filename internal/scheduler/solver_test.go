@@ -72,6 +72,19 @@ func TestRoundsGoOnWithoutASolve(t *testing.T) {
 	}
 }
 
+func TestAccountsKeepTheirSharesWithoutASolve(t *testing.T) {
+	s := newSite(t, siteOptions("hierarchical"), gpuNode("k", "k80", 4), gpuNode("v", "v100", 4))
+	s.solver.now = func(context.Context, policy.Problem) (policy.Allocation, error) {
+		return policy.Allocation{}, errors.New("out of memory")
+	}
+	s.Accounts = twoAccounts()
+	b, a := s.submitMany(14, owned("b", "bob")), s.submitMany(7, owned("a", "alice"))
+	s.Run(shortRound)
+	checkNear(t, "the ratio of service in the first round", s.ran(a...)/s.ran(b...), 3, 0.01)
+	s.Run(30 * shortRound)
+	checkNear(t, "the ratio of service", s.ran(a...)/s.ran(b...), 3, 0.1)
+}
+
 func TestSlowSolveCountsWhenItEnds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		options := siteOptions("fifo")

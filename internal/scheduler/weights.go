@@ -32,13 +32,6 @@ type weights struct {
 
 type leafKey struct{ account, user string }
 
-// sameAccounts compares shares by their bits, so that a NaN is no change on every tick.
-func sameAccounts(x, y []cluster.Account) bool {
-	return slices.EqualFunc(x, y, func(a, b cluster.Account) bool {
-		return a.Name == b.Name && a.Parent == b.Parent && math.Float64bits(a.Shares) == math.Float64bits(b.Shares)
-	})
-}
-
 // weigh builds the tree of owners, and counts running fixed jobs against them.
 func weigh(q *queue, options *Options, needs policy.Needs) (w *weights, warnings []string) {
 	w = &weights{options: options, factors: factorsOf(q, options, needs)}

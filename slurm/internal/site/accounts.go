@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/record"
@@ -20,6 +21,7 @@ const (
 // tree is the fair-share tree.
 type tree struct {
 	accounts []cluster.Account
+	read     time.Time
 	// known has the name of each vertex.
 	known map[string]bool
 	// parents is Slurm's own hierarchy of accounts, fairshare=parent or not.

@@ -111,7 +111,7 @@ func (r *Reader) readTree(ctx context.Context, round time.Duration) error {
 	} else if len(shares) > 0 {
 		before := s.tree.added
 		s.tree = buildTree(shares)
-		s.tree.addedBefore = before
+		s.tree.addedBefore, s.tree.read = before, start
 	}
 	s.tree.lacking = false
 	r.tree.done(start, r.now())

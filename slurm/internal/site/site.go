@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/gavel-slurm/gavel-slurm/cluster"
 	"github.com/gavel-slurm/gavel-slurm/slurm/internal/rest"
@@ -112,6 +113,9 @@ func (s *Site) Switches() []cluster.Switch { return s.switches }
 
 // Accounts returns the fair-share tree; nil if the site has none.
 func (s *Site) Accounts() []cluster.Account { return s.tree.accounts }
+
+// AccountsRead returns when Slurm was asked for that tree.
+func (s *Site) AccountsRead() time.Time { return s.tree.read }
 
 // AddLeaf makes sure that Accounts has a job's leaf, even before Slurm lists it.
 func (s *Site) AddLeaf(name string) { s.tree.addLeaf(name) }

@@ -96,13 +96,14 @@ func (b *Builder) Build(jobs []*jobcache.Job, now time.Time, mode cluster.Mode, 
 	view.PlannedAt = plannedStarts(jobs, view, now)
 	notePlannedStarts(nodes, view)
 	return cluster.Snapshot{
-		Time:        now,
-		Nodes:       nodes,
-		Jobs:        described,
-		Outside:     view.Outside,
-		Accounts:    b.site.Accounts(),
-		Multifactor: b.site.Multifactor(),
-		Switches:    b.site.Switches(),
+		Time:         now,
+		Nodes:        nodes,
+		Jobs:         described,
+		Outside:      view.Outside,
+		Accounts:     b.site.Accounts(),
+		AccountsRead: b.site.AccountsRead(),
+		Multifactor:  b.site.Multifactor(),
+		Switches:     b.site.Switches(),
 	}, view
 }
 
