@@ -91,19 +91,27 @@ func TestTasksByTheGPUOrNodeOutlastAStartAndARelease(t *testing.T) {
 	t.Parallel()
 	sandbox.OnBothReleases(t, fourNodes, func(t *testing.T, s *sandbox.Sandbox) {
 		drain(s, "v[1-2],p[1-2]")
-		jobs := submitCounted(s, true, "--gpus=8 --ntasks-per-gpu=1", "--gpus=2 --ntasks-per-gpu=2", "--gpus=2 -N2 -n3 --ntasks-per-node=2")
-		controller := s.StartController(shortRounds)
-		for _, job := range jobs {
-			s.AwaitJob(job.id, "it to be parked", sandbox.Job.Parked)
+		startOn := func(nodes string, requests ...string) []counted {
+			jobs := submitCounted(s, true, requests...)
+			controller := s.StartController(shortRounds)
+			for _, job := range jobs {
+				s.AwaitJob(job.id, "it to be parked", sandbox.Job.Parked)
+			}
+			resume(s, nodes)
+			for _, job := range jobs {
+				awaitSteps(s, job.id, "")
+			}
+			controller.Stop()
+			return jobs
 		}
-		resume(s, "v[1-2],p[1-2]")
+		// These jobs neither end nor move, so a small one on each type would keep the large one out.
+		jobs := startOn("p[1-2]", "--gpus=8 --ntasks-per-gpu=1")
+		jobs = append(jobs, startOn("v[1-2]", "--gpus=2 --ntasks-per-gpu=2", "--gpus=2 -N2 -n3 --ntasks-per-node=2")...)
 		for i, want := range []string{"8", "4", "3"} {
-			awaitSteps(s, jobs[i].id, "")
 			if got := tasks(s, jobs[i].id); got != want {
 				t.Errorf("%s: runs %s tasks", jobs[i].request, got)
 			}
 		}
-		controller.Stop()
 		releaseAndRun(t, s, jobs)
 	})
 }

@@ -67,6 +67,7 @@ func drain(s *sandbox.Sandbox, nodes string) {
 	s.Run("root", `scontrol update "NodeName=$1" State=DRAIN Reason=test`, nodes)
 }
 
+// resume brings the nodes back one by one: each is NOT_RESPONDING until it has registered again.
 func resume(s *sandbox.Sandbox, nodes string) {
 	s.Run("root", `scontrol update "NodeName=$1" State=RESUME`, nodes)
 }
