@@ -45,7 +45,11 @@ func (c *clock) advance(now time.Time) (seconds float64) {
 		c.ends = c.ends.Add(ended * c.round)
 		c.atRoundEnd = true
 	}
-	// What ran during a long silence is not known.
+	return c.bookable(elapsed)
+}
+
+// bookable returns the seconds of a past interval that count for credit. What ran during a long silence is not known.
+func (c *clock) bookable(elapsed time.Duration) float64 {
 	return min(max(elapsed, 0), 2*c.round).Seconds()
 }
 

@@ -65,7 +65,7 @@ func (r *restored) take(j *job) *jobHistory {
 func (p *Planner) restoreGroups() {
 	r := &p.restored
 	if p.groups.restore(r.groups, p.nodes.Types()); !r.savedAt.IsZero() {
-		p.groups.accrue(&p.queue, p.snapshot.Jobs, p.nodes, min(max(r.since.Sub(r.savedAt), 0), 2*p.clock.round).Seconds())
+		p.groups.accrue(&p.queue, p.snapshot.Jobs, p.nodes, p.clock.bookable(r.since.Sub(r.savedAt)))
 		r.savedAt = time.Time{}
 	}
 }

@@ -91,7 +91,7 @@ func (p *Planner) Allot(shares []Share) {
 // AllotSince is Allot for shares that follow an earlier change of the groups' weights.
 // The groups are charged as if they had had them since then, for two rounds at most.
 func (p *Planner) AllotSince(shares []Share, since time.Time) {
-	seconds := min(max(p.clock.now.Sub(since), 0), 2*p.clock.round).Seconds()
+	seconds := p.clock.bookable(p.clock.now.Sub(since))
 	p.groups.accrue(&p.queue, p.snapshot.Jobs, p.nodes, -seconds)
 	p.groups.dropUnpayable()
 	p.Allot(shares)

@@ -35,7 +35,7 @@ func (l *lead) deservesRerun() bool {
 	}
 	// Slurm's TERM can kill the program before it reaches the wrapper, and then the place is not to blame.
 	// At the start of a grace time it goes to the job's steps alone.
-	if l.link.retry(l.link.read); l.process.Terminated() || l.link.view.ending() || l.link.view.job.Preempted {
+	if l.link.retry(l.link.read); l.link.slurmEndsRun() {
 		return false
 	}
 	l.history.recordFailure(kind, v, l.process.Status())

@@ -71,6 +71,11 @@ func connect(h host, process *program.Process, gpusMatter bool) *link {
 // now returns slurmctld's time. Any time that goes to Slurm, or is compared with one from it, starts here.
 func (k *link) now() time.Time { return k.slurm.Clock.Now() }
 
+// slurmEndsRun reports whether Slurm is ending or pre-empting this run, by its TERM or by the latest read.
+func (k *link) slurmEndsRun() bool {
+	return k.process.Terminated() || k.view.ending() || k.view.job.Preempted
+}
+
 // launchedLate reports whether the environment is that of a run which Slurm has requeued
 // already. A node that comes back may still get the launch that was on its way when it failed.
 func launchedLate(env jobenv.Env, job scontrol.Job) bool {

@@ -20,8 +20,8 @@ func (l *lead) retrySrun() bool {
 	l.log.Print("srun had no answer from slurmctld, and the program has not begun; waiting for slurmctld")
 	l.process.Sleep(time.Second << l.srunRetries)
 	hasSteps, err := l.link.awaitSteps()
-	switch v := l.link.view; {
-	case err != nil || l.process.Terminated() || v.ending() || v.job.Preempted:
+	switch {
+	case err != nil || l.link.slurmEndsRun():
 		return false
 	case hasSteps:
 		// If only the answer was lost, the step keeps the job's CPUs and GPUs. Not even scancel removes one that no node has.

@@ -26,9 +26,14 @@ func (o outages) note(nodes []*Node, now time.Time) {
 	}
 }
 
+// MayJustHaveLostRun reports whether a job may have lost its last run, no longer than Slurm's requeue delay before an instant.
+func (s *Site) MayJustHaveLostRun(r *record.Job, at time.Time) bool {
+	return r.MayHaveLostRun() && at.Unix() <= r.Raw.SubmitTime.Int()+s.settings.RequeueDelay()
+}
+
 // Unsettled lists the nodes that are back in service, and that a job may have lost its last run on a moment ago.
 func (s *Site) Unsettled(r *record.Job, now time.Time) (names []string) {
-	if len(s.outages) == 0 || !r.MayHaveLostRun() || now.Unix() > r.Raw.SubmitTime.Int()+s.settings.RequeueDelay() {
+	if len(s.outages) == 0 || !s.MayJustHaveLostRun(r, now) {
 		return nil
 	}
 	for name := range s.outages {

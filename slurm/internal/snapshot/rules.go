@@ -167,9 +167,8 @@ func (rs *Rules) whyIneligible(j *jobcache.Job, now time.Time) string {
 // awaitsLostRun counts LostRunDelay from the first sight of a requeue, since a step of slurmctld's clock would cut it short.
 // A requeue that was older than Slurm's whole delay by then is no concern.
 func (rs *Rules) awaitsLostRun(j *jobcache.Job, now time.Time) bool {
-	r, seen, settings := j.Record, j.RequeueSeen(), rs.site.Settings()
-	return r.MayHaveLostRun() && now.Sub(seen).Seconds() < float64(settings.LostRunDelay()) &&
-		seen.Unix() <= r.Raw.SubmitTime.Int()+settings.RequeueDelay()
+	seen := j.RequeueSeen()
+	return rs.site.MayJustHaveLostRun(j.Record, seen) && now.Sub(seen).Seconds() < float64(rs.site.Settings().LostRunDelay())
 }
 
 func (rs *Rules) obstacle(j *jobcache.Job, request *cluster.Request, now time.Time) string {
